@@ -1,0 +1,9 @@
+// Package example is a small API, with everything that is generated for it.
+//
+//	apis/       the types: two groups, namespaced and cluster-scoped kinds, an irregular plural
+//	clientset/  from client-gen
+//	listers/    from lister-gen
+//	informers/  from safe-informer-gen
+//
+// Run "make generate" after changing the types or the generator.
+package example
