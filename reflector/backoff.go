@@ -1,0 +1,56 @@
+package reflector
+
+import (
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+const (
+	firstErrorDelay = 800 * time.Millisecond
+	minOutageDelay  = 250 * time.Millisecond
+	maxDelay        = 30 * time.Second
+)
+
+// backoff is the history of a series of failures. The zero value has none.
+type backoff struct {
+	errors int           // error replies
+	outage time.Duration // how long the server has been unreachable
+}
+
+// after returns the new history and the delay that follow a failed attempt.
+// jitter is in [0, 1).
+//
+// A server that answers with errors may be overloaded, so the delay doubles, as
+// in client-go. Trying one that does not answer costs it nothing, so the delay
+// stays a small part of the outage, and recovery is quick.
+func (b backoff) after(err error, lasted time.Duration, jitter float64) (backoff, time.Duration) {
+	if classify(err) == unreachable {
+		b.outage += lasted
+		delay := min(max(stretch(b.outage/16, jitter), minOutageDelay), maxDelay)
+		b.outage += delay
+		return b, delay
+	}
+	delay := stretch(min(firstErrorDelay<<min(b.errors, 8), maxDelay), jitter)
+	if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
+		delay = max(delay, time.Duration(seconds)*time.Second)
+	}
+	return backoff{errors: b.errors + 1}, delay
+}
+
+// stretch returns a duration between d and twice d.
+func stretch(d time.Duration, jitter float64) time.Duration {
+	return d + time.Duration(jitter*float64(d))
+}
+
+// sleep waits for d, or until ctx ends.
+func sleep(ctx context.Context, d time.Duration) {
+	if d <= 0 {
+		return
+	}
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

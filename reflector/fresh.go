@@ -1,0 +1,257 @@
+package reflector
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/client-go/tools/cache"
+)
+
+const (
+	// headPatience is how long a quiet watch gets to reach the server's version.
+	headPatience = 25 * time.Millisecond
+	// changePatience is how long it gets to bring changes that are known to exist.
+	changePatience = 3 * time.Second
+	// metadataPageSize is large because each page spends a rate limiter token.
+	metadataPageSize = 5000
+)
+
+// WaitForFresh returns nil once the sink holds at least what the server held at
+// the time of the call. That takes a Run in progress. If ctx ends first, the
+// error wraps its cause and the last failure.
+//
+// A watch has no mark for "caught up", so WaitForFresh tries three proofs, the
+// cheapest first:
+//
+//  1. The watch reaches the server's current version. Writes to other
+//     collections can put that out of its reach.
+//  2. The sink comes to match a consistent list of names and versions.
+//  3. Run makes a consistent list. For a fake this is the only proof.
+func (r *Reflector) WaitForFresh(ctx context.Context) error {
+	w := r.newWaiter()
+	defer w.leave()
+
+	var retries backoff
+	var failure error
+	for w.await(ctx, 0, func() bool { return w.mirror.listed }) {
+		began := time.Now()
+		err := w.prove(ctx)
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		failure = fmt.Errorf("failed to list %s: %w", r.options.Description, err)
+		var delay time.Duration
+		retries, delay = retries.after(err, time.Since(began), rand.Float64())
+		pause, cancel := context.WithTimeout(ctx, delay)
+		answered := w.await(pause, 0, w.answeredLocked)
+		cancel()
+		if answered {
+			return nil
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	if failure == nil {
+		failure = r.Err()
+	}
+	if failure == nil {
+		return context.Cause(ctx)
+	}
+	return fmt.Errorf("%w; last error: %w", context.Cause(ctx), failure)
+}
+
+// waiter is one call of WaitForFresh.
+type waiter struct {
+	*Reflector
+	ticket uint64
+}
+
+func (r *Reflector) newWaiter() waiter {
+	m := r.mirror
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.tickets++
+	m.waiters++
+	return waiter{Reflector: r, ticket: m.tickets}
+}
+
+func (w waiter) leave() {
+	w.mirror.mu.Lock()
+	defer w.mirror.mu.Unlock()
+	w.mirror.waiters--
+}
+
+func (w waiter) answeredLocked() bool { return w.mirror.answered >= w.ticket }
+
+// await evaluates done under the mirror's lock after every change. It returns
+// false if ctx ends first or, unless patience is 0, nothing changes for that long.
+func (w waiter) await(ctx context.Context, patience time.Duration, done func() bool) bool {
+	m := w.mirror
+	for {
+		m.mu.Lock()
+		if done() {
+			m.mu.Unlock()
+			return true
+		}
+		if m.changed == nil {
+			m.changed = make(chan struct{})
+		}
+		changed, listing := m.changed, m.listing
+		m.mu.Unlock()
+
+		var quiet <-chan time.Time
+		if patience > 0 && !listing {
+			quiet = time.After(patience)
+		}
+		select {
+		case <-changed:
+		case <-quiet:
+			return false
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// prove returns nil once the sink is fresh, or the error of a request.
+func (w waiter) prove(ctx context.Context) error {
+	m := w.mirror
+	m.mu.Lock()
+	source, applied, answered := m.source, m.applied, w.answeredLocked()
+	m.mu.Unlock()
+	if answered {
+		return nil
+	}
+	if _, err := resourceversion.CompareResourceVersion(applied, applied); err != nil || !source.abilities().resumes {
+		return w.proveByList(ctx)
+	}
+
+	head, err := w.head(ctx, source)
+	if err != nil {
+		return err
+	}
+	if !reached(head, applied) {
+		// The server is behind us, so its versions and ours mean different things.
+		return w.proveByList(ctx)
+	}
+	caughtUp := func() bool { return w.answeredLocked() || reached(m.applied, head) || reached(m.proven, head) }
+	if w.await(ctx, headPatience, caughtUp) {
+		return nil
+	}
+
+	target, err := w.inventory(ctx, source)
+	if err != nil {
+		return err
+	}
+	if w.await(ctx, changePatience, func() bool { return caughtUp() || m.matchLocked(target) }) {
+		return nil
+	}
+	return w.proveByList(ctx)
+}
+
+func (w waiter) proveByList(ctx context.Context) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	m := w.mirror
+	m.mu.Lock()
+	m.wanted = max(m.wanted, w.ticket)
+	if m.interrupt != nil && !w.answeredLocked() {
+		m.interrupt()
+	}
+	m.mu.Unlock()
+	if w.await(ctx, 0, w.answeredLocked) {
+		return nil
+	}
+	return context.Cause(ctx)
+}
+
+// consistent returns the tweaked options of a list of the latest state.
+func (w waiter) consistent(page metav1.ListOptions) metav1.ListOptions {
+	options := w.tweaked(page)
+	options.ResourceVersion, options.ResourceVersionMatch = "", ""
+	options.Limit, options.Continue = page.Limit, page.Continue
+	return options
+}
+
+// head returns the server's current version.
+func (w waiter) head(ctx context.Context, source Source) (string, error) {
+	page, err := source.listMetadata(ctx, w.consistent(metav1.ListOptions{Limit: 1}))
+	if err != nil {
+		return "", err
+	}
+	position, err := meta.ListAccessor(page)
+	if err != nil {
+		return "", err
+	}
+	return position.GetResourceVersion(), nil
+}
+
+// inventory is what the server held at one version.
+type inventory struct {
+	version string
+	stamps  map[string]Stamp
+	// differing are keys on which the sink disagreed when last compared.
+	differing []string
+}
+
+func (w waiter) inventory(ctx context.Context, source Source) (*inventory, error) {
+	target := &inventory{}
+	var err error
+	target.version, err = eachListed(ctx, metav1.ListOptions{Limit: metadataPageSize},
+		func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
+			if page.Continue == "" {
+				target.stamps = map[string]Stamp{}
+			}
+			return source.listMetadata(ctx, w.consistent(page))
+		},
+		func(_ runtime.Object, metadata metav1.Object) error {
+			target.stamps[cache.MetaObjectToName(metadata).String()] = stampOf(metadata)
+			return nil
+		})
+	return target, err
+}
+
+// matchLocked reports whether the sink holds exactly the inventory and, if so,
+// keeps it from going back to anything older.
+func (m *mirror) matchLocked(target *inventory) bool {
+	if m.listing {
+		return false // The list may be of an older state.
+	}
+	differs := func(key string) bool {
+		item, stored := m.sink.Get(key)
+		stamp, listed := target.stamps[key]
+		return stored != listed || item.Stamp != stamp
+	}
+	// This runs after every event, so it looks at the whole sink only when the last
+	// known difference is gone.
+	for ; len(target.differing) > 0; target.differing = target.differing[1:] {
+		if differs(target.differing[0]) {
+			return false
+		}
+	}
+	for _, key := range slices.AppendSeq(m.sink.Keys(), maps.Keys(target.stamps)) {
+		if differs(key) {
+			target.differing = append(target.differing, key)
+		}
+	}
+	if len(target.differing) > 0 {
+		return false
+	}
+	if reached(target.version, m.applied) && !reached(m.applied, target.version) && !reached(m.proven, target.version) {
+		m.proven = target.version
+	}
+	return true
+}

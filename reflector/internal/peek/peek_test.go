@@ -1,0 +1,87 @@
+package peek_test
+
+import (
+	"context"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	restfake "k8s.io/client-go/rest/fake"
+
+	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
+	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned/fake"
+	typed "github.com/safeinformer/safeinformer/generate/example/clientset/versioned/typed/garden/v1"
+	"github.com/safeinformer/safeinformer/reflector/internal/peek"
+)
+
+type (
+	client = typed.CactusInterface
+
+	embeds               struct{ client }
+	overridesGet         struct{ client }
+	overridesList        struct{ client }
+	overridesWatch       struct{ client }
+	embedsOverride       struct{ overridesList }
+	overridesInst[T any] struct{ client }
+	mixes                struct {
+		embeds
+		watcher
+	}
+	watcher struct{}
+)
+
+func (overridesGet) Get(context.Context, string, metav1.GetOptions) (*gardenv1.Cactus, error) {
+	return nil, context.Canceled
+}
+
+func (o overridesList) List(ctx context.Context, options metav1.ListOptions) (*gardenv1.CactusList, error) {
+	return o.client.List(ctx, options)
+}
+
+func (o *overridesWatch) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	return o.client.Watch(ctx, options)
+}
+
+func (overridesInst[T]) Watch(context.Context, metav1.ListOptions) (watch.Interface, error) {
+	return nil, context.Canceled
+}
+
+func (watcher) Watch(context.Context, metav1.ListOptions) (watch.Interface, error) {
+	return nil, context.Canceled
+}
+
+func TestTypedClient(t *testing.T) {
+	stock := typed.NewForConfigOrDie(&rest.Config{Host: "localhost"}).Cacti("desert")
+	faked := fake.NewSimpleClientset().GardenV1().Cacti("desert")
+	cycle := &embeds{}
+	cycle.client = cycle
+
+	for name, tc := range map[string]struct {
+		client       client
+		direct, fake bool
+	}{
+		"generated":                          {client: stock, direct: true},
+		"embedded":                           {client: embeds{&embeds{stock}}, direct: true},
+		"another method overridden":          {client: overridesGet{stock}, direct: true},
+		"List overridden":                    {client: overridesList{stock}},
+		"List overridden, held by pointer":   {client: &overridesList{stock}},
+		"Watch overridden":                   {client: &overridesWatch{stock}},
+		"overridden further in":              {client: embeds{embedsOverride{overridesList{stock}}}},
+		"overridden by a generic type":       {client: overridesInst[int]{stock}},
+		"overridden by another embedded one": {client: mixes{embeds: embeds{stock}}},
+		"on another kind of REST client":     {client: typed.New(&restfake.RESTClient{}).Cacti("desert")},
+		"nil":                                {},
+		"a cycle":                            {client: cycle},
+		"a fake":                             {client: faked, fake: true},
+		"a wrapped fake":                     {client: overridesList{faked}, fake: true},
+	} {
+		got := peek.TypedClient(tc.client)
+		if direct := got.REST != nil; direct != tc.direct || got.Fake != tc.fake {
+			t.Errorf("%s: got %+v", name, got)
+		}
+		if tc.direct && (got.Resource != "cacti" || got.Namespace != "desert" || got.Accept != "application/json, */*") {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}

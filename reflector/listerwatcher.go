@@ -1,0 +1,157 @@
+package reflector
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/watchlist"
+)
+
+// abandonAfter is how long a caller's function gets to notice a cancellation.
+const abandonAfter = 100 * time.Millisecond
+
+// FromListerWatcher returns a source that calls lw.
+//
+// If lw declares that it lacks watch-list semantics, as client-go's fakes do, it
+// is taken for a fake: every run starts with a plain list. A call that ignores
+// the end of its context is abandoned.
+func FromListerWatcher(lw cache.ListerWatcher) Source {
+	fake := watchlist.DoesClientNotSupportWatchListSemantics(lw)
+	return &callerSource{lw: cache.ToListerWatcherWithContext(lw), fake: fake}
+}
+
+// callerSource reads through code that we do not control.
+type callerSource struct {
+	lw   cache.ListerWatcherWithContext
+	fake bool
+}
+
+func (s *callerSource) abilities() abilities {
+	return abilities{streamsLists: !s.fake, resumes: !s.fake}
+}
+
+func (s *callerSource) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	return callOrAbandon(ctx,
+		func() (runtime.Object, error) { return s.lw.ListWithContext(ctx, options) },
+		func(runtime.Object) {})
+}
+
+func (s *callerSource) listMetadata(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	return s.list(ctx, options)
+}
+
+func (s *callerSource) watch(ctx context.Context, options metav1.ListOptions) (stream, error) {
+	w, err := callOrAbandon(ctx,
+		func() (watch.Interface, error) {
+			w, err := s.lw.WatchWithContext(ctx, options)
+			if w == nil && err == nil {
+				err = errors.New("the watch function returned neither a watch nor an error")
+			}
+			return w, err
+		},
+		watch.Interface.Stop)
+	if err != nil {
+		return nil, err
+	}
+	return &channelStream{ctx: ctx, watch: w, events: w.ResultChan()}, nil
+}
+
+// callOrAbandon returns what call returns and panics if it panics. If call is
+// still running shortly after ctx has ended, it is left behind, and a result
+// that it produces later goes to discard.
+func callOrAbandon[T any](ctx context.Context, call func() (T, error), discard func(T)) (T, error) {
+	type result struct {
+		value    T
+		err      error
+		panicked any
+	}
+	results, abandoned := make(chan result), make(chan struct{})
+	go func() {
+		r := result{err: errors.New("the list or watch function ended its goroutine")}
+		defer func() {
+			r.panicked = recover()
+			select {
+			case results <- r:
+			case <-abandoned:
+				if r.err == nil {
+					discard(r.value)
+				}
+			}
+		}()
+		r.value, r.err = call()
+	}()
+
+	var r result
+	select {
+	case r = <-results:
+	case <-ctx.Done():
+		select {
+		case r = <-results:
+		case <-time.After(abandonAfter):
+			close(abandoned)
+			r.err = context.Cause(ctx)
+		}
+	}
+	if r.panicked != nil {
+		panic(r.panicked)
+	}
+	return r.value, r.err
+}
+
+type channelStream struct {
+	ctx    context.Context
+	watch  watch.Interface
+	events <-chan watch.Event
+	ending bool
+	unread int // once ending: the buffered events still to hand out
+}
+
+// next hands out what was already buffered when the context ended. A fake
+// cannot send those events again.
+func (s *channelStream) next() (watch.Event, error) {
+	if !s.ending {
+		select {
+		case event, open := <-s.events:
+			if !open {
+				return event, io.EOF
+			}
+			return event, nil
+		case <-s.ctx.Done():
+			s.ending, s.unread = true, len(s.events)
+		}
+	}
+	if s.unread > 0 {
+		s.unread--
+		select {
+		case event, open := <-s.events:
+			if open {
+				return event, nil
+			}
+		default:
+		}
+	}
+	return watch.Event{}, context.Cause(s.ctx)
+}
+
+func (s *channelStream) close() {
+	s.watch.Stop()
+	// A StreamWatcher decodes on a goroutine that outlives Stop, and closes the
+	// channel as it ends. Other watches need not ever close theirs.
+	if _, decodes := s.watch.(*watch.StreamWatcher); !decodes {
+		return
+	}
+	giveUp := time.After(abandonAfter)
+	for open := true; open; {
+		select {
+		case _, open = <-s.events:
+		case <-giveUp:
+			return
+		}
+	}
+}
