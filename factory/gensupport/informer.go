@@ -1,0 +1,79 @@
+package gensupport
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/watchlist"
+
+	"github.com/safeinformer/safeinformer/factory/internal/shared"
+	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/scheme"
+)
+
+// Client is the typed client of a kind whose list type is L.
+type Client[L runtime.Object] = reflector.TypedClient[L]
+
+// Kind describes one kind that the clientset C serves, whose list type is L.
+type Kind[C any, L runtime.Object] struct {
+	Example    runtime.Object
+	Resource   schema.GroupVersionResource
+	Namespaced bool
+	// AddToScheme registers the kind. It is nil for an internal version, whose
+	// client converts with a scheme that only the clientset has.
+	AddToScheme func(*runtime.Scheme) error
+	Client      func(clientset C, namespace string) Client[L]
+}
+
+// InformerOptions is a generated package's type of that name.
+type InformerOptions struct {
+	ResyncPeriod     time.Duration
+	Indexers         cache.Indexers
+	InformerName     *cache.InformerName
+	TweakListOptions func(*metav1.ListOptions)
+}
+
+// NewInformer returns an informer for the kind. The clientset is not used until
+// the informer runs, so a test that only seeds the store may pass nil.
+func NewInformer[C any, L runtime.Object](kind Kind[C, L], clientset C, namespace string, options InformerOptions) cache.SharedIndexInformer {
+	private := sync.OnceValues(func() (*scheme.Registry, error) { return scheme.New(kind.AddToScheme) })
+
+	return shared.New(shared.Config{
+		SharedIndexInformerOptions: cache.SharedIndexInformerOptions{
+			ResyncPeriod: options.ResyncPeriod,
+			Indexers:     options.Indexers,
+			Identifier:   options.InformerName.WithResource(kind.Resource),
+		},
+		Example: kind.Example,
+		Tweak:   options.TweakListOptions,
+		Connect: func(registry *scheme.Registry) (reflector.Source, error) {
+			if any(clientset) == nil {
+				return nil, errors.New("the clientset is nil")
+			}
+			var err error
+			switch {
+			case kind.AddToScheme == nil:
+				registry = nil
+			case registry == nil:
+				if registry, err = private(); err != nil {
+					return nil, err
+				}
+			}
+			if registry != nil {
+				if _, _, err := registry.Snapshot().ObjectKinds(kind.Example); err != nil {
+					return nil, fmt.Errorf("the scheme lacks %T, the kind of %v: register its AddToScheme: %w", kind.Example, kind.Resource.GroupResource(), err)
+				}
+			}
+			return reflector.FromTypedClient(kind.Client(clientset, namespace), reflector.TypedClientOptions{
+				Registry:    registry,
+				NoWatchList: watchlist.DoesClientNotSupportWatchListSemantics(clientset),
+			})
+		},
+	})
+}

@@ -1,0 +1,104 @@
+package shared
+
+// DefaultBacklog is how many updates may wait for a handler before they merge.
+const DefaultBacklog = 4096
+
+func (i *Informer) bound() int {
+	if bound := i.backlog.Load(); bound != 0 {
+		return int(bound)
+	}
+	return DefaultBacklog
+}
+
+type verb uint8
+
+const (
+	added verb = iota
+	updated
+	deleted
+)
+
+// notification is one call of a handler.
+type notification struct {
+	key         string
+	old, object any
+	verb        verb
+	// initial marks an add from the first list, or from a late handler's replay.
+	initial bool
+}
+
+// keptCapacity is the largest buffer that an empty backlog holds on to.
+const keptCapacity = 256
+
+// backlog is the queue of calls that one handler has yet to get.
+//
+// While bound updates are waiting, a further update is folded into the last
+// waiting add or update of its object, if there is one. That keeps its verb and
+// its old object, which is the last that the handler will have seen.
+type backlog struct {
+	queue   []notification
+	head    int // in queue, of the oldest
+	dropped int // notifications that were before queue[0]
+	updates int
+	// last finds each object's latest notification, as dropped plus its index. It
+	// exists only from the time the bound is reached until the queue is empty.
+	last map[string]int
+}
+
+func (b *backlog) len() int { return len(b.queue) - b.head }
+
+// push adds n. A bound below zero is no bound.
+func (b *backlog) push(n notification, bound int) {
+	if n.verb == updated {
+		if bound >= 0 && b.updates >= bound && b.merge(n) {
+			return
+		}
+		b.updates++
+	}
+	if b.last != nil {
+		b.last[n.key] = b.dropped + len(b.queue)
+	}
+	b.queue = append(b.queue, n)
+}
+
+func (b *backlog) merge(update notification) bool {
+	if b.last == nil {
+		b.last = map[string]int{}
+		for i := b.head; i < len(b.queue); i++ {
+			b.last[b.queue[i].key] = b.dropped + i
+		}
+	}
+	position, waiting := b.last[update.key]
+	if !waiting || b.queue[position-b.dropped].verb == deleted {
+		return false
+	}
+	b.queue[position-b.dropped].object = update.object
+	return true
+}
+
+func (b *backlog) pop() (notification, bool) {
+	if b.len() == 0 {
+		return notification{}, false
+	}
+	n := b.queue[b.head]
+	b.queue[b.head] = notification{}
+	if position, ok := b.last[n.key]; ok && position == b.dropped+b.head {
+		delete(b.last, n.key)
+	}
+	b.head++
+	if n.verb == updated {
+		b.updates--
+	}
+
+	switch {
+	case b.len() == 0 && cap(b.queue) > keptCapacity:
+		*b = backlog{}
+	case b.len() == 0:
+		*b = backlog{queue: b.queue[:0]}
+	case b.head > keptCapacity && b.head > b.len():
+		// The handler may never catch up, so the spent half is given back now.
+		b.queue = append([]notification(nil), b.queue[b.head:]...)
+		b.dropped, b.head = b.dropped+b.head, 0
+	}
+	return n, true
+}

@@ -1,0 +1,161 @@
+package shared
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/cache/synctrack"
+	"k8s.io/klog/v2"
+
+	"github.com/safeinformer/safeinformer/factory/internal/run"
+)
+
+// pauseAfterPanic slows a handler that panics in a program that survives panics.
+const pauseAfterPanic = time.Second
+
+// listener is one registration of a handler, and the handle that the caller gets.
+type listener struct {
+	handler cache.ResourceEventHandler
+	name    string
+	logger  klog.Logger
+	synced  *synctrack.SingleFileTracker
+	// delivering keeps calls serial when a run starts while the last run's call
+	// has not returned.
+	delivering run.Turn
+	wake       chan struct{}
+	shutdown   chan struct{}
+
+	// Guarded by the informer's mu.
+	resync     time.Duration // as asked for; zero for none
+	nextResync time.Time
+
+	mu      sync.Mutex
+	backlog backlog
+	calling bool
+	removed bool
+}
+
+func newListener(handler cache.ResourceEventHandler, name string, logger klog.Logger) *listener {
+	return &listener{
+		handler:    handler,
+		name:       name,
+		logger:     logger,
+		synced:     synctrack.NewSingleFileTracker(name),
+		delivering: run.NewTurn(),
+		wake:       make(chan struct{}, 1),
+		shutdown:   make(chan struct{}),
+	}
+}
+
+// HasSynced implements cache.ResourceEventHandlerRegistration.
+func (l *listener) HasSynced() bool { return l.synced.HasSynced() }
+
+// HasSyncedChecker implements cache.ResourceEventHandlerRegistration.
+func (l *listener) HasSyncedChecker() cache.DoneChecker { return l.synced }
+
+// ShutdownChan is closed once the handler is not being called and never will be.
+// cache.ShutDownEventHandler finds it by type assertion.
+func (l *listener) ShutdownChan() <-chan struct{} { return l.shutdown }
+
+// push queues notifications. It never waits for the handler.
+func (l *listener) push(bound int, notifications []notification) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	wasEmpty := l.backlog.len() == 0
+	for _, n := range notifications {
+		// Counted even if dropped, so that a removed handler does not look synced.
+		if n.initial {
+			l.synced.Start()
+		}
+		if !l.removed {
+			l.backlog.push(n, bound)
+		}
+	}
+	if wasEmpty {
+		l.signal()
+	}
+}
+
+func (l *listener) signal() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+// remove drops the backlog. It does not wait for a call in progress.
+func (l *listener) remove() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.removed {
+		return
+	}
+	l.removed, l.backlog = true, backlog{}
+	if !l.calling {
+		close(l.shutdown)
+	}
+	l.signal()
+}
+
+func (l *listener) startIn(r *run.Run) {
+	r.Go(l.name, func(ctx context.Context) { l.delivering.Do(ctx, l.deliver) })
+}
+
+// deliver takes one notification at a time, so that what a stop finds queued
+// stays queued for the next run.
+func (l *listener) deliver(ctx context.Context) {
+	for ctx.Err() == nil {
+		n, taken, removed := l.take()
+		switch {
+		case removed:
+			return
+		case !taken:
+			select {
+			case <-l.wake:
+			case <-ctx.Done():
+			}
+		case !l.call(n):
+			select {
+			case <-time.After(pauseAfterPanic):
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+func (l *listener) take() (n notification, taken, removed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n, l.calling = l.backlog.pop()
+	return n, l.calling, l.removed
+}
+
+// call reports whether the handler returned, rather than panicked.
+func (l *listener) call(n notification) (returned bool) {
+	defer l.finish(n)
+	defer utilruntime.HandleCrashWithLogger(l.logger)
+	switch n.verb {
+	case added:
+		l.handler.OnAdd(n.object, n.initial)
+	case updated:
+		l.handler.OnUpdate(n.old, n.object)
+	case deleted:
+		l.handler.OnDelete(n.object)
+	}
+	return true
+}
+
+func (l *listener) finish(n notification) {
+	if n.initial {
+		l.synced.Finished()
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.calling = false
+	if l.removed {
+		close(l.shutdown)
+	}
+}
