@@ -1,0 +1,184 @@
+package informergen
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"go/token"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	clientgentypes "k8s.io/code-generator/cmd/client-gen/types"
+	"k8s.io/code-generator/cmd/informer-gen/args"
+	"k8s.io/code-generator/pkg/apidefinitions"
+	codegennamer "k8s.io/code-generator/pkg/namer"
+	genutil "k8s.io/code-generator/pkg/util"
+	"k8s.io/gengo/v2/generator"
+	"k8s.io/gengo/v2/namer"
+	"k8s.io/gengo/v2/types"
+)
+
+// factoryMethods cannot be the name of a group's accessor. They include the
+// methods that Lifecycle may gain, so that today's output keeps compiling.
+var factoryMethods = []string{
+	"ForResource", "InformerFor", "InformerName", "Shutdown", "Start", "StartWithContext",
+	"WaitForCacheSync", "WaitForCacheSyncWithContext",
+	"InformerStatus", "Reload", "Remove", "Stop", "WaitForFresh",
+}
+
+// tree is one factory and the packages below it: externalversions or internalversion.
+type tree struct {
+	pkg, dir  string
+	clientset string
+	internal  bool
+	// groups has each group's accessor, by the name of its directory.
+	groups map[string]string
+	// versions has each input package, by the output package that it becomes.
+	versions map[string]apiVersion
+}
+
+type apiVersion struct {
+	input string
+	kinds []kind
+}
+
+// survey finds what informer-gen will generate. It also finds every input that
+// informer-gen would panic or exit on, or turn into code that does not compile.
+func survey(context *generator.Context, options args.Args) ([]*tree, error) {
+	resources := codegennamer.NewTagOverrideNamer("resourceName", context.Namers["allLowercasePlural"])
+	byInternal := map[bool]*tree{}
+	var trees []*tree
+	for _, input := range context.Inputs {
+		p := context.Universe.Package(input)
+		activation, err := apidefinitions.Identify(p, apidefinitions.Informer, apidefinitions.WithLintRules(options.LintRules...))
+		if err != nil {
+			return nil, fmt.Errorf("package %s: %w", input, err)
+		}
+		if !activation.ShouldGenerate() {
+			continue
+		}
+		found, err := inspect(p, resources)
+		if err != nil {
+			return nil, fmt.Errorf("package %s: %w", input, err)
+		}
+		if len(found.kinds) == 0 {
+			continue
+		}
+		if byInternal[found.internal] == nil {
+			byInternal[found.internal] = newTree(options, found.internal)
+			trees = append(trees, byInternal[found.internal])
+		}
+		if err := byInternal[found.internal].add(input, found); err != nil {
+			return nil, fmt.Errorf("package %s: %w", input, err)
+		}
+	}
+	if len(trees) > 1 && options.SingleDirectory {
+		return nil, errors.New("--single-directory cannot hold both internal and versioned types: generate them separately")
+	}
+	for _, t := range trees {
+		if err := t.check(); err != nil {
+			return nil, err
+		}
+	}
+	return trees, nil
+}
+
+func newTree(options args.Args, internal bool) *tree {
+	name, clientset := "externalversions", options.VersionedClientSetPackage
+	if internal {
+		name, clientset = "internalversion", options.InternalClientSetPackage
+	}
+	if options.SingleDirectory {
+		name = ""
+	}
+	return &tree{
+		pkg: path.Join(options.OutputPkg, name), dir: filepath.Join(options.OutputDir, name),
+		clientset: clientset, internal: internal,
+		groups: map[string]string{}, versions: map[string]apiVersion{},
+	}
+}
+
+func (t *tree) add(input string, found inspection) error {
+	if t.clientset == "" {
+		return errors.New("its ObjectMeta fields have no json tag, so it is an internal version: add the tags, or pass --internal-clientset-package")
+	}
+	if name, _, _ := strings.Cut(found.groupDir, "."); !token.IsIdentifier(name) {
+		return fmt.Errorf("the group's directory %q cannot be the name of a Go package: rename it", found.groupDir)
+	}
+	if !token.IsIdentifier(found.goName) || !token.IsExported(found.goName) {
+		return fmt.Errorf("the group's accessor would be %q, which is not an exported Go name: set one with // +groupGoName=Name", found.goName)
+	}
+	if slices.Contains(factoryMethods, found.goName) {
+		return fmt.Errorf("the group's accessor would collide with the factory's method %s: choose another name with // +groupGoName=Name", found.goName)
+	}
+	output := path.Join(t.pkg, found.groupDir, found.version.PackageName())
+	if other, taken := t.versions[output]; taken {
+		return fmt.Errorf("it and %s would both be generated into %s", other.input, output)
+	}
+	t.groups[found.groupDir] = found.goName
+	t.versions[output] = apiVersion{input: input, kinds: found.kinds}
+	return nil
+}
+
+func (t *tree) check() error {
+	if name := filepath.Base(t.dir); !token.IsIdentifier(name) {
+		return fmt.Errorf("--output-dir: with --single-directory, %q must be able to name a Go package", name)
+	}
+	dirs := map[string]string{}
+	for _, dir := range slices.Sorted(maps.Keys(t.groups)) {
+		goName := t.groups[dir]
+		if other, taken := dirs[goName]; taken {
+			return fmt.Errorf("the groups in %s and %s would both have the accessor %s: give one another name with // +groupGoName=Name", other, dir, goName)
+		}
+		dirs[goName] = dir
+	}
+	return nil
+}
+
+// inspection is what one input package holds.
+type inspection struct {
+	kinds    []kind
+	internal bool
+	groupDir string
+	goName   string
+	version  clientgentypes.Version
+}
+
+func inspect(p *types.Package, resources namer.Namer) (inspection, error) {
+	marked, err := findMarkedTypes(p, resources)
+	if err != nil || len(marked.names) == 0 {
+		return inspection{}, err
+	}
+	found := inspection{kinds: marked.kinds, internal: len(marked.internal) > 0}
+
+	parent, last := path.Split(p.Path)
+	switch {
+	case parent == "":
+		return inspection{}, errors.New("the import path must end in the group and the version, as in apis/example/v1")
+	case found.internal:
+		found.groupDir = last
+	default:
+		found.groupDir, found.version = path.Base(parent), clientgentypes.Version(last)
+	}
+
+	group, named, err := apidefinitions.GroupNameForPackage(p.Comments)
+	if err != nil {
+		return inspection{}, fmt.Errorf("+groupName: %w", err)
+	}
+	if !named {
+		group = found.groupDir
+	}
+	tags, err := genutil.ExtractCommentTagsWithoutArguments("+", []string{"groupGoName"}, p.Comments)
+	if err != nil {
+		return inspection{}, fmt.Errorf("+groupGoName: %w", err)
+	}
+	found.goName, _, _ = strings.Cut(cmp.Or(group, "core"), ".")
+	if names := tags["groupGoName"]; len(names) > 0 {
+		found.goName = names[0]
+	}
+	found.goName = namer.IC(found.goName)
+	return found, nil
+}
