@@ -1,0 +1,86 @@
+// Command demo runs the reload sequence that crashed node-feature-discovery
+// against a real API server, three ways, and prints what happened.
+//
+// Each way runs in a child process, since one of them is expected to die.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/safeinformer/safeinformer/hack/internal/crds"
+	"github.com/safeinformer/safeinformer/hack/internal/server"
+)
+
+// workload is how much the demo does.
+type workload struct {
+	Objects int
+	// Paced reloads wait for the cache and are measured. Rapid ones follow each
+	// other at once, to give the race in seconds the chances that it had in days.
+	Paced, Rapid int
+}
+
+func main() {
+	var work workload
+	flag.IntVar(&work.Objects, "objects", 2000, "how many NodeFeatures to load")
+	flag.IntVar(&work.Paced, "paced", 3, "how many reloads wait for the cache, and are measured")
+	flag.IntVar(&work.Rapid, "rapid", 10000, "how many reloads then follow without waiting")
+	isChild := flag.Bool("child", false, "run one controller, as told on standard input")
+	flag.Parse()
+
+	var err error
+	switch {
+	case *isChild:
+		err = runChild(os.Stdin, os.Stdout)
+	case work.Objects < 10 || work.Paced < 1 || work.Rapid < 0 || flag.NArg() > 0:
+		err = errors.New("-objects must be at least 10, -paced at least 1 and -rapid at least 0, and there are no arguments")
+	default:
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+		if err = runDemo(ctx, work); ctx.Err() != nil {
+			err = errors.New("interrupted")
+		}
+		stop()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func runDemo(ctx context.Context, work workload) (err error) {
+	fmt.Println("Starting an API server (the first run compiles it, which takes a few minutes)")
+	api, err := server.Embedded(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, api.Stop()) }()
+	if err := crds.Install(ctx, api.Config(), crds.NFD); err != nil {
+		return err
+	}
+
+	fmt.Printf("Loading %d NodeFeatures", work.Objects)
+	began := time.Now()
+	size, err := load(ctx, api.Config(), work.Objects)
+	if err != nil {
+		return fmt.Errorf("load objects: %w", err)
+	}
+	fmt.Printf(" of %s each, in %v\n", formatBytes(size), time.Since(began).Round(100*time.Millisecond))
+
+	var results []result
+	for _, w := range ways {
+		fmt.Printf("\n%s\n", w)
+		r, err := supervise(ctx, order{Way: w, Work: work, Server: api.Access})
+		if err != nil {
+			return err
+		}
+		results = append(results, r)
+	}
+	fmt.Print("\n", table(work, results))
+	return verdict(results)
+}
