@@ -1,0 +1,35 @@
+.PHONY: demo test soak lint vet generate verify
+
+# Run the crashing reload sequence three ways against a real API server.
+demo:
+	@cd hack && go run ./demo
+
+# Leaving out packages with no tests saves compiling the API server with -race.
+HAS_TESTS = {{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}
+
+# Without kube-apiserver its tests skip, or under CI=true fail.
+test:
+	go test -race ./...
+	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -count=1 $$(go list -f '$(HAS_TESTS)' ./...)
+
+# The long forms of the soak and property tests. SEED picks the random steps.
+SEED ?= 1
+soak:
+	SOAK=1 go test -race -count=1 -timeout=30m -v -run 'Soak|Flat' ./factory ./scheme
+	go test -race -count=1 -timeout=30m -run EndEqual ./factory -rapid.checks=5000 -rapid.seed=$(SEED)
+
+lint:
+	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run ./...
+
+vet:
+	go vet ./...
+	cd hack && go vet ./...
+
+generate:
+	hack/scripts/generate.sh
+
+# Fail if generated code or a go.mod is out of date.
+verify:
+	hack/scripts/generate.sh --check
+	go mod tidy -diff
+	cd hack && go mod tidy -diff
