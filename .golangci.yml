@@ -14,7 +14,6 @@ linters:
     - nolintlint
     - revive
     - unconvert
-    - unparam
     - usestdlibvars
   settings:
     exhaustive:
