@@ -2,6 +2,7 @@ package factory_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -227,5 +228,28 @@ func TestAnUndecodableEventLeadsToAList(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		f.expectCalls("update a=2>3")
 		f.expectRequests(apitest.Watch, apitest.StreamedList)
+	})
+}
+
+func TestChangesDoNotKeepAnUnfinishedStreamAlive(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.answer(apitest.StreamedList, func(r apitest.Request) *http.Response {
+			body, feed := io.Pipe()
+			context.AfterFunc(r.Context(), func() { feed.CloseWithError(r.Context().Err()) })
+			go func() {
+				for r.Context().Err() == nil {
+					_, _ = feed.Write(apitest.Event(watch.Modified, f.server.Cacti()[0]))
+					select {
+					case <-time.After(time.Second):
+					case <-r.Context().Done():
+					}
+				}
+			}()
+			response := hanging(r)
+			response.Body = body
+			return response
+		})
+		f.factory.StartWithContext(f.Context())
+		must(f.T, f.factory.WaitForCacheSyncWithContext(f.within(10*time.Second)).Err)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -197,5 +198,73 @@ func TestPollingTheSyncWaitAfterARestart(t *testing.T) {
 		}
 		f.start()
 		must(f.T, f.factory.WaitForCacheSyncWithContext(ended).Err)
+	})
+}
+
+// A replica that lags could otherwise answer with a state that the store is known
+// to be past.
+func TestARelistIsNotOlderThanAProvenStore(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		f.server.WriteElsewhere()
+		f.waitForFresh()
+		f.server.TakeRequests()
+		f.server.Compact()
+		time.Sleep(time.Second)
+		relist := f.server.TakeRequests()[0]
+		apitest.Equal(f.T, "relist", []string{relist.Verb(), relist.Param("resourceVersion")}, apitest.StreamedList, "4")
+	})
+}
+
+func TestFreshWaitsOutAListThatMayBeOlder(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.refuse(forbidden, apitest.StreamedList)
+		f.sync()
+		f.server.Allow(0)
+		f.server.Put("brief", 1)
+		older, err := f.server.RoundTrip(httptest.NewRequest(http.MethodGet, "/cacti", nil))
+		must(f.T, err)
+		f.server.Delete("brief")
+
+		release := make(chan struct{})
+		f.server.Intercept(func(r apitest.Request) (*http.Response, error) {
+			if r.Verb() == apitest.StreamedList {
+				return apitest.Failure(forbidden), nil
+			}
+			if r.Verb() == apitest.List && r.Param("resourceVersion") != "" {
+				<-release
+				return older, nil
+			}
+			return nil, nil
+		})
+		f.server.Compact()
+		time.Sleep(time.Second)
+
+		fresh := background(f.waitForFresh) // The store matches the server, but not for long.
+		time.Sleep(time.Second)
+		close(release)
+		<-fresh
+		synctest.Wait()
+		f.expectLister("a=1", "b=1")
+		f.expectCalls("add brief=1", "tombstone brief=1")
+	})
+}
+
+func TestAListFromACacheDoesNotProveFreshness(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := apitest.New()
+		server.Intercept(func(r apitest.Request) (*http.Response, error) {
+			if r.Verb() == apitest.StreamedList {
+				time.Sleep(time.Second) // The wait begins meanwhile.
+				return apitest.Failure(forbidden), nil
+			}
+			if r.Param("resourceVersion") == "0" {
+				t.Error("a waiter was served from a replica's cache")
+			}
+			return nil, nil
+		})
+		f := newFixture(t, server.Clientset())
+		f.factory.StartWithContext(t.Context())
+		f.waitForFresh()
 	})
 }

@@ -161,16 +161,10 @@ func TestSoakOfStopAndStart(t *testing.T) {
 		f.stop()
 
 		f.start()
-		want := apitest.Summarize(server.Cacti())
 		stored, err := f.lister.List(labels.Everything())
 		must(t, err)
-		apitest.Equal(t, "store", apitest.Summarize(stored), want...)
-		for _, m := range mirrors {
-			must(t, wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-				return slices.Equal(apitest.Summarize(m.Cacti()), want), nil
-			}))
-			apitest.Equal(t, "faults", m.Faults())
-		}
+		apitest.Equal(t, "store", apitest.Summarize(stored), apitest.Summarize(server.Cacti())...)
+		expectMirrors(t, server, mirrors)
 		f.stop()
 		goleak.VerifyNone(t, before)
 
@@ -187,5 +181,36 @@ func TestSoakOfStopAndStart(t *testing.T) {
 	t.Logf("%d cycles, about %d of them from handlers: heap %+d bytes", cycles(), fromHandlers.Load(), growth)
 	if growth > 256<<10 || fromHandlers.Load() == 0 {
 		t.Error("the heap grew, or no handler made a cycle")
+	}
+}
+
+func TestLateHandlersGetNoGapAndNoRepeat(t *testing.T) {
+	server := apitest.New()
+	f := newFixture(t, server.Clientset())
+	f.start()
+	written := background(func() {
+		for n := range 2000 {
+			server.Put(fmt.Sprint("c", n%200), int32(n))
+		}
+	})
+	var mirrors []*apitest.Mirror
+	for len(mirrors) < 100 && f.informer.LastSyncResourceVersion() != "2001" {
+		mirrors = append(mirrors, &apitest.Mirror{})
+		f.handle(mirrors[len(mirrors)-1])
+		runtime.Gosched()
+	}
+	<-written
+	expectMirrors(t, server, mirrors)
+}
+
+// expectMirrors waits for handlers to catch up with a server that is at rest.
+func expectMirrors(t *testing.T, server *apitest.Server, mirrors []*apitest.Mirror) {
+	t.Helper()
+	want := apitest.Summarize(server.Cacti())
+	for _, m := range mirrors {
+		must(t, wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+			return slices.Equal(apitest.Summarize(m.Cacti()), want), nil
+		}))
+		apitest.Equal(t, "faults", m.Faults())
 	}
 }

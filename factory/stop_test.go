@@ -101,14 +101,13 @@ func TestHandlersStopTheirOwnFactory(t *testing.T) {
 	})
 }
 
-func TestStopFromOutsideWaitsForAHandlerInsideStop(t *testing.T) {
+func TestStopFromOutsideWaitsForAHandlerInsideALifecycleCall(t *testing.T) {
 	bubble(t, func(f *fixture) {
 		f.sync()
+		other := newFixture(f.T, f.server.Clientset())
 		release := make(chan struct{})
-		f.calls.Hook = func(string) {
-			f.stop()
-			<-release
-		}
+		other.factory.Start(release)
+		f.calls.Hook = func(string) { other.factory.Shutdown() }
 		f.server.Put("a", 2)
 		synctest.Wait()
 		expectError(f.T, f.factory.Stop(f.within(time.Second)), "handler")

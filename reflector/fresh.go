@@ -97,6 +97,9 @@ func (w waiter) answeredLocked() bool { return w.mirror.answered >= w.ticket }
 
 // await evaluates done under the mirror's lock after every change. It returns
 // false if ctx ends first or, unless patience is 0, nothing changes for that long.
+//
+// Patience does not run out during a list. One that began before the wait may be
+// of an older state, which would undo a proof made meanwhile.
 func (w waiter) await(ctx context.Context, patience time.Duration, done func() bool) bool {
 	m := w.mirror
 	for {
@@ -227,9 +230,6 @@ func (w waiter) inventory(ctx context.Context, source Source) (*inventory, error
 // matchLocked reports whether the sink holds exactly the inventory and, if so,
 // keeps it from going back to anything older.
 func (m *mirror) matchLocked(target *inventory) bool {
-	if m.listing {
-		return false // The list may be of an older state.
-	}
 	differs := func(key string) bool {
 		item, stored := m.sink.Get(key)
 		stamp, listed := target.stamps[key]

@@ -36,7 +36,6 @@ func (a *attempt) streamList(ctx context.Context) outcome {
 
 	options := a.tweaked(streamedListOptions(list.notOlderThan))
 	options.ResourceVersion = list.notOlderThan
-	list.consistent = list.notOlderThan == ""
 	w := a.newWatch(ctx, options)
 	defer w.close()
 
@@ -141,7 +140,6 @@ func (a *attempt) stagePages(ctx context.Context, list *staging) error {
 		// With a limit, the server would read exactly that version from etcd.
 		first.Limit = 0
 	}
-	list.consistent = list.mustBeLatest || !a.source.abilities().resumes
 
 	pages := 0
 	fetch := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {

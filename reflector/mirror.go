@@ -25,8 +25,8 @@ type mirror struct {
 	// applied is the version from which a watch brings exactly what the sink lacks.
 	applied string
 
-	// Calls of WaitForFresh are numbered. A consistent list answers all that came
-	// before it began.
+	// Calls of WaitForFresh are numbered. A list that begins while any is waiting
+	// asks for the latest state, and so answers all that came before it.
 	tickets, answered uint64
 	waiters           int
 	// wanted is the last ticket that nothing but a list can answer.
@@ -119,9 +119,7 @@ func (m *mirror) replace(list *staging) {
 	list.items = nil // The watch that follows would pin them.
 	m.listed, m.listing, m.applied = true, false, list.version
 	m.proven, m.passing = "", nil
-	if list.consistent {
-		m.answered = list.ticket
-	}
+	m.answered = list.ticket
 	m.broadcastLocked()
 }
 

@@ -16,11 +16,9 @@ type staging struct {
 	// trustContents lets equal contents make up for a missing version.
 	trustContents bool
 
-	// consistent says that the list is the server's latest state.
-	consistent bool
-	version    string
-	items      []Item
-	position   map[string]int // in items, by key
+	version  string
+	items    []Item
+	position map[string]int // in items, by key
 }
 
 func (s *staging) reset() { s.items, s.position = nil, map[string]int{} }

@@ -325,3 +325,53 @@ func TestAHandlersLoggerGetsItsWarnings(t *testing.T) {
 		s.expect("the log", strings.Contains(logger.GetSink().(ktesting.Underlier).GetBuffer().String(), "resync"))
 	})
 }
+
+func TestAWatchFromNoVersionDoesNotResumeFromItsAdds(t *testing.T) {
+	both(t, func(s *subject) {
+		var from []string
+		watches := make(chan *watch.FakeWatcher, 3)
+		lw := scripted(nil)
+		lw.WatchFuncWithContext = func(_ context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			from = append(from, options.ResourceVersion)
+			w := watch.NewFake()
+			watches <- w
+			return w, nil
+		}
+		s.SharedIndexInformer = s.construct(lw, &gardenv1.Cactus{}, 0, cache.Indexers{})
+		s.run()
+		for _, event := range []watch.EventType{watch.Added, watch.Modified} {
+			w := <-watches
+			w.Action(event, s.server.Cacti()[0])
+			w.Stop()
+		}
+		<-watches
+		apitest.Equal(s.T, "versions", from, "", "", "2")
+	})
+}
+
+type gauge struct{ value float64 }
+
+func (g *gauge) Set(value float64) { g.value = value }
+
+type storeMetrics struct {
+	cache.InformerMetricsProvider
+	version gauge
+}
+
+func (m *storeMetrics) NewStoreResourceVersionMetric(cache.InformerNameAndResource) cache.GaugeMetric {
+	return &m.version
+}
+
+func TestTheStoresVersionIsAMetric(t *testing.T) {
+	on(t, informer.New, func(s *subject) {
+		name, err := cache.NewInformerName(t.Name())
+		must(s.T, err)
+		defer name.Release()
+		metrics := &storeMetrics{}
+		s.SharedIndexInformer = informer.NewWithOptions(apitest.ListWatch(s.server.Clientset()), &gardenv1.Cactus{}, informer.Options{
+			Identifier: name.WithResource(gardenv1.SchemeGroupVersion.WithResource("cacti")), InformerMetricsProvider: metrics,
+		})
+		s.run()
+		s.expect("the gauge", metrics.version.value == 2)
+	})
+}

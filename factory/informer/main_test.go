@@ -92,7 +92,7 @@ type withoutWatchList struct{ *cache.ListWatch }
 func (withoutWatchList) IsWatchListSemanticsUnSupported() bool { return true }
 
 // scripted lists nothing, and then sends what the test feeds to events.
-func scripted(events watch.Interface) cache.ListerWatcher {
+func scripted(events watch.Interface) withoutWatchList {
 	return withoutWatchList{&cache.ListWatch{
 		ListWithContextFunc:  func(context.Context, metav1.ListOptions) (runtime.Object, error) { return &gardenv1.CactusList{}, nil },
 		WatchFuncWithContext: func(context.Context, metav1.ListOptions) (watch.Interface, error) { return events, nil },
