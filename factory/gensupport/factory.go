@@ -40,6 +40,9 @@ func NewFactory[C any, N Constructor[C]](client C, resync time.Duration, options
 		}
 		option(&config)
 	}
+	if other, ok := config.Client.(C); ok {
+		client = other
+	}
 	f := core.New(config)
 	return &Factory[C, N]{lifecycle: f, core: f, client: client}
 }

@@ -11,6 +11,11 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/core"
 )
 
+// WithClient backs the generated option of that name.
+func WithClient[C any](client C) factory.Option {
+	return func(c *core.Config) { c.Client = client }
+}
+
 // WithNamespace backs the generated option of that name.
 func WithNamespace(namespace string) factory.Option {
 	return func(c *core.Config) { c.Namespace = namespace }

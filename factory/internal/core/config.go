@@ -14,6 +14,7 @@ import (
 
 // Config is what a factory's options set.
 type Config struct {
+	Client       any // of the type that the factory was built with
 	Namespace    string
 	Tweak        func(*metav1.ListOptions)
 	Resync       time.Duration
