@@ -66,6 +66,12 @@ type SharedInformerFactory interface {
 // SharedInformerOption configures a SharedInformerFactory. Package factory has more.
 type SharedInformerOption = factory.Option
 
+// WithClient sets the client, for Reload. With new credentials for the same
+// server the informers resume; with another server they relist.
+func WithClient(client clientset.Interface) SharedInformerOption {
+	return gensupport.WithClient(client)
+}
+
 // WithCustomResyncConfig gives some kinds a resync period of their own.
 func WithCustomResyncConfig(resyncConfig map[metav1.Object]time.Duration) SharedInformerOption {
 	return gensupport.WithCustomResyncConfig(resyncConfig)
