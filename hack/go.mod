@@ -4,6 +4,10 @@ go 1.26.0
 
 replace github.com/safeinformer/safeinformer => ../
 
+// gateway-api asks for a later version than the root module has. With two versions,
+// most of client-go would be compiled twice.
+replace github.com/google/gnostic-models => github.com/google/gnostic-models v0.7.0
+
 require (
 	github.com/google/go-cmp v0.7.0
 	github.com/safeinformer/safeinformer v0.0.0
@@ -14,6 +18,7 @@ require (
 	k8s.io/apiextensions-apiserver v0.37.2
 	k8s.io/apimachinery v0.37.2
 	k8s.io/client-go v0.37.2
+	sigs.k8s.io/gateway-api v1.6.3
 	sigs.k8s.io/node-feature-discovery/api/nfd v0.20.1
 	sigs.k8s.io/yaml v1.6.0
 )
@@ -53,7 +58,7 @@ require (
 	github.com/golang-jwt/jwt/v5 v5.3.1 // indirect
 	github.com/golang/protobuf v1.5.4 // indirect
 	github.com/google/cel-go v0.29.2 // indirect
-	github.com/google/gnostic-models v0.7.0 // indirect
+	github.com/google/gnostic-models v0.7.1 // indirect
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/gorilla/websocket v1.5.4-0.20250319132907-e064f32e3674 // indirect
 	github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus v1.1.0 // indirect

@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 module=github.com/safeinformer/safeinformer
 
-checksums() { find ../generate/example internal/nfd internal/crdinformers -type f -exec cksum {} + | sort -k 3; }
+checksums() { find ../generate/example ../factory/kube internal/{nfd,crdinformers,gatewayinformers} -type f -exec cksum {} + | sort -k 3; }
 [[ "${1:-}" != --check ]] || before=$(checksums)
 
 # clients DIR PACKAGE PLURALS INPUT...: a clientset and listers, from the stock generators.
@@ -48,6 +48,11 @@ extensions=k8s.io/apiextensions-apiserver/pkg
 go tool safe-informer-gen --output-dir internal/crdinformers --output-pkg "$module/hack/internal/crdinformers" \
 	--versioned-clientset-package "$extensions/client/clientset/clientset" --listers-package "$extensions/client/listers" \
 	--single-directory "$extensions/apis/apiextensions/v1"
+
+# Factories that keep the types of an existing tree: the built-in kinds, and a third party's.
+go tool safe-informer-gen --output-dir ../factory/kube --informers-package k8s.io/client-go/informers
+go tool safe-informer-gen --output-dir internal/gatewayinformers \
+	--informers-package sigs.k8s.io/gateway-api/pkg/client/informers/externalversions
 
 if [[ "${1:-}" == --check ]] && ! diff <(echo "$before") <(checksums); then
 	echo 'Generated code was out of date. It has been regenerated: commit the result.' >&2

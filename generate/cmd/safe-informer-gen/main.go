@@ -9,6 +9,12 @@
 //	    --listers-package example.com/app/pkg/listers \
 //	    ./apis/...
 //
+// For an API whose informer types must stay those of its own module, it writes
+// only a factory over them:
+//
+//	go tool safe-informer-gen --output-dir pkg/gateway \
+//	    --informers-package sigs.k8s.io/gateway-api/pkg/client/informers/externalversions
+//
 // If it fails, it says why, exits with status 1, and leaves earlier output as it was.
 package main
 
@@ -37,10 +43,12 @@ func main() {
 func run(arguments []string) error {
 	flags := pflag.NewFlagSet("safe-informer-gen", pflag.ContinueOnError)
 	flags.Usage = func() {
-		fmt.Fprintf(os.Stderr, "Usage: safe-informer-gen FLAGS PACKAGE...\n\n%s", flags.FlagUsages())
+		fmt.Fprintf(os.Stderr, "Usage: safe-informer-gen FLAGS PACKAGE...\n       safe-informer-gen --informers-package PACKAGE --output-dir DIR\n\n%s", flags.FlagUsages())
 	}
-	options := args.New()
+	options := informergen.Options{Args: *args.New()}
 	options.AddFlags(flags)
+	flags.StringVar(&options.InformersPackage, "informers-package", "",
+		"the import path of a factory that informer-gen wrote: keep its types, and write only a factory over them into --output-dir")
 
 	// Scripts pass klog's flags to every generator, but only -v is worth showing.
 	logging := flag.NewFlagSet("klog", flag.ContinueOnError)
@@ -54,5 +62,5 @@ func run(arguments []string) error {
 	if err := flags.Parse(arguments); err != nil {
 		return err
 	}
-	return informergen.Run(*options, flags.Args())
+	return informergen.Run(options, flags.Args())
 }

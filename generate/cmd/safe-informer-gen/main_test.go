@@ -40,10 +40,11 @@ func must(t *testing.T, err error) {
 type project struct {
 	*testing.T
 	dir string
+	env []string
 }
 
 func newProject(t *testing.T) project {
-	p := project{t, t.TempDir()}
+	p := project{T: t, dir: t.TempDir()}
 	p.write("go.mod", "module example.com/app\n\ngo 1.26\n")
 	p.writeAPI("apis/shop/v1", "", kind("Cart"), kind("Order"))
 	return p
@@ -77,7 +78,7 @@ func (p project) generate(arguments ...string) (string, error) {
 		"--versioned-clientset-package=example.com/app/clientset", "--listers-package=example.com/app/listers",
 	}, arguments...)...)
 	cmd.Dir = p.dir
-	cmd.Env = append(os.Environ(), asCommand+"=1", "GOPROXY=off", "GOWORK=off", "GORACE=atexit_sleep_ms=0")
+	cmd.Env = slices.Concat(cmd.Environ(), []string{asCommand + "=1", "GOPROXY=off", "GOWORK=off", "GORACE=atexit_sleep_ms=0"}, p.env)
 	output, err := cmd.CombinedOutput()
 	return string(output), err
 }
@@ -180,6 +181,9 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 		return func(p project) { p.writeAPI(dir, markers, kinds...) }
 	}
 	file := func(name, text string) func(project) { return func(p project) { p.write(name, text) } }
+	existing := func(pkg, dir string) []string {
+		return []string{"--informers-package=" + pkg, "--output-dir=" + dir, "--versioned-clientset-package=", "--listers-package="}
+	}
 	const all, bad = "./apis/...", "apis/bad/v1"
 	for _, tc := range []struct {
 		want      string
@@ -208,10 +212,19 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 		{"--internal-clientset-package", api(bad, "", "// +genclient\ntype Bad struct{ ObjectMeta }\n\ntype BadList struct{}"), nil},
 		{"method Stop: choose another name with // +groupGoName", api(bad, "// +groupName=stop.example.com", kind("Bad")), nil},
 		{"method Reload", api("apis/reload/v1", "", kind("Bad")), nil},
-		{`"My-app", which is not an exported Go name`, api(bad, "// +groupName=my-app.example.com", kind("Bad")), nil},
+		{`"3scale", which is not an exported Go name`, api(bad, "// +groupName=3scale.example.com", kind("Bad")), nil},
+		{`directory "3scale" cannot be the name`, api("apis/3scale/v1", "// +groupGoName=Scale", kind("Bad")), nil},
+		{"type Bad lacks the verb get", api(bad, "", kind("Bad", "// +genclient:onlyVerbs=list,watch")), nil},
 		{"both have the accessor Shop", api(bad, "// +groupName=shop.example.org", kind("Bad")), nil},
 		{"would both be generated into", api("apis/other/shop/v1", "", kind("Bad")), nil},
 		{"item.go is in the way", file("informers/externalversions/shop/v1/item.go", "package v1\n"), nil},
+		{"leave out the input packages", nil, []string{"--informers-package=example.com/app/theirs", all}},
+		{"--informers-package takes an import path", nil, existing("./theirs", "informers/kept")},
+		{"provides package example.com/nowhere", nil, existing("example.com/nowhere", "informers/kept")},
+		{"not a factory that informer-gen wrote", nil, existing("example.com/app/apis/shop/v1", "informers/kept")},
+		{"no informer for Carts of the shape", nil, existing("example.com/app/informers/externalversions", "informers/kept")},
+		{"would overwrite --informers-package", nil, existing("example.com/app/informers/externalversions", "informers/externalversions")},
+		{`"my-own" must be able to name`, nil, existing("example.com/app/theirs", "informers/my-own")},
 		{"not a directory", func(p project) {
 			p.writeAPI("apis/zoo/v1", "", kind("Cage"))
 			p.write("informers/externalversions/zoo", "")

@@ -2,9 +2,7 @@ package informergen
 
 import (
 	_ "embed"
-	"maps"
 	"path"
-	"slices"
 	"text/template"
 
 	"k8s.io/gengo/v2/generator"
@@ -15,8 +13,28 @@ var factoryText string
 
 var factoryTemplate = template.Must(template.New("factory").Parse(factoryText))
 
+// factoryData fills factory.tmpl.
+type factoryData struct {
+	// Tree is the package above the groups and internalinterfaces.
+	Tree      string
+	Clientset string
+	// Groups has each group's package, by its accessor.
+	Groups map[string]string
+	// Existing says that informer-gen wrote the tree, and not this run.
+	Existing bool
+}
+
 // replaceFactory writes factory.go anew.
 func replaceFactory(file *generator.File, t *tree) error {
+	groups := map[string]string{}
+	for dir, goName := range t.groups {
+		groups[goName] = path.Join(t.pkg, dir)
+	}
+	file.Body.Reset()
+	return writeFactory(file, factoryData{Tree: t.pkg, Clientset: t.clientset, Groups: groups})
+}
+
+func writeFactory(file *generator.File, data factoryData) error {
 	names := map[string]string{
 		"context":            "context",
 		"reflect":            "reflect",
@@ -27,17 +45,16 @@ func replaceFactory(file *generator.File, t *tree) error {
 		"cache":              "k8s.io/client-go/tools/cache",
 		"factory":            factoryImport,
 		"gensupport":         gensupportImport,
-		"clientset":          t.clientset,
-		"internalinterfaces": path.Join(t.pkg, "internalinterfaces"),
+		"clientset":          data.Clientset,
+		"internalinterfaces": path.Join(data.Tree, "internalinterfaces"),
+	}
+	if data.Existing {
+		names["informers"] = data.Tree
 	}
 	// The prefix keeps a group from taking one of the names above.
-	for dir, goName := range t.groups {
-		names["group"+goName] = path.Join(t.pkg, dir)
+	for goName, pkg := range data.Groups {
+		names["group"+goName] = pkg
 	}
-	file.Imports = map[string]struct{}{}
-	for name, path := range names {
-		file.Imports[importLine(name, path)] = struct{}{}
-	}
-	file.Body.Reset()
-	return factoryTemplate.Execute(&file.Body, slices.Sorted(maps.Values(t.groups)))
+	setImports(file, names)
+	return factoryTemplate.Execute(&file.Body, data)
 }

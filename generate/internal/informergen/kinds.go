@@ -17,6 +17,7 @@ type kind struct {
 	name       string
 	resource   string
 	namespaced bool
+	lacksGet   bool
 }
 
 // markedTypes is what the +genclient markers of one package say.
@@ -55,7 +56,7 @@ func findMarkedTypes(p *types.Package, resources namer.Namer) (markedTypes, erro
 		if p.Types[name+"List"] == nil {
 			return found, fmt.Errorf("type %s is marked +genclient, but there is no type %sList", name, name)
 		}
-		found.kinds = append(found.kinds, kind{name: name, resource: resources.Name(t), namespaced: !tags.NonNamespaced})
+		found.kinds = append(found.kinds, kind{name: name, resource: resources.Name(t), namespaced: !tags.NonNamespaced, lacksGet: !tags.HasVerb("get")})
 	}
 
 	switch {

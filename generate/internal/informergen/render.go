@@ -55,6 +55,9 @@ func (c *collector) AssembleFile(file *generator.File, _ string) error {
 // finish turns one of informer-gen's files into ours.
 func finish(file *generator.File, trees []*tree) ([]byte, error) {
 	for _, t := range trees {
+		if dir, ok := strings.CutPrefix(file.PackagePath, t.pkg+"/"); ok && t.groups[dir] != "" {
+			file.PackageName = groupPackageName(dir)
+		}
 		if file.PackagePath == t.pkg && file.Name == "factory.go" {
 			if err := replaceFactory(file, t); err != nil {
 				return nil, err
@@ -68,7 +71,10 @@ func finish(file *generator.File, trees []*tree) ([]byte, error) {
 			}
 		}
 	}
+	return assemble(file)
+}
 
+func assemble(file *generator.File) ([]byte, error) {
 	var source bytes.Buffer
 	generator.NewGoFile().Assemble(&source, file)
 	// gengo would run whichever gofmt is on the PATH, if any.
@@ -77,6 +83,14 @@ func finish(file *generator.File, trees []*tree) ([]byte, error) {
 		return nil, fmt.Errorf("the result is not Go; is --go-header-file all comments? %w", err)
 	}
 	return formatted, nil
+}
+
+// setImports takes import paths by their local names.
+func setImports(file *generator.File, names map[string]string) {
+	file.Imports = map[string]struct{}{}
+	for name, path := range names {
+		file.Imports[importLine(name, path)] = struct{}{}
+	}
 }
 
 func importLine(name, path string) string { return fmt.Sprintf("%s %q", name, path) }

@@ -82,6 +82,9 @@ func survey(context *generator.Context, options args.Args) ([]*tree, error) {
 		if err := t.check(); err != nil {
 			return nil, err
 		}
+		if err := t.checkListers(options.ListersPackage); err != nil {
+			return nil, err
+		}
 	}
 	return trees, nil
 }
@@ -105,7 +108,7 @@ func (t *tree) add(input string, found inspection) error {
 	if t.clientset == "" {
 		return errors.New("its ObjectMeta fields have no json tag, so it is an internal version: add the tags, or pass --internal-clientset-package")
 	}
-	if name, _, _ := strings.Cut(found.groupDir, "."); !token.IsIdentifier(name) {
+	if !token.IsIdentifier(groupPackageName(found.groupDir)) {
 		return fmt.Errorf("the group's directory %q cannot be the name of a Go package: rename it", found.groupDir)
 	}
 	if !token.IsIdentifier(found.goName) || !token.IsExported(found.goName) {
@@ -134,6 +137,19 @@ func (t *tree) check() error {
 			return fmt.Errorf("the groups in %s and %s would both have the accessor %s: give one another name with // +groupGoName=Name", other, dir, goName)
 		}
 		dirs[goName] = dir
+	}
+	return nil
+}
+
+// checkListers looks for the listers that lister-gen leaves to their owner.
+func (t *tree) checkListers(listers string) error {
+	for _, output := range slices.Sorted(maps.Keys(t.versions)) {
+		pkg := path.Join(listers, strings.TrimPrefix(output, t.pkg))
+		for _, k := range t.versions[output].kinds {
+			if k.lacksGet && !declaresFunction(pkg, "New"+k.name+"Lister") {
+				return fmt.Errorf("package %s: type %s lacks the verb get, so lister-gen writes no lister for its informer: add the verb, or write New%sLister in %s", t.versions[output].input, k.name, k.name, pkg)
+			}
+		}
 	}
 	return nil
 }
@@ -178,7 +194,26 @@ func inspect(p *types.Package, resources namer.Namer) (inspection, error) {
 	found.goName, _, _ = strings.Cut(cmp.Or(group, "core"), ".")
 	if names := tags["groupGoName"]; len(names) > 0 {
 		found.goName = names[0]
+	} else if strings.Contains(found.goName, "-") {
+		found.goName = camelCase(found.goName)
+		// A marker is the only way to tell informer-gen's generators.
+		p.Comments = append(p.Comments, "+groupGoName="+found.goName)
 	}
 	found.goName = namer.IC(found.goName)
 	return found, nil
+}
+
+// camelCase turns my-app into MyApp.
+func camelCase(dashed string) string {
+	var name strings.Builder
+	for word := range strings.SplitSeq(dashed, "-") {
+		name.WriteString(namer.IC(word))
+	}
+	return name.String()
+}
+
+// groupPackageName turns the directory my-app.example.com into myapp.
+func groupPackageName(dir string) string {
+	name, _, _ := strings.Cut(dir, ".")
+	return strings.ReplaceAll(name, "-", "")
 }

@@ -17,9 +17,9 @@ var (
 	writtenByAnyTool = regexp.MustCompile(`(?m)^// Code generated .* DO NOT EDIT\.\r?$`)
 )
 
-// write brings the trees' directories in line with files. Whatever is likely to
+// write brings the directories at roots in line with files. Whatever is likely to
 // fail comes before the first change to an existing file.
-func write(trees []*tree, files map[string][]byte) error {
+func write(roots []string, files map[string][]byte) error {
 	var changed, stale []string
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		old, err := os.ReadFile(path)
@@ -34,8 +34,8 @@ func write(trees []*tree, files map[string][]byte) error {
 		}
 		changed = append(changed, path)
 	}
-	for _, t := range trees {
-		found, err := findStale(t.dir, files)
+	for _, root := range roots {
+		found, err := findStale(root, files)
 		if err != nil {
 			return err
 		}
