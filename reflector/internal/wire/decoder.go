@@ -1,0 +1,138 @@
+package wire
+
+import (
+	"cmp"
+	"mime"
+	"reflect"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+)
+
+// Kind describes a typed API object.
+type Kind struct {
+	// New and NewList return pointers to empty structs.
+	New, NewList func() runtime.Object
+	// GroupVersionKind is what watch events are expected to say. One that says
+	// anything else is left to the codecs, which is slower.
+	GroupVersionKind schema.GroupVersionKind
+}
+
+// Options change what is decoded.
+type Options struct {
+	// DropManagedFields leaves out metadata.managedFields.
+	DropManagedFields bool
+}
+
+// Decoder reads the replies for one kind. It is safe for concurrent use.
+type Decoder struct {
+	codecs  runtime.ClientNegotiator
+	kind    Kind
+	options Options
+	limit   int
+
+	objectType reflect.Type
+	// dynamic means *unstructured.Unstructured, under the dynamic client's rules.
+	dynamic bool
+	// anyList means that a list of any kind will do.
+	anyList bool
+
+	apiVersion string
+	json       func() jsonShape
+	proto      protoShape
+}
+
+// NewDecoder returns a decoder for a typed kind. The codecs must know the kind,
+// its list and Status, and must neither convert nor default.
+func NewDecoder(codecs runtime.ClientNegotiator, kind Kind, options Options) *Decoder {
+	objectType := reflect.TypeOf(kind.New())
+	return &Decoder{
+		codecs:     codecs,
+		kind:       kind,
+		options:    options,
+		limit:      MaxFrameBytes,
+		objectType: objectType,
+		apiVersion: kind.GroupVersionKind.GroupVersion().String(),
+		json:       sync.OnceValue(func() jsonShape { return jsonShapeOf(objectType) }),
+		proto:      protoShapeOf(kind),
+	}
+}
+
+// NewUnstructuredDecoder returns a decoder of *unstructured.Unstructured. Like
+// the dynamic client, it reads only JSON.
+func NewUnstructuredDecoder(options Options) *Decoder {
+	d := NewDecoder(metaCodecs(), Kind{
+		New:     func() runtime.Object { return &unstructured.Unstructured{} },
+		NewList: func() runtime.Object { return &unstructured.UnstructuredList{} },
+	}, options)
+	d.dynamic, d.anyList = true, true
+	return d
+}
+
+// NewMetadataDecoder returns a decoder of *metav1.PartialObjectMetadata. It also
+// reads a list of whole objects, which a server sends if it cannot trim them.
+func NewMetadataDecoder(options Options) *Decoder {
+	d := NewDecoder(metaCodecs(), Kind{
+		New:              func() runtime.Object { return &metav1.PartialObjectMetadata{} },
+		NewList:          func() runtime.Object { return &metav1.PartialObjectMetadataList{} },
+		GroupVersionKind: metav1.SchemeGroupVersion.WithKind("PartialObjectMetadata"),
+	}, options)
+	d.anyList = true
+	return d
+}
+
+// metaCodecs read a scheme that nothing else can reach, or write to.
+var metaCodecs = sync.OnceValue(func() runtime.ClientNegotiator {
+	known := runtime.NewScheme()
+	metav1.AddToGroupVersion(known, metav1.Unversioned)
+	known.AddKnownTypes(metav1.SchemeGroupVersion, &metav1.PartialObjectMetadata{}, &metav1.PartialObjectMetadataList{})
+	return runtime.NewClientNegotiator(serializer.NewCodecFactory(known).WithoutConversion(), metav1.SchemeGroupVersion)
+})
+
+type format int
+
+const (
+	formatJSON format = iota
+	formatProtobuf
+	formatOther // Only the codecs can read it.
+)
+
+// reply is what the frames of one reply share. One goroutine uses it at a time.
+type reply struct {
+	*Decoder
+	format     format
+	mediaType  string
+	parameters map[string]string
+	stock      runtime.Decoder
+	fast       *jsonDecoder // Made on first use.
+	// list is a list's own kind, as far as it has been read.
+	list metav1.TypeMeta
+}
+
+func (d *Decoder) newReply(contentType string) (*reply, error) {
+	mediaType, parameters, err := mime.ParseMediaType(cmp.Or(contentType, runtime.ContentTypeJSON))
+	if err != nil {
+		return nil, unreadable(contentType)
+	}
+	r := &reply{Decoder: d, format: formatOther, mediaType: mediaType, parameters: parameters}
+	switch {
+	case mediaType == runtime.ContentTypeJSON:
+		r.format = formatJSON
+	case d.dynamic:
+		return nil, unreadable(contentType)
+	case mediaType == runtime.ContentTypeProtobuf:
+		r.format = formatProtobuf
+	}
+	if r.stock, err = d.codecs.Decoder(mediaType, parameters); err != nil {
+		return nil, unreadable(contentType)
+	}
+	return r, nil
+}
+
+func unreadable(contentType string) error {
+	return malformed(`cannot read Content-Type "%s"`, printable(contentType))
+}

@@ -1,0 +1,19 @@
+// Package wire turns list and watch replies into objects.
+//
+// It works in two steps. Framing finds where each object's bytes begin and end,
+// without parsing them. Decoding makes one pass over a [Frame], and can be
+// skipped for a frame whose fingerprint is known.
+//
+// Whatever client-go decodes, this package decodes to an equal object, down to
+// TypeMeta: a typed watch event has none, and a list item has what the server
+// sent. Where the fast decoder rejects an object or cannot handle its Go type,
+// client-go's decides. There are three differences:
+//
+//   - A reply that is not the expected list is an error. client-go takes most of
+//     them for an empty list, which to a cache means that everything was deleted.
+//   - One undecodable object does not spoil its list or stream.
+//   - Beside a correct "kind" or "apiVersion", a key that differs from it only by
+//     letter case is ignored. client-go lets it choose the type.
+//
+// No object shares memory with the reply, and no error quotes an object's values.
+package wire

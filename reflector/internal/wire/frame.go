@@ -1,0 +1,128 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"reflect"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Frame is one object's bytes. It is valid until the next call to
+// [Stream.Next], or until the function that [Decoder.List] gave it to returns.
+type Frame struct {
+	reply *reply
+	role  role
+	data  []byte
+	// decoded stands in for data in a list that only the codecs could read.
+	decoded runtime.Object
+}
+
+type role int
+
+const (
+	roleItem   role = iota // Its kind is the list's.
+	roleEvent              // It names its own kind.
+	roleStatus             // The object of an ERROR event.
+)
+
+// Decode returns a new object: a *metav1.Status for an ERROR event, and
+// otherwise one of the decoder's kind.
+//
+// The error is an *ObjectError, or ErrMalformed if the bytes are too broken to
+// be sure that they are just one object.
+func (f Frame) Decode() (object runtime.Object, err error) {
+	r := f.reply
+	defer func() {
+		// Bytes from the network reach the UnmarshalJSON methods of any API package.
+		if recover() != nil {
+			r.fast = nil
+			object, err = nil, f.explain(errPanicked)
+		}
+	}()
+	switch {
+	case f.decoded != nil:
+		object = f.decoded
+	case f.role == roleStatus:
+		return r.decodeStatus(f.data)
+	case r.format == formatJSON:
+		object, err = r.decodeJSON(f.data, f.role)
+	case r.format == formatProtobuf:
+		object, err = r.decodeProto(f.data, f.role)
+	default:
+		object, err = r.decodeStock(f.data)
+	}
+	if err != nil {
+		return nil, f.explain(err)
+	}
+	if r.options.DropManagedFields {
+		if accessor, ok := object.(metav1.Object); ok {
+			accessor.SetManagedFields(nil)
+		}
+	}
+	return object, nil
+}
+
+// kindError is a decoding error whose text is safe to show.
+type kindError string
+
+func (e kindError) Error() string { return string(e) }
+
+const errNoKind kindError = "it has no kind or no apiVersion"
+
+var errPanicked = errors.New("panicked")
+
+// decodeStock decodes an event's object as client-go does.
+func (r *reply) decodeStock(data []byte) (runtime.Object, error) {
+	// The copy is for unmarshalers that keep what they are given.
+	object, kind, err := r.stock.Decode(bytes.Clone(data), nil, nil)
+	switch {
+	case runtime.IsMissingKind(err), runtime.IsMissingVersion(err):
+		return nil, errNoKind
+	case kind != nil && (runtime.IsNotRegisteredError(err) || err == nil && reflect.TypeOf(object) != r.objectType):
+		return nil, kindError(fmt.Sprintf("it is a %s of %s, which the scheme does not know as %v",
+			printable(kind.Kind), printable(kind.GroupVersion().String()), r.objectType))
+	}
+	return object, err
+}
+
+func (r *reply) decodeStatus(data []byte) (runtime.Object, error) {
+	object, kind, err := r.stock.Decode(bytes.Clone(data), nil, nil)
+	status, ok := object.(*metav1.Status)
+	if err != nil || !ok {
+		return nil, malformed("an ERROR event holds no Status")
+	}
+	if r.dynamic {
+		status.SetGroupVersionKind(*kind)
+	}
+	return status, nil
+}
+
+var fingerprintSeed = maphash.MakeSeed()
+
+// Fingerprint hashes a JSON frame without decoding it, and is 0 for any other.
+// Within one process, frames with equal fingerprints hold the same state of the
+// same object, whether they came in a list or an event.
+func (f Frame) Fingerprint() uint64 {
+	if f.reply.format != formatJSON {
+		return 0
+	}
+	return max(1, maphash.Bytes(fingerprintSeed, afterTypeMeta(f.data)))
+}
+
+// afterTypeMeta skips the opening brace, and the two members that the server
+// puts first in the events of a built-in kind but leaves out of its list items.
+func afterTypeMeta(object []byte) []byte {
+	rest := object
+	for _, before := range [...]string{`{"kind":"`, `","apiVersion":"`} {
+		var ok bool
+		if rest, ok = bytes.CutPrefix(rest, []byte(before)); !ok {
+			return bytes.TrimPrefix(object, []byte("{"))
+		}
+		rest = rest[max(0, bytes.IndexByte(rest, '"')):]
+	}
+	return bytes.TrimPrefix(rest, []byte(`",`))
+}
