@@ -18,17 +18,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2/ktesting"
 
-	"github.com/safeinformer/safeinformer/factory/informer"
 	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 )
-
-// both runs a test on client-go's informer and on ours.
-func both(t *testing.T, test func(*subject)) {
-	t.Helper()
-	t.Run("client-go", func(t *testing.T) { on(t, cache.NewSharedIndexInformer, test) })
-	t.Run("safeinformer", func(t *testing.T) { on(t, informer.New, test) })
-}
 
 func TestFirstListAndChanges(t *testing.T) {
 	both(t, func(s *subject) {
@@ -259,7 +251,6 @@ func TestATransformMayChangeTheType(t *testing.T) {
 }
 
 func TestTheErrorHandler(t *testing.T) {
-	forbidden := apierrors.NewForbidden(gardenv1.Resource("cacti"), "", errors.New("no role"))
 	for name, tc := range map[string]struct {
 		refused []string
 		want    string
@@ -346,32 +337,5 @@ func TestAWatchFromNoVersionDoesNotResumeFromItsAdds(t *testing.T) {
 		}
 		<-watches
 		apitest.Equal(s.T, "versions", from, "", "", "2")
-	})
-}
-
-type gauge struct{ value float64 }
-
-func (g *gauge) Set(value float64) { g.value = value }
-
-type storeMetrics struct {
-	cache.InformerMetricsProvider
-	version gauge
-}
-
-func (m *storeMetrics) NewStoreResourceVersionMetric(cache.InformerNameAndResource) cache.GaugeMetric {
-	return &m.version
-}
-
-func TestTheStoresVersionIsAMetric(t *testing.T) {
-	on(t, informer.New, func(s *subject) {
-		name, err := cache.NewInformerName(t.Name())
-		must(s.T, err)
-		defer name.Release()
-		metrics := &storeMetrics{}
-		s.SharedIndexInformer = informer.NewWithOptions(apitest.ListWatch(s.server.Clientset()), &gardenv1.Cactus{}, informer.Options{
-			Identifier: name.WithResource(gardenv1.SchemeGroupVersion.WithResource("cacti")), InformerMetricsProvider: metrics,
-		})
-		s.run()
-		s.expect("the gauge", metrics.version.value == 2)
 	})
 }

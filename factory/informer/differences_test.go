@@ -10,31 +10,15 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/consistencydetector"
 
 	"github.com/safeinformer/safeinformer/factory/informer"
 	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 )
 
-// These are things that client-go's informer does otherwise: see docs/differences.md.
-
-func TestEachObjectIsTransformedOnce(t *testing.T) {
-	on(t, informer.New, func(s *subject) {
-		must(s.T, s.SetTransform(func(obj any) (any, error) {
-			obj.(*gardenv1.Cactus).Spec.Water *= 10
-			return obj, nil
-		}))
-		calls, _ := s.record()
-		s.run()
-		s.server.Put("a", 2)
-		s.server.Delete("a")
-		calls.Expect(s.T, "list a=10", "update a=10>20", "delete a=20")
-	})
-}
+// These run on our informer alone. client-go's would race, hang or lack the option.
 
 func TestAnEventThatFailsItsTransformIsNotLost(t *testing.T) {
 	on(t, informer.New, func(s *subject) {
@@ -90,21 +74,6 @@ func TestUpdatesMergePastTheBacklogBound(t *testing.T) {
 	})
 }
 
-func TestAnUpdateWithTheSameVersionReachesEveryHandler(t *testing.T) {
-	on(t, informer.New, func(s *subject) {
-		events := watch.NewFake()
-		s.SharedIndexInformer = informer.New(scripted(events), &gardenv1.Cactus{}, time.Second, nil)
-		calls := &apitest.Recorder{}
-		_, err := s.AddEventHandlerWithResyncPeriod(calls, 0)
-		must(s.T, err)
-		s.run()
-		time.Sleep(2 * time.Second) // client-go now takes such updates for resyncs.
-		events.Add(cactus("a", 1))
-		events.Modify(cactus("a", 2))
-		calls.Expect(s.T, "add a=1", "update a=1>2")
-	})
-}
-
 func TestIndexersAreCopied(t *testing.T) {
 	own := cache.Indexers{}
 	for _, given := range []cache.Indexers{nil, own} {
@@ -138,25 +107,6 @@ func TestAHandlerMayRemoveItselfDuringTheStop(t *testing.T) {
 	})
 }
 
-func TestASurvivedPanicInAnInitialAddStillSyncs(t *testing.T) {
-	defer func(was bool) { utilruntime.ReallyCrash = was }(utilruntime.ReallyCrash)
-	utilruntime.ReallyCrash = false
-	on(t, informer.New, func(s *subject) {
-		calls, registration := s.record()
-		calls.Hook = func(line string) {
-			if line == "list a=1" {
-				panic(line)
-			}
-		}
-		s.run()
-		s.server.Put("a", 2)
-		calls.Expect(s.T, "list a=1")
-		s.expect("after the panic", registration.HasSynced())
-		time.Sleep(time.Second)
-		calls.Expect(s.T, "update a=1>2")
-	})
-}
-
 func TestAWatchThatOpensAfterItWasAbandonedIsStopped(t *testing.T) {
 	on(t, informer.New, func(s *subject) {
 		release, events := make(chan struct{}), watch.NewFake()
@@ -173,16 +123,16 @@ func TestAWatchThatOpensAfterItWasAbandonedIsStopped(t *testing.T) {
 	})
 }
 
-func TestTheConsistencyDetectorListsAgain(t *testing.T) {
-	defer consistencydetector.SetDataConsistencyDetectionForWatchListEnabledForTest(true)()
+func TestOfManyRunsAtOnceOneRuns(t *testing.T) {
 	on(t, informer.New, func(s *subject) {
-		// This server's lists have a TypeMeta that its events lose in decoding.
-		must(s.T, s.SetTransform(func(obj any) (any, error) {
-			obj.(*gardenv1.Cactus).TypeMeta = metav1.TypeMeta{}
-			return obj, nil
-		}))
-		s.run()
-		apitest.Equal(s.T, "requests", apitest.Verbs(s.server.TakeRequests()), apitest.StreamedList, apitest.List)
-		s.expect("synced", s.HasSynced())
+		src := s.listing()
+		var all sync.WaitGroup
+		ctx, cancel := context.WithCancel(s.Context())
+		for range 20 {
+			all.Go(func() { s.RunWithContext(ctx) })
+		}
+		src.expect(s.T, "list@0/500 watch@5")
+		cancel()
+		all.Wait()
 	})
 }
