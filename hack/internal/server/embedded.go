@@ -40,6 +40,7 @@ func Embedded(ctx context.Context) (*Server, error) {
 		if err != nil {
 			return err
 		}
+		s.api = p
 		defer context.AfterFunc(ctx, p.kill)()
 		if err := json.NewDecoder(output).Decode(&s.Access); err != nil {
 			return fmt.Errorf("the embedded API server did not start: %w", err)

@@ -1,11 +1,11 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -21,58 +21,99 @@ import (
 // ErrNoAssets is why [Kube] fails on a machine without the binaries.
 var ErrNoAssets = errors.New(`kube-apiserver and etcd were not found: run "make test", or export KUBEBUILDER_ASSETS="$(hack/scripts/kube-assets.sh)"`)
 
-// Kube starts the kube-apiserver and etcd that are in $KUBEBUILDER_ASSETS.
-func Kube(ctx context.Context) (*Server, error) {
-	assets := os.Getenv("KUBEBUILDER_ASSETS")
-	etcd, apiserver := filepath.Join(assets, "etcd"), filepath.Join(assets, "kube-apiserver")
-	for _, binary := range []string{etcd, apiserver} {
-		if _, err := os.Stat(binary); assets == "" || err != nil {
-			return nil, ErrNoAssets
-		}
-	}
-	return start(func(s *Server) error {
-		ports, err := freePorts(3)
-		if err != nil {
-			return err
-		}
-		store, peer := "http://127.0.0.1:"+ports[0], "http://127.0.0.1:"+ports[1]
-		s.Host = "https://127.0.0.1:" + ports[2]
-		if err := s.writeCredentials(); err != nil {
-			return err
-		}
-		for _, cmd := range []*exec.Cmd{
-			exec.Command(etcd, "--data-dir=etcd",
-				"--listen-client-urls="+store, "--advertise-client-urls="+store,
-				"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer),
-			exec.Command(apiserver, "--etcd-servers="+store,
-				"--bind-address=127.0.0.1", "--secure-port="+ports[2],
-				"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24",
-				"--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key",
-				"--service-account-key-file=tls.key", "--service-account-signing-key-file=tls.key", "--service-account-issuer="+s.Host,
-				"--token-auth-file=tokens.csv", "--authorization-mode=RBAC"),
-		} {
-			// An empty environment: ETCD_* variables would change what etcd joins.
-			cmd.Dir, cmd.Env = s.dir, []string{}
-			dieWithParent(cmd)
-			if _, err := s.spawn(cmd); err != nil {
-				return err
-			}
-		}
-		return s.awaitReady(ctx)
-	})
+// NoStreamingLists is a flag for [KubeOptions] that makes the server refuse them.
+const NoStreamingLists = "--feature-gates=WatchList=false"
+
+// KubeOptions change what [KubeWith] starts.
+type KubeOptions struct {
+	// APIServer and Etcd are binaries to use in place of those in $KUBEBUILDER_ASSETS.
+	APIServer, Etcd string
+	// Flags are added to kube-apiserver's.
+	Flags []string
 }
 
-func freePorts(n int) ([]string, error) {
-	ports := make([]string, n)
-	for i := range ports {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
+// kube is how to run a kube-apiserver and its etcd again.
+type kube struct {
+	KubeOptions
+	store, peer, secure *Port
+	etcd                *process
+}
+
+// Kube starts the kube-apiserver and etcd that are in $KUBEBUILDER_ASSETS, with RBAC.
+func Kube(ctx context.Context) (*Server, error) { return KubeWith(KubeOptions{})(ctx) }
+
+// KubeWith is [Kube] with options.
+func KubeWith(options KubeOptions) Starter {
+	return func(ctx context.Context) (*Server, error) {
+		k := &kube{KubeOptions: options}
+		if assets := os.Getenv("KUBEBUILDER_ASSETS"); assets != "" {
+			k.APIServer = cmp.Or(k.APIServer, filepath.Join(assets, "kube-apiserver"))
+			k.Etcd = cmp.Or(k.Etcd, filepath.Join(assets, "etcd"))
 		}
-		defer listener.Close() //nolint:errcheck // Held until all are chosen, so that they differ.
-		ports[i] = fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
+		if !exists(k.APIServer) || !exists(k.Etcd) {
+			return nil, ErrNoAssets
+		}
+		return start(func(s *Server) (err error) {
+			s.kube = k
+			for _, port := range []**Port{&k.store, &k.peer, &k.secure} {
+				if *port, err = ReservePort(); err != nil {
+					return err
+				}
+				s.ports = append(s.ports, *port)
+			}
+			s.Host = "https://" + k.secure.Address()
+			if err := s.writeCredentials(); err != nil {
+				return err
+			}
+			if err := s.startEtcd(); err != nil {
+				return err
+			}
+			return s.startAPIServer(ctx)
+		})
 	}
-	return ports, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// command has an empty environment: ETCD_* variables would change what etcd joins.
+func (s *Server) command(ctx context.Context, binary string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, binary, args...)
+	cmd.Dir, cmd.Env = s.dir, []string{}
+	dieWithParent(cmd)
+	return cmd
+}
+
+// memberFlags are those that etcd and a restore must agree on.
+func (k *kube) memberFlags() []string {
+	peer := "http://" + k.peer.Address()
+	return []string{"--data-dir=etcd", "--initial-advertise-peer-urls=" + peer, "--initial-cluster=default=" + peer}
+}
+
+func (s *Server) startEtcd() (err error) {
+	k := s.kube
+	store := "http://" + k.store.Address()
+	k.etcd, err = s.spawn(s.command(context.Background(), k.Etcd, append(k.memberFlags(),
+		"--listen-client-urls="+store, "--advertise-client-urls="+store, "--listen-peer-urls=http://"+k.peer.Address())...))
+	return err
+}
+
+func (s *Server) startAPIServer(ctx context.Context) (err error) {
+	k := s.kube
+	s.api, err = s.spawn(s.command(context.Background(), k.APIServer, append([]string{
+		"--etcd-servers=http://" + k.store.Address(),
+		"--bind-address=127.0.0.1", fmt.Sprint("--secure-port=", k.secure.number),
+		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24",
+		"--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key",
+		"--service-account-key-file=tls.key", "--service-account-signing-key-file=tls.key", "--service-account-issuer=" + s.Host,
+		"--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
+	}, k.Flags...)...))
+	if err != nil {
+		return err
+	}
+	return s.awaitReady(ctx)
 }
 
 func (s *Server) writeCredentials() error {
@@ -94,10 +135,10 @@ func (s *Server) awaitReady(ctx context.Context) error {
 		return err
 	}
 	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
-		for _, p := range s.processes {
+		for _, p := range []*process{s.kube.etcd, s.api} {
 			select {
 			case <-p.exited:
-				return false, fmt.Errorf("%s exited", filepath.Base(p.cmd.Path))
+				return false, fmt.Errorf("%s exited; %s", filepath.Base(p.cmd.Path), p.tail())
 			default:
 			}
 		}

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// Access says how to reach a server as its administrator.
+// Access says how to reach a server, and as whom. A [Server]'s is its administrator's.
 type Access struct {
 	Host       string
 	Token      string
@@ -31,11 +31,16 @@ func (a Access) Config() *rest.Config {
 	}
 }
 
-// Server is a running API server.
+// Server is a running API server. Calls that stop, start or pause it must not overlap.
 type Server struct {
 	Access
 	dir       string
 	processes []*process
+	ports     []*Port
+	// api is the process that serves the API.
+	api *process
+	// kube is nil for the embedded server.
+	kube *kube
 }
 
 // Starter is [Embedded] or [Kube].
@@ -64,5 +69,9 @@ func (s *Server) Stop() error {
 	for _, p := range s.processes {
 		p.kill()
 	}
+	for _, port := range s.ports {
+		port.Release()
+	}
+	s.ports = nil
 	return os.RemoveAll(s.dir)
 }
