@@ -1,0 +1,88 @@
+package leader
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/tools/leaderelection"
+)
+
+// Config names a Lease and sets its timings. Zero timings mean the defaults of the
+// Kubernetes components.
+type Config struct {
+	// Namespace and Name are the Lease's. Both are required.
+	Namespace, Name string
+	// Identity must differ between replicas. The default is the host's name and a
+	// random suffix.
+	Identity string
+
+	// LeaseDuration is how long after the last renewal another replica may take the
+	// lease. It is whole seconds, at least two, and longer than RenewDeadline plus
+	// RetryPeriod: the difference is the time that work has to stop. The default is
+	// 15 seconds.
+	LeaseDuration time.Duration
+	// RenewDeadline is how long a renewal may be overdue before the term is
+	// cancelled. One request may take half of it. The default is 10 seconds.
+	RenewDeadline time.Duration
+	// RetryPeriod is the pause between renewals, and the least between attempts to
+	// take the lease. The default is 2 seconds.
+	RetryPeriod time.Duration
+
+	// Disabled runs work as one term, with no request. Only Identity is then read.
+	Disabled bool
+}
+
+func (c *Config) defaultTimings() {
+	c.LeaseDuration = cmp.Or(c.LeaseDuration, 15*time.Second)
+	c.RenewDeadline = cmp.Or(c.RenewDeadline, 10*time.Second)
+	c.RetryPeriod = cmp.Or(c.RetryPeriod, 2*time.Second)
+}
+
+func newIdentity() string {
+	host, _ := os.Hostname() // The suffix alone is unique.
+	return cmp.Or(host, "unknown") + "_" + strings.ToLower(rand.Text())
+}
+
+func (c *Config) validate() error {
+	return errors.Join(
+		checkName("Namespace", c.Namespace, validation.IsDNS1123Label),
+		checkName("Name", c.Name, validation.IsDNS1123Subdomain),
+		c.checkTimings(),
+	)
+}
+
+func checkName(field, value string, check func(string) []string) error {
+	if value == "" {
+		return fmt.Errorf("the lease's %s is empty", field)
+	}
+	if problems := check(value); len(problems) > 0 {
+		return fmt.Errorf("the lease's %s %q is not valid: %s", field, value, strings.Join(problems, "; "))
+	}
+	return nil
+}
+
+func (c *Config) checkTimings() error {
+	lease, renew, retry := c.LeaseDuration, c.RenewDeadline, c.RetryPeriod
+	switch {
+	case retry < 0:
+		return fmt.Errorf("RetryPeriod (%v) is negative", retry)
+	case renew < 0:
+		return fmt.Errorf("RenewDeadline (%v) is negative", renew)
+	case lease%time.Second != 0 || lease/time.Second > math.MaxInt32:
+		return fmt.Errorf("LeaseDuration (%v) must be whole seconds that fit in 32 bits, as a Lease stores it", lease)
+	case lease < 2*time.Second:
+		return fmt.Errorf("LeaseDuration (%v) must be at least 2s, because client-go notices one renewal a second at most", lease)
+	case float64(renew) <= leaderelection.JitterFactor*float64(retry):
+		return fmt.Errorf("RenewDeadline (%v) must be longer than %v times RetryPeriod (%v)", renew, leaderelection.JitterFactor, retry)
+	case lease-renew <= retry:
+		return fmt.Errorf("LeaseDuration (%v) must be longer than RenewDeadline (%v) plus RetryPeriod (%v), or work has no time to stop", lease, renew, retry)
+	}
+	return nil
+}

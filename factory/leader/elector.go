@@ -1,0 +1,133 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+)
+
+var (
+	// ErrLeaseLost is wrapped by the [context.Cause] of a term that ended because
+	// the lease could not be renewed, or was taken.
+	ErrLeaseLost = errors.New("the lease was lost")
+
+	// ErrWorkStuck is wrapped by what [Elector.Run] returns when work has outlasted
+	// a lost term, and another replica is about to be free to lead. Only ending the
+	// process can stop that work, so the caller should exit at once.
+	ErrWorkStuck = errors.New("work did not return after its term was cancelled")
+)
+
+// Elector campaigns for one Lease. Its methods may be called from any goroutine.
+type Elector struct {
+	config Config
+	client *client
+	status tracker
+}
+
+// New checks config and returns an elector. It makes no request.
+//
+// It takes the server's address, credentials and transport settings from
+// restConfig, which it does not change, and which may be nil if election is
+// disabled. The user needs get, create and update on the Lease.
+func New(restConfig *rest.Config, config Config) (*Elector, error) {
+	if config.Identity == "" {
+		config.Identity = newIdentity()
+	}
+	config.defaultTimings()
+	e := &Elector{config: config, status: tracker{status: Status{State: Idle, Identity: config.Identity}}}
+	if config.Disabled {
+		return e, nil
+	}
+	err := config.validate()
+	if restConfig == nil {
+		err = errors.Join(err, errors.New("the rest.Config is nil"))
+	}
+	if err == nil {
+		e.client, err = newClient(restConfig, &config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("leader election: %w", err)
+	}
+	return e, nil
+}
+
+// Status returns what the elector is doing now. It makes no request.
+func (e *Elector) Status() Status { return e.status.get() }
+
+// Run campaigns for the lease, and calls work each time that it wins. work must do
+// everything under term, and return only when all that it started has stopped.
+//
+//   - If the lease is lost, term is cancelled. Run waits for work, logs its result,
+//     and campaigns again.
+//   - If work is still running just before another replica may take the lease, Run
+//     returns [ErrWorkStuck] and does not release it.
+//   - If work returns while leading, Run releases the lease and returns work's
+//     result, even if that is nil.
+//   - If ctx ends during a term, term is cancelled and the lease is renewed until
+//     work returns; then the same applies. If it ends between terms, Run returns nil.
+//
+// Run may be called again once it, and work, have returned. It logs to the klog
+// logger in ctx, whose values term shares.
+func (e *Elector) Run(ctx context.Context, work func(term context.Context) error) error {
+	if work == nil {
+		return errors.New("leader election: work is nil")
+	}
+	if !e.status.begin() {
+		return errors.New("leader election: an earlier Run, or its work, has not returned")
+	}
+	if e.config.Disabled {
+		return e.runAlone(ctx, work)
+	}
+
+	lock := newLock(&e.config, e.client, &e.status)
+	var result error
+	for again := true; again && ctx.Err() == nil; {
+		c, err := startCampaign(ctx, &e.config, lock)
+		if err != nil {
+			result = fmt.Errorf("leader election: %w", err)
+			break
+		}
+		var how outcome
+		how, result = c.serve(ctx, work)
+		if how == stuck {
+			go func() {
+				c.wait()
+				e.finish()
+			}()
+			return result
+		}
+		c.wait()
+		e.status.enter(Campaigning)
+		again = how == lost
+	}
+	e.release(ctx, lock)
+	e.finish()
+	return result
+}
+
+func (e *Elector) runAlone(ctx context.Context, work func(context.Context) error) error {
+	defer e.status.enter(Idle)
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // As between terms.
+	}
+	term, cancel := context.WithCancel(ctx)
+	defer cancel()
+	e.status.enter(Leading)
+	return work(term)
+}
+
+func (e *Elector) release(ctx context.Context, lock *lock) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), e.config.RenewDeadline)
+	defer cancel()
+	if err := lock.release(ctx); err != nil {
+		klog.FromContext(ctx).Error(err, "Could not release the lease; it will expire", "lock", lock.Describe())
+	}
+}
+
+func (e *Elector) finish() {
+	e.client.hangUp()
+	e.status.enter(Idle)
+}

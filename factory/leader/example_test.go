@@ -1,0 +1,116 @@
+package leader_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/safeinformer/safeinformer/factory/kube"
+	"github.com/safeinformer/safeinformer/factory/leader"
+)
+
+// Informers that run through standby let a new leader work at once.
+func Example_runningThroughStandby() {
+	ctx, cancel := context.WithCancel(context.Background())
+	informers := kube.NewSharedInformerFactory(clientset(), 0)
+	defer informers.Shutdown()
+	defer cancel()
+	pods := informers.Core().V1().Pods().Informer()
+
+	informers.StartWithContext(ctx)
+	err := elector().Run(ctx, func(term context.Context) error {
+		if err := informers.WaitForFresh(term); err != nil {
+			return err
+		}
+		return control(term, pods)
+	})
+	fmt.Println(err)
+	// Output:
+	// reconciled default/web
+	// <nil>
+}
+
+// Informers that stop between terms cost the server nothing on standby, and keep
+// their caches for the next term.
+func Example_stoppedBetweenTerms() {
+	ctx := context.Background()
+	informers := kube.NewSharedInformerFactory(clientset(), 0)
+	defer informers.Shutdown()
+	pods := informers.Core().V1().Pods().Informer()
+
+	err := elector().Run(ctx, func(term context.Context) error {
+		informers.StartWithContext(term) // They stop when the term ends.
+		if err := informers.WaitForFresh(term); err != nil {
+			return err
+		}
+		return control(term, pods)
+	})
+	fmt.Println(err)
+	// Output:
+	// reconciled default/web
+	// <nil>
+}
+
+// control has a queue and a handler of the term's own. A new handler is told of every
+// object, so whatever the last leader left undone is seen again.
+func control(term context.Context, informer cache.SharedIndexInformer) error {
+	queue := workqueue.NewTyped[cache.ObjectName]()
+	context.AfterFunc(term, queue.ShutDown)
+	handler, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: func(obj any) { queue.Add(cache.MetaObjectToName(obj.(*corev1.Pod))) },
+	})
+	if err != nil {
+		return err
+	}
+	// A controller would loop until the queue is shut down.
+	if name, shutDown := queue.Get(); !shutDown {
+		fmt.Println("reconciled", name)
+		queue.Done(name)
+	}
+	return informer.RemoveEventHandler(handler)
+}
+
+func ExampleConfig_AddFlags() {
+	config := leader.Config{Namespace: "garden", Name: "gardener"}
+	flags := flag.NewFlagSet("gardener", flag.ExitOnError)
+	config.AddFlags(flags)
+	_ = flags.Parse([]string{"--leader-elect-renew-deadline=14s"}) // It exits on an error.
+
+	_, err := leader.New(&rest.Config{}, config)
+	fmt.Println(err)
+	// Output:
+	// leader election: LeaseDuration (15s) must be longer than RenewDeadline (14s) plus RetryPeriod (2s), or work has no time to stop
+}
+
+func ExampleElector_Run() {
+	err := elector().Run(context.Background(), func(term context.Context) error {
+		fmt.Println("leading:", term.Err() == nil)
+		return nil
+	})
+	if errors.Is(err, leader.ErrWorkStuck) {
+		log.Fatal(err) // Wait for nothing: another replica is about to lead.
+	}
+	// Output: leading: true
+}
+
+// elector is disabled so that the examples need no cluster.
+func elector() *leader.Elector {
+	e, err := leader.New(nil, leader.Config{Namespace: "garden", Name: "gardener", Disabled: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	return e
+}
+
+func clientset() *fake.Clientset {
+	return fake.NewClientset(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}})
+}
