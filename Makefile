@@ -17,6 +17,7 @@ SEED ?= 1
 soak:
 	SOAK=1 go test -race -count=1 -timeout=30m -v -run 'Soak|Flat' ./factory ./scheme
 	go test -race -count=1 -timeout=30m -run EndEqual ./factory -rapid.checks=5000 -rapid.seed=$(SEED)
+	cd hack && SOAK=1 KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -count=1 -timeout=30m -v ./election
 
 lint:
 	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run ./...
