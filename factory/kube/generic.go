@@ -54,9 +54,60 @@ import (
 	apiStorageV1beta1 "k8s.io/api/storage/v1beta1"
 	apiStoragemigrationV1 "k8s.io/api/storagemigration/v1"
 	apiStoragemigrationV1beta1 "k8s.io/api/storagemigration/v1beta1"
+	runtime "k8s.io/apimachinery/pkg/runtime"
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
 	informers "k8s.io/client-go/informers"
 	clientset "k8s.io/client-go/kubernetes"
+	typedAdmissionregistrationV1 "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
+	typedAdmissionregistrationV1alpha1 "k8s.io/client-go/kubernetes/typed/admissionregistration/v1alpha1"
+	typedAdmissionregistrationV1beta1 "k8s.io/client-go/kubernetes/typed/admissionregistration/v1beta1"
+	typedInternalV1alpha1 "k8s.io/client-go/kubernetes/typed/apiserverinternal/v1alpha1"
+	typedAppsV1 "k8s.io/client-go/kubernetes/typed/apps/v1"
+	typedAppsV1beta1 "k8s.io/client-go/kubernetes/typed/apps/v1beta1"
+	typedAppsV1beta2 "k8s.io/client-go/kubernetes/typed/apps/v1beta2"
+	typedAutoscalingV1 "k8s.io/client-go/kubernetes/typed/autoscaling/v1"
+	typedAutoscalingV2 "k8s.io/client-go/kubernetes/typed/autoscaling/v2"
+	typedBatchV1 "k8s.io/client-go/kubernetes/typed/batch/v1"
+	typedBatchV1beta1 "k8s.io/client-go/kubernetes/typed/batch/v1beta1"
+	typedCertificatesV1 "k8s.io/client-go/kubernetes/typed/certificates/v1"
+	typedCertificatesV1alpha1 "k8s.io/client-go/kubernetes/typed/certificates/v1alpha1"
+	typedCertificatesV1beta1 "k8s.io/client-go/kubernetes/typed/certificates/v1beta1"
+	typedCoordinationV1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	typedCoordinationV1alpha2 "k8s.io/client-go/kubernetes/typed/coordination/v1alpha2"
+	typedCoordinationV1beta1 "k8s.io/client-go/kubernetes/typed/coordination/v1beta1"
+	typedCoreV1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	typedDiscoveryV1 "k8s.io/client-go/kubernetes/typed/discovery/v1"
+	typedDiscoveryV1beta1 "k8s.io/client-go/kubernetes/typed/discovery/v1beta1"
+	typedEventsV1 "k8s.io/client-go/kubernetes/typed/events/v1"
+	typedEventsV1beta1 "k8s.io/client-go/kubernetes/typed/events/v1beta1"
+	typedExtensionsV1beta1 "k8s.io/client-go/kubernetes/typed/extensions/v1beta1"
+	typedFlowcontrolV1 "k8s.io/client-go/kubernetes/typed/flowcontrol/v1"
+	typedFlowcontrolV1beta1 "k8s.io/client-go/kubernetes/typed/flowcontrol/v1beta1"
+	typedFlowcontrolV1beta2 "k8s.io/client-go/kubernetes/typed/flowcontrol/v1beta2"
+	typedFlowcontrolV1beta3 "k8s.io/client-go/kubernetes/typed/flowcontrol/v1beta3"
+	typedLifecycleV1alpha1 "k8s.io/client-go/kubernetes/typed/lifecycle/v1alpha1"
+	typedNetworkingV1 "k8s.io/client-go/kubernetes/typed/networking/v1"
+	typedNetworkingV1beta1 "k8s.io/client-go/kubernetes/typed/networking/v1beta1"
+	typedNodeV1 "k8s.io/client-go/kubernetes/typed/node/v1"
+	typedNodeV1alpha1 "k8s.io/client-go/kubernetes/typed/node/v1alpha1"
+	typedNodeV1beta1 "k8s.io/client-go/kubernetes/typed/node/v1beta1"
+	typedPolicyV1 "k8s.io/client-go/kubernetes/typed/policy/v1"
+	typedPolicyV1beta1 "k8s.io/client-go/kubernetes/typed/policy/v1beta1"
+	typedRbacV1 "k8s.io/client-go/kubernetes/typed/rbac/v1"
+	typedRbacV1alpha1 "k8s.io/client-go/kubernetes/typed/rbac/v1alpha1"
+	typedRbacV1beta1 "k8s.io/client-go/kubernetes/typed/rbac/v1beta1"
+	typedResourceV1 "k8s.io/client-go/kubernetes/typed/resource/v1"
+	typedResourceV1alpha3 "k8s.io/client-go/kubernetes/typed/resource/v1alpha3"
+	typedResourceV1beta1 "k8s.io/client-go/kubernetes/typed/resource/v1beta1"
+	typedResourceV1beta2 "k8s.io/client-go/kubernetes/typed/resource/v1beta2"
+	typedSchedulingV1 "k8s.io/client-go/kubernetes/typed/scheduling/v1"
+	typedSchedulingV1alpha3 "k8s.io/client-go/kubernetes/typed/scheduling/v1alpha3"
+	typedSchedulingV1beta1 "k8s.io/client-go/kubernetes/typed/scheduling/v1beta1"
+	typedStorageV1 "k8s.io/client-go/kubernetes/typed/storage/v1"
+	typedStorageV1alpha1 "k8s.io/client-go/kubernetes/typed/storage/v1alpha1"
+	typedStorageV1beta1 "k8s.io/client-go/kubernetes/typed/storage/v1beta1"
+	typedStoragemigrationV1 "k8s.io/client-go/kubernetes/typed/storagemigration/v1"
+	typedStoragemigrationV1beta1 "k8s.io/client-go/kubernetes/typed/storagemigration/v1beta1"
 )
 
 // GenericInformer is what ForResource returns.
@@ -67,886 +118,322 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 }
 
 var kinds = gensupport.NewTable(
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1.MutatingAdmissionPolicyList]{
-		Example: &apiAdmissionregistrationV1.MutatingAdmissionPolicy{}, Resource: apiAdmissionregistrationV1.SchemeGroupVersion.WithResource("mutatingadmissionpolicies"), AddToScheme: apiAdmissionregistrationV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1.MutatingAdmissionPolicyList] {
-			return client.AdmissionregistrationV1().MutatingAdmissionPolicies()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1.MutatingAdmissionPolicyBindingList]{
-		Example: &apiAdmissionregistrationV1.MutatingAdmissionPolicyBinding{}, Resource: apiAdmissionregistrationV1.SchemeGroupVersion.WithResource("mutatingadmissionpolicybindings"), AddToScheme: apiAdmissionregistrationV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1.MutatingAdmissionPolicyBindingList] {
-			return client.AdmissionregistrationV1().MutatingAdmissionPolicyBindings()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1.MutatingWebhookConfigurationList]{
-		Example: &apiAdmissionregistrationV1.MutatingWebhookConfiguration{}, Resource: apiAdmissionregistrationV1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations"), AddToScheme: apiAdmissionregistrationV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1.MutatingWebhookConfigurationList] {
-			return client.AdmissionregistrationV1().MutatingWebhookConfigurations()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1.ValidatingAdmissionPolicyList]{
-		Example: &apiAdmissionregistrationV1.ValidatingAdmissionPolicy{}, Resource: apiAdmissionregistrationV1.SchemeGroupVersion.WithResource("validatingadmissionpolicies"), AddToScheme: apiAdmissionregistrationV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1.ValidatingAdmissionPolicyList] {
-			return client.AdmissionregistrationV1().ValidatingAdmissionPolicies()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1.ValidatingAdmissionPolicyBindingList]{
-		Example: &apiAdmissionregistrationV1.ValidatingAdmissionPolicyBinding{}, Resource: apiAdmissionregistrationV1.SchemeGroupVersion.WithResource("validatingadmissionpolicybindings"), AddToScheme: apiAdmissionregistrationV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1.ValidatingAdmissionPolicyBindingList] {
-			return client.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1.ValidatingWebhookConfigurationList]{
-		Example: &apiAdmissionregistrationV1.ValidatingWebhookConfiguration{}, Resource: apiAdmissionregistrationV1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations"), AddToScheme: apiAdmissionregistrationV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1.ValidatingWebhookConfigurationList] {
-			return client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1alpha1.MutatingAdmissionPolicyList]{
-		Example: &apiAdmissionregistrationV1alpha1.MutatingAdmissionPolicy{}, Resource: apiAdmissionregistrationV1alpha1.SchemeGroupVersion.WithResource("mutatingadmissionpolicies"), AddToScheme: apiAdmissionregistrationV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1alpha1.MutatingAdmissionPolicyList] {
-			return client.AdmissionregistrationV1alpha1().MutatingAdmissionPolicies()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1alpha1.MutatingAdmissionPolicyBindingList]{
-		Example: &apiAdmissionregistrationV1alpha1.MutatingAdmissionPolicyBinding{}, Resource: apiAdmissionregistrationV1alpha1.SchemeGroupVersion.WithResource("mutatingadmissionpolicybindings"), AddToScheme: apiAdmissionregistrationV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1alpha1.MutatingAdmissionPolicyBindingList] {
-			return client.AdmissionregistrationV1alpha1().MutatingAdmissionPolicyBindings()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1alpha1.ValidatingAdmissionPolicyList]{
-		Example: &apiAdmissionregistrationV1alpha1.ValidatingAdmissionPolicy{}, Resource: apiAdmissionregistrationV1alpha1.SchemeGroupVersion.WithResource("validatingadmissionpolicies"), AddToScheme: apiAdmissionregistrationV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1alpha1.ValidatingAdmissionPolicyList] {
-			return client.AdmissionregistrationV1alpha1().ValidatingAdmissionPolicies()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1alpha1.ValidatingAdmissionPolicyBindingList]{
-		Example: &apiAdmissionregistrationV1alpha1.ValidatingAdmissionPolicyBinding{}, Resource: apiAdmissionregistrationV1alpha1.SchemeGroupVersion.WithResource("validatingadmissionpolicybindings"), AddToScheme: apiAdmissionregistrationV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1alpha1.ValidatingAdmissionPolicyBindingList] {
-			return client.AdmissionregistrationV1alpha1().ValidatingAdmissionPolicyBindings()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1beta1.MutatingAdmissionPolicyList]{
-		Example: &apiAdmissionregistrationV1beta1.MutatingAdmissionPolicy{}, Resource: apiAdmissionregistrationV1beta1.SchemeGroupVersion.WithResource("mutatingadmissionpolicies"), AddToScheme: apiAdmissionregistrationV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1beta1.MutatingAdmissionPolicyList] {
-			return client.AdmissionregistrationV1beta1().MutatingAdmissionPolicies()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1beta1.MutatingAdmissionPolicyBindingList]{
-		Example: &apiAdmissionregistrationV1beta1.MutatingAdmissionPolicyBinding{}, Resource: apiAdmissionregistrationV1beta1.SchemeGroupVersion.WithResource("mutatingadmissionpolicybindings"), AddToScheme: apiAdmissionregistrationV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1beta1.MutatingAdmissionPolicyBindingList] {
-			return client.AdmissionregistrationV1beta1().MutatingAdmissionPolicyBindings()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1beta1.MutatingWebhookConfigurationList]{
-		Example: &apiAdmissionregistrationV1beta1.MutatingWebhookConfiguration{}, Resource: apiAdmissionregistrationV1beta1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations"), AddToScheme: apiAdmissionregistrationV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1beta1.MutatingWebhookConfigurationList] {
-			return client.AdmissionregistrationV1beta1().MutatingWebhookConfigurations()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1beta1.ValidatingAdmissionPolicyList]{
-		Example: &apiAdmissionregistrationV1beta1.ValidatingAdmissionPolicy{}, Resource: apiAdmissionregistrationV1beta1.SchemeGroupVersion.WithResource("validatingadmissionpolicies"), AddToScheme: apiAdmissionregistrationV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1beta1.ValidatingAdmissionPolicyList] {
-			return client.AdmissionregistrationV1beta1().ValidatingAdmissionPolicies()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1beta1.ValidatingAdmissionPolicyBindingList]{
-		Example: &apiAdmissionregistrationV1beta1.ValidatingAdmissionPolicyBinding{}, Resource: apiAdmissionregistrationV1beta1.SchemeGroupVersion.WithResource("validatingadmissionpolicybindings"), AddToScheme: apiAdmissionregistrationV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1beta1.ValidatingAdmissionPolicyBindingList] {
-			return client.AdmissionregistrationV1beta1().ValidatingAdmissionPolicyBindings()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAdmissionregistrationV1beta1.ValidatingWebhookConfigurationList]{
-		Example: &apiAdmissionregistrationV1beta1.ValidatingWebhookConfiguration{}, Resource: apiAdmissionregistrationV1beta1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations"), AddToScheme: apiAdmissionregistrationV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiAdmissionregistrationV1beta1.ValidatingWebhookConfigurationList] {
-			return client.AdmissionregistrationV1beta1().ValidatingWebhookConfigurations()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAppsV1.ControllerRevisionList]{
-		Example: &apiAppsV1.ControllerRevision{}, Resource: apiAppsV1.SchemeGroupVersion.WithResource("controllerrevisions"), Namespaced: true, AddToScheme: apiAppsV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiAppsV1.ControllerRevisionList] {
-			return client.AppsV1().ControllerRevisions(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAppsV1.DaemonSetList]{
-		Example: &apiAppsV1.DaemonSet{}, Resource: apiAppsV1.SchemeGroupVersion.WithResource("daemonsets"), Namespaced: true, AddToScheme: apiAppsV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiAppsV1.DaemonSetList] {
-			return client.AppsV1().DaemonSets(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAppsV1.DeploymentList]{
-		Example: &apiAppsV1.Deployment{}, Resource: apiAppsV1.SchemeGroupVersion.WithResource("deployments"), Namespaced: true, AddToScheme: apiAppsV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiAppsV1.DeploymentList] {
-			return client.AppsV1().Deployments(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAppsV1.ReplicaSetList]{
-		Example: &apiAppsV1.ReplicaSet{}, Resource: apiAppsV1.SchemeGroupVersion.WithResource("replicasets"), Namespaced: true, AddToScheme: apiAppsV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiAppsV1.ReplicaSetList] {
-			return client.AppsV1().ReplicaSets(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAppsV1.StatefulSetList]{
-		Example: &apiAppsV1.StatefulSet{}, Resource: apiAppsV1.SchemeGroupVersion.WithResource("statefulsets"), Namespaced: true, AddToScheme: apiAppsV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiAppsV1.StatefulSetList] {
-			return client.AppsV1().StatefulSets(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAppsV1beta1.ControllerRevisionList]{
-		Example: &apiAppsV1beta1.ControllerRevision{}, Resource: apiAppsV1beta1.SchemeGroupVersion.WithResource("controllerrevisions"), Namespaced: true, AddToScheme: apiAppsV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiAppsV1beta1.ControllerRevisionList] {
-			return client.AppsV1beta1().ControllerRevisions(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAppsV1beta1.DeploymentList]{
-		Example: &apiAppsV1beta1.Deployment{}, Resource: apiAppsV1beta1.SchemeGroupVersion.WithResource("deployments"), Namespaced: true, AddToScheme: apiAppsV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiAppsV1beta1.DeploymentList] {
-			return client.AppsV1beta1().Deployments(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAppsV1beta1.StatefulSetList]{
-		Example: &apiAppsV1beta1.StatefulSet{}, Resource: apiAppsV1beta1.SchemeGroupVersion.WithResource("statefulsets"), Namespaced: true, AddToScheme: apiAppsV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiAppsV1beta1.StatefulSetList] {
-			return client.AppsV1beta1().StatefulSets(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAppsV1beta2.ControllerRevisionList]{
-		Example: &apiAppsV1beta2.ControllerRevision{}, Resource: apiAppsV1beta2.SchemeGroupVersion.WithResource("controllerrevisions"), Namespaced: true, AddToScheme: apiAppsV1beta2.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiAppsV1beta2.ControllerRevisionList] {
-			return client.AppsV1beta2().ControllerRevisions(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAppsV1beta2.DaemonSetList]{
-		Example: &apiAppsV1beta2.DaemonSet{}, Resource: apiAppsV1beta2.SchemeGroupVersion.WithResource("daemonsets"), Namespaced: true, AddToScheme: apiAppsV1beta2.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiAppsV1beta2.DaemonSetList] {
-			return client.AppsV1beta2().DaemonSets(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAppsV1beta2.DeploymentList]{
-		Example: &apiAppsV1beta2.Deployment{}, Resource: apiAppsV1beta2.SchemeGroupVersion.WithResource("deployments"), Namespaced: true, AddToScheme: apiAppsV1beta2.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiAppsV1beta2.DeploymentList] {
-			return client.AppsV1beta2().Deployments(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAppsV1beta2.ReplicaSetList]{
-		Example: &apiAppsV1beta2.ReplicaSet{}, Resource: apiAppsV1beta2.SchemeGroupVersion.WithResource("replicasets"), Namespaced: true, AddToScheme: apiAppsV1beta2.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiAppsV1beta2.ReplicaSetList] {
-			return client.AppsV1beta2().ReplicaSets(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAppsV1beta2.StatefulSetList]{
-		Example: &apiAppsV1beta2.StatefulSet{}, Resource: apiAppsV1beta2.SchemeGroupVersion.WithResource("statefulsets"), Namespaced: true, AddToScheme: apiAppsV1beta2.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiAppsV1beta2.StatefulSetList] {
-			return client.AppsV1beta2().StatefulSets(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAutoscalingV1.HorizontalPodAutoscalerList]{
-		Example: &apiAutoscalingV1.HorizontalPodAutoscaler{}, Resource: apiAutoscalingV1.SchemeGroupVersion.WithResource("horizontalpodautoscalers"), Namespaced: true, AddToScheme: apiAutoscalingV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiAutoscalingV1.HorizontalPodAutoscalerList] {
-			return client.AutoscalingV1().HorizontalPodAutoscalers(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiAutoscalingV2.HorizontalPodAutoscalerList]{
-		Example: &apiAutoscalingV2.HorizontalPodAutoscaler{}, Resource: apiAutoscalingV2.SchemeGroupVersion.WithResource("horizontalpodautoscalers"), Namespaced: true, AddToScheme: apiAutoscalingV2.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiAutoscalingV2.HorizontalPodAutoscalerList] {
-			return client.AutoscalingV2().HorizontalPodAutoscalers(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiBatchV1.CronJobList]{
-		Example: &apiBatchV1.CronJob{}, Resource: apiBatchV1.SchemeGroupVersion.WithResource("cronjobs"), Namespaced: true, AddToScheme: apiBatchV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiBatchV1.CronJobList] {
-			return client.BatchV1().CronJobs(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiBatchV1.JobList]{
-		Example: &apiBatchV1.Job{}, Resource: apiBatchV1.SchemeGroupVersion.WithResource("jobs"), Namespaced: true, AddToScheme: apiBatchV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiBatchV1.JobList] {
-			return client.BatchV1().Jobs(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiBatchV1beta1.CronJobList]{
-		Example: &apiBatchV1beta1.CronJob{}, Resource: apiBatchV1beta1.SchemeGroupVersion.WithResource("cronjobs"), Namespaced: true, AddToScheme: apiBatchV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiBatchV1beta1.CronJobList] {
-			return client.BatchV1beta1().CronJobs(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCertificatesV1.CertificateSigningRequestList]{
-		Example: &apiCertificatesV1.CertificateSigningRequest{}, Resource: apiCertificatesV1.SchemeGroupVersion.WithResource("certificatesigningrequests"), AddToScheme: apiCertificatesV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiCertificatesV1.CertificateSigningRequestList] {
-			return client.CertificatesV1().CertificateSigningRequests()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCertificatesV1.ClusterTrustBundleList]{
-		Example: &apiCertificatesV1.ClusterTrustBundle{}, Resource: apiCertificatesV1.SchemeGroupVersion.WithResource("clustertrustbundles"), AddToScheme: apiCertificatesV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiCertificatesV1.ClusterTrustBundleList] {
-			return client.CertificatesV1().ClusterTrustBundles()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCertificatesV1.PodCertificateRequestList]{
-		Example: &apiCertificatesV1.PodCertificateRequest{}, Resource: apiCertificatesV1.SchemeGroupVersion.WithResource("podcertificaterequests"), Namespaced: true, AddToScheme: apiCertificatesV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCertificatesV1.PodCertificateRequestList] {
-			return client.CertificatesV1().PodCertificateRequests(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCertificatesV1alpha1.ClusterTrustBundleList]{
-		Example: &apiCertificatesV1alpha1.ClusterTrustBundle{}, Resource: apiCertificatesV1alpha1.SchemeGroupVersion.WithResource("clustertrustbundles"), AddToScheme: apiCertificatesV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiCertificatesV1alpha1.ClusterTrustBundleList] {
-			return client.CertificatesV1alpha1().ClusterTrustBundles()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCertificatesV1beta1.CertificateSigningRequestList]{
-		Example: &apiCertificatesV1beta1.CertificateSigningRequest{}, Resource: apiCertificatesV1beta1.SchemeGroupVersion.WithResource("certificatesigningrequests"), AddToScheme: apiCertificatesV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiCertificatesV1beta1.CertificateSigningRequestList] {
-			return client.CertificatesV1beta1().CertificateSigningRequests()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCertificatesV1beta1.ClusterTrustBundleList]{
-		Example: &apiCertificatesV1beta1.ClusterTrustBundle{}, Resource: apiCertificatesV1beta1.SchemeGroupVersion.WithResource("clustertrustbundles"), AddToScheme: apiCertificatesV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiCertificatesV1beta1.ClusterTrustBundleList] {
-			return client.CertificatesV1beta1().ClusterTrustBundles()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCertificatesV1beta1.PodCertificateRequestList]{
-		Example: &apiCertificatesV1beta1.PodCertificateRequest{}, Resource: apiCertificatesV1beta1.SchemeGroupVersion.WithResource("podcertificaterequests"), Namespaced: true, AddToScheme: apiCertificatesV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCertificatesV1beta1.PodCertificateRequestList] {
-			return client.CertificatesV1beta1().PodCertificateRequests(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoordinationV1.LeaseList]{
-		Example: &apiCoordinationV1.Lease{}, Resource: apiCoordinationV1.SchemeGroupVersion.WithResource("leases"), Namespaced: true, AddToScheme: apiCoordinationV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoordinationV1.LeaseList] {
-			return client.CoordinationV1().Leases(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoordinationV1alpha2.LeaseCandidateList]{
-		Example: &apiCoordinationV1alpha2.LeaseCandidate{}, Resource: apiCoordinationV1alpha2.SchemeGroupVersion.WithResource("leasecandidates"), Namespaced: true, AddToScheme: apiCoordinationV1alpha2.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoordinationV1alpha2.LeaseCandidateList] {
-			return client.CoordinationV1alpha2().LeaseCandidates(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoordinationV1beta1.LeaseList]{
-		Example: &apiCoordinationV1beta1.Lease{}, Resource: apiCoordinationV1beta1.SchemeGroupVersion.WithResource("leases"), Namespaced: true, AddToScheme: apiCoordinationV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoordinationV1beta1.LeaseList] {
-			return client.CoordinationV1beta1().Leases(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoordinationV1beta1.LeaseCandidateList]{
-		Example: &apiCoordinationV1beta1.LeaseCandidate{}, Resource: apiCoordinationV1beta1.SchemeGroupVersion.WithResource("leasecandidates"), Namespaced: true, AddToScheme: apiCoordinationV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoordinationV1beta1.LeaseCandidateList] {
-			return client.CoordinationV1beta1().LeaseCandidates(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.ComponentStatusList]{
-		Example: &apiCoreV1.ComponentStatus{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("componentstatuses"), AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiCoreV1.ComponentStatusList] {
-			return client.CoreV1().ComponentStatuses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.ConfigMapList]{
-		Example: &apiCoreV1.ConfigMap{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("configmaps"), Namespaced: true, AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoreV1.ConfigMapList] {
-			return client.CoreV1().ConfigMaps(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.EndpointsList]{
-		Example: &apiCoreV1.Endpoints{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("endpoints"), Namespaced: true, AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoreV1.EndpointsList] {
-			return client.CoreV1().Endpoints(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.EventList]{
-		Example: &apiCoreV1.Event{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("events"), Namespaced: true, AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoreV1.EventList] {
-			return client.CoreV1().Events(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.LimitRangeList]{
-		Example: &apiCoreV1.LimitRange{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("limitranges"), Namespaced: true, AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoreV1.LimitRangeList] {
-			return client.CoreV1().LimitRanges(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.NamespaceList]{
-		Example: &apiCoreV1.Namespace{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("namespaces"), AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiCoreV1.NamespaceList] {
-			return client.CoreV1().Namespaces()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.NodeList]{
-		Example: &apiCoreV1.Node{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("nodes"), AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiCoreV1.NodeList] {
-			return client.CoreV1().Nodes()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.PersistentVolumeList]{
-		Example: &apiCoreV1.PersistentVolume{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("persistentvolumes"), AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiCoreV1.PersistentVolumeList] {
-			return client.CoreV1().PersistentVolumes()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.PersistentVolumeClaimList]{
-		Example: &apiCoreV1.PersistentVolumeClaim{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("persistentvolumeclaims"), Namespaced: true, AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoreV1.PersistentVolumeClaimList] {
-			return client.CoreV1().PersistentVolumeClaims(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.PodList]{
-		Example: &apiCoreV1.Pod{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("pods"), Namespaced: true, AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoreV1.PodList] {
-			return client.CoreV1().Pods(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.PodTemplateList]{
-		Example: &apiCoreV1.PodTemplate{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("podtemplates"), Namespaced: true, AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoreV1.PodTemplateList] {
-			return client.CoreV1().PodTemplates(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.ReplicationControllerList]{
-		Example: &apiCoreV1.ReplicationController{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("replicationcontrollers"), Namespaced: true, AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoreV1.ReplicationControllerList] {
-			return client.CoreV1().ReplicationControllers(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.ResourceQuotaList]{
-		Example: &apiCoreV1.ResourceQuota{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("resourcequotas"), Namespaced: true, AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoreV1.ResourceQuotaList] {
-			return client.CoreV1().ResourceQuotas(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.SecretList]{
-		Example: &apiCoreV1.Secret{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("secrets"), Namespaced: true, AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoreV1.SecretList] {
-			return client.CoreV1().Secrets(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.ServiceList]{
-		Example: &apiCoreV1.Service{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("services"), Namespaced: true, AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoreV1.ServiceList] {
-			return client.CoreV1().Services(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiCoreV1.ServiceAccountList]{
-		Example: &apiCoreV1.ServiceAccount{}, Resource: apiCoreV1.SchemeGroupVersion.WithResource("serviceaccounts"), Namespaced: true, AddToScheme: apiCoreV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiCoreV1.ServiceAccountList] {
-			return client.CoreV1().ServiceAccounts(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiDiscoveryV1.EndpointSliceList]{
-		Example: &apiDiscoveryV1.EndpointSlice{}, Resource: apiDiscoveryV1.SchemeGroupVersion.WithResource("endpointslices"), Namespaced: true, AddToScheme: apiDiscoveryV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiDiscoveryV1.EndpointSliceList] {
-			return client.DiscoveryV1().EndpointSlices(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiDiscoveryV1beta1.EndpointSliceList]{
-		Example: &apiDiscoveryV1beta1.EndpointSlice{}, Resource: apiDiscoveryV1beta1.SchemeGroupVersion.WithResource("endpointslices"), Namespaced: true, AddToScheme: apiDiscoveryV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiDiscoveryV1beta1.EndpointSliceList] {
-			return client.DiscoveryV1beta1().EndpointSlices(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiEventsV1.EventList]{
-		Example: &apiEventsV1.Event{}, Resource: apiEventsV1.SchemeGroupVersion.WithResource("events"), Namespaced: true, AddToScheme: apiEventsV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiEventsV1.EventList] {
-			return client.EventsV1().Events(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiEventsV1beta1.EventList]{
-		Example: &apiEventsV1beta1.Event{}, Resource: apiEventsV1beta1.SchemeGroupVersion.WithResource("events"), Namespaced: true, AddToScheme: apiEventsV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiEventsV1beta1.EventList] {
-			return client.EventsV1beta1().Events(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiExtensionsV1beta1.DaemonSetList]{
-		Example: &apiExtensionsV1beta1.DaemonSet{}, Resource: apiExtensionsV1beta1.SchemeGroupVersion.WithResource("daemonsets"), Namespaced: true, AddToScheme: apiExtensionsV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiExtensionsV1beta1.DaemonSetList] {
-			return client.ExtensionsV1beta1().DaemonSets(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiExtensionsV1beta1.DeploymentList]{
-		Example: &apiExtensionsV1beta1.Deployment{}, Resource: apiExtensionsV1beta1.SchemeGroupVersion.WithResource("deployments"), Namespaced: true, AddToScheme: apiExtensionsV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiExtensionsV1beta1.DeploymentList] {
-			return client.ExtensionsV1beta1().Deployments(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiExtensionsV1beta1.IngressList]{
-		Example: &apiExtensionsV1beta1.Ingress{}, Resource: apiExtensionsV1beta1.SchemeGroupVersion.WithResource("ingresses"), Namespaced: true, AddToScheme: apiExtensionsV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiExtensionsV1beta1.IngressList] {
-			return client.ExtensionsV1beta1().Ingresses(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiExtensionsV1beta1.NetworkPolicyList]{
-		Example: &apiExtensionsV1beta1.NetworkPolicy{}, Resource: apiExtensionsV1beta1.SchemeGroupVersion.WithResource("networkpolicies"), Namespaced: true, AddToScheme: apiExtensionsV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiExtensionsV1beta1.NetworkPolicyList] {
-			return client.ExtensionsV1beta1().NetworkPolicies(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiExtensionsV1beta1.ReplicaSetList]{
-		Example: &apiExtensionsV1beta1.ReplicaSet{}, Resource: apiExtensionsV1beta1.SchemeGroupVersion.WithResource("replicasets"), Namespaced: true, AddToScheme: apiExtensionsV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiExtensionsV1beta1.ReplicaSetList] {
-			return client.ExtensionsV1beta1().ReplicaSets(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiFlowcontrolV1.FlowSchemaList]{
-		Example: &apiFlowcontrolV1.FlowSchema{}, Resource: apiFlowcontrolV1.SchemeGroupVersion.WithResource("flowschemas"), AddToScheme: apiFlowcontrolV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiFlowcontrolV1.FlowSchemaList] {
-			return client.FlowcontrolV1().FlowSchemas()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiFlowcontrolV1.PriorityLevelConfigurationList]{
-		Example: &apiFlowcontrolV1.PriorityLevelConfiguration{}, Resource: apiFlowcontrolV1.SchemeGroupVersion.WithResource("prioritylevelconfigurations"), AddToScheme: apiFlowcontrolV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiFlowcontrolV1.PriorityLevelConfigurationList] {
-			return client.FlowcontrolV1().PriorityLevelConfigurations()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiFlowcontrolV1beta1.FlowSchemaList]{
-		Example: &apiFlowcontrolV1beta1.FlowSchema{}, Resource: apiFlowcontrolV1beta1.SchemeGroupVersion.WithResource("flowschemas"), AddToScheme: apiFlowcontrolV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiFlowcontrolV1beta1.FlowSchemaList] {
-			return client.FlowcontrolV1beta1().FlowSchemas()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiFlowcontrolV1beta1.PriorityLevelConfigurationList]{
-		Example: &apiFlowcontrolV1beta1.PriorityLevelConfiguration{}, Resource: apiFlowcontrolV1beta1.SchemeGroupVersion.WithResource("prioritylevelconfigurations"), AddToScheme: apiFlowcontrolV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiFlowcontrolV1beta1.PriorityLevelConfigurationList] {
-			return client.FlowcontrolV1beta1().PriorityLevelConfigurations()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiFlowcontrolV1beta2.FlowSchemaList]{
-		Example: &apiFlowcontrolV1beta2.FlowSchema{}, Resource: apiFlowcontrolV1beta2.SchemeGroupVersion.WithResource("flowschemas"), AddToScheme: apiFlowcontrolV1beta2.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiFlowcontrolV1beta2.FlowSchemaList] {
-			return client.FlowcontrolV1beta2().FlowSchemas()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiFlowcontrolV1beta2.PriorityLevelConfigurationList]{
-		Example: &apiFlowcontrolV1beta2.PriorityLevelConfiguration{}, Resource: apiFlowcontrolV1beta2.SchemeGroupVersion.WithResource("prioritylevelconfigurations"), AddToScheme: apiFlowcontrolV1beta2.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiFlowcontrolV1beta2.PriorityLevelConfigurationList] {
-			return client.FlowcontrolV1beta2().PriorityLevelConfigurations()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiFlowcontrolV1beta3.FlowSchemaList]{
-		Example: &apiFlowcontrolV1beta3.FlowSchema{}, Resource: apiFlowcontrolV1beta3.SchemeGroupVersion.WithResource("flowschemas"), AddToScheme: apiFlowcontrolV1beta3.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiFlowcontrolV1beta3.FlowSchemaList] {
-			return client.FlowcontrolV1beta3().FlowSchemas()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiFlowcontrolV1beta3.PriorityLevelConfigurationList]{
-		Example: &apiFlowcontrolV1beta3.PriorityLevelConfiguration{}, Resource: apiFlowcontrolV1beta3.SchemeGroupVersion.WithResource("prioritylevelconfigurations"), AddToScheme: apiFlowcontrolV1beta3.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiFlowcontrolV1beta3.PriorityLevelConfigurationList] {
-			return client.FlowcontrolV1beta3().PriorityLevelConfigurations()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiInternalV1alpha1.StorageVersionList]{
-		Example: &apiInternalV1alpha1.StorageVersion{}, Resource: apiInternalV1alpha1.SchemeGroupVersion.WithResource("storageversions"), AddToScheme: apiInternalV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiInternalV1alpha1.StorageVersionList] {
-			return client.InternalV1alpha1().StorageVersions()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiLifecycleV1alpha1.EvictionList]{
-		Example: &apiLifecycleV1alpha1.Eviction{}, Resource: apiLifecycleV1alpha1.SchemeGroupVersion.WithResource("evictions"), Namespaced: true, AddToScheme: apiLifecycleV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiLifecycleV1alpha1.EvictionList] {
-			return client.LifecycleV1alpha1().Evictions(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiLifecycleV1alpha1.EvictionRequestList]{
-		Example: &apiLifecycleV1alpha1.EvictionRequest{}, Resource: apiLifecycleV1alpha1.SchemeGroupVersion.WithResource("evictionrequests"), Namespaced: true, AddToScheme: apiLifecycleV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiLifecycleV1alpha1.EvictionRequestList] {
-			return client.LifecycleV1alpha1().EvictionRequests(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiNetworkingV1.IPAddressList]{
-		Example: &apiNetworkingV1.IPAddress{}, Resource: apiNetworkingV1.SchemeGroupVersion.WithResource("ipaddresses"), AddToScheme: apiNetworkingV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiNetworkingV1.IPAddressList] {
-			return client.NetworkingV1().IPAddresses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiNetworkingV1.IngressList]{
-		Example: &apiNetworkingV1.Ingress{}, Resource: apiNetworkingV1.SchemeGroupVersion.WithResource("ingresses"), Namespaced: true, AddToScheme: apiNetworkingV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiNetworkingV1.IngressList] {
-			return client.NetworkingV1().Ingresses(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiNetworkingV1.IngressClassList]{
-		Example: &apiNetworkingV1.IngressClass{}, Resource: apiNetworkingV1.SchemeGroupVersion.WithResource("ingressclasses"), AddToScheme: apiNetworkingV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiNetworkingV1.IngressClassList] {
-			return client.NetworkingV1().IngressClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiNetworkingV1.NetworkPolicyList]{
-		Example: &apiNetworkingV1.NetworkPolicy{}, Resource: apiNetworkingV1.SchemeGroupVersion.WithResource("networkpolicies"), Namespaced: true, AddToScheme: apiNetworkingV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiNetworkingV1.NetworkPolicyList] {
-			return client.NetworkingV1().NetworkPolicies(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiNetworkingV1.ServiceCIDRList]{
-		Example: &apiNetworkingV1.ServiceCIDR{}, Resource: apiNetworkingV1.SchemeGroupVersion.WithResource("servicecidrs"), AddToScheme: apiNetworkingV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiNetworkingV1.ServiceCIDRList] {
-			return client.NetworkingV1().ServiceCIDRs()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiNetworkingV1beta1.IPAddressList]{
-		Example: &apiNetworkingV1beta1.IPAddress{}, Resource: apiNetworkingV1beta1.SchemeGroupVersion.WithResource("ipaddresses"), AddToScheme: apiNetworkingV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiNetworkingV1beta1.IPAddressList] {
-			return client.NetworkingV1beta1().IPAddresses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiNetworkingV1beta1.IngressList]{
-		Example: &apiNetworkingV1beta1.Ingress{}, Resource: apiNetworkingV1beta1.SchemeGroupVersion.WithResource("ingresses"), Namespaced: true, AddToScheme: apiNetworkingV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiNetworkingV1beta1.IngressList] {
-			return client.NetworkingV1beta1().Ingresses(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiNetworkingV1beta1.IngressClassList]{
-		Example: &apiNetworkingV1beta1.IngressClass{}, Resource: apiNetworkingV1beta1.SchemeGroupVersion.WithResource("ingressclasses"), AddToScheme: apiNetworkingV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiNetworkingV1beta1.IngressClassList] {
-			return client.NetworkingV1beta1().IngressClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiNetworkingV1beta1.ServiceCIDRList]{
-		Example: &apiNetworkingV1beta1.ServiceCIDR{}, Resource: apiNetworkingV1beta1.SchemeGroupVersion.WithResource("servicecidrs"), AddToScheme: apiNetworkingV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiNetworkingV1beta1.ServiceCIDRList] {
-			return client.NetworkingV1beta1().ServiceCIDRs()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiNodeV1.RuntimeClassList]{
-		Example: &apiNodeV1.RuntimeClass{}, Resource: apiNodeV1.SchemeGroupVersion.WithResource("runtimeclasses"), AddToScheme: apiNodeV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiNodeV1.RuntimeClassList] {
-			return client.NodeV1().RuntimeClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiNodeV1alpha1.RuntimeClassList]{
-		Example: &apiNodeV1alpha1.RuntimeClass{}, Resource: apiNodeV1alpha1.SchemeGroupVersion.WithResource("runtimeclasses"), AddToScheme: apiNodeV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiNodeV1alpha1.RuntimeClassList] {
-			return client.NodeV1alpha1().RuntimeClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiNodeV1beta1.RuntimeClassList]{
-		Example: &apiNodeV1beta1.RuntimeClass{}, Resource: apiNodeV1beta1.SchemeGroupVersion.WithResource("runtimeclasses"), AddToScheme: apiNodeV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiNodeV1beta1.RuntimeClassList] {
-			return client.NodeV1beta1().RuntimeClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiPolicyV1.PodDisruptionBudgetList]{
-		Example: &apiPolicyV1.PodDisruptionBudget{}, Resource: apiPolicyV1.SchemeGroupVersion.WithResource("poddisruptionbudgets"), Namespaced: true, AddToScheme: apiPolicyV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiPolicyV1.PodDisruptionBudgetList] {
-			return client.PolicyV1().PodDisruptionBudgets(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiPolicyV1beta1.PodDisruptionBudgetList]{
-		Example: &apiPolicyV1beta1.PodDisruptionBudget{}, Resource: apiPolicyV1beta1.SchemeGroupVersion.WithResource("poddisruptionbudgets"), Namespaced: true, AddToScheme: apiPolicyV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiPolicyV1beta1.PodDisruptionBudgetList] {
-			return client.PolicyV1beta1().PodDisruptionBudgets(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiRbacV1.ClusterRoleList]{
-		Example: &apiRbacV1.ClusterRole{}, Resource: apiRbacV1.SchemeGroupVersion.WithResource("clusterroles"), AddToScheme: apiRbacV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiRbacV1.ClusterRoleList] {
-			return client.RbacV1().ClusterRoles()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiRbacV1.ClusterRoleBindingList]{
-		Example: &apiRbacV1.ClusterRoleBinding{}, Resource: apiRbacV1.SchemeGroupVersion.WithResource("clusterrolebindings"), AddToScheme: apiRbacV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiRbacV1.ClusterRoleBindingList] {
-			return client.RbacV1().ClusterRoleBindings()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiRbacV1.RoleList]{
-		Example: &apiRbacV1.Role{}, Resource: apiRbacV1.SchemeGroupVersion.WithResource("roles"), Namespaced: true, AddToScheme: apiRbacV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiRbacV1.RoleList] {
-			return client.RbacV1().Roles(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiRbacV1.RoleBindingList]{
-		Example: &apiRbacV1.RoleBinding{}, Resource: apiRbacV1.SchemeGroupVersion.WithResource("rolebindings"), Namespaced: true, AddToScheme: apiRbacV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiRbacV1.RoleBindingList] {
-			return client.RbacV1().RoleBindings(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiRbacV1alpha1.ClusterRoleList]{
-		Example: &apiRbacV1alpha1.ClusterRole{}, Resource: apiRbacV1alpha1.SchemeGroupVersion.WithResource("clusterroles"), AddToScheme: apiRbacV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiRbacV1alpha1.ClusterRoleList] {
-			return client.RbacV1alpha1().ClusterRoles()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiRbacV1alpha1.ClusterRoleBindingList]{
-		Example: &apiRbacV1alpha1.ClusterRoleBinding{}, Resource: apiRbacV1alpha1.SchemeGroupVersion.WithResource("clusterrolebindings"), AddToScheme: apiRbacV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiRbacV1alpha1.ClusterRoleBindingList] {
-			return client.RbacV1alpha1().ClusterRoleBindings()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiRbacV1alpha1.RoleList]{
-		Example: &apiRbacV1alpha1.Role{}, Resource: apiRbacV1alpha1.SchemeGroupVersion.WithResource("roles"), Namespaced: true, AddToScheme: apiRbacV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiRbacV1alpha1.RoleList] {
-			return client.RbacV1alpha1().Roles(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiRbacV1alpha1.RoleBindingList]{
-		Example: &apiRbacV1alpha1.RoleBinding{}, Resource: apiRbacV1alpha1.SchemeGroupVersion.WithResource("rolebindings"), Namespaced: true, AddToScheme: apiRbacV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiRbacV1alpha1.RoleBindingList] {
-			return client.RbacV1alpha1().RoleBindings(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiRbacV1beta1.ClusterRoleList]{
-		Example: &apiRbacV1beta1.ClusterRole{}, Resource: apiRbacV1beta1.SchemeGroupVersion.WithResource("clusterroles"), AddToScheme: apiRbacV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiRbacV1beta1.ClusterRoleList] {
-			return client.RbacV1beta1().ClusterRoles()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiRbacV1beta1.ClusterRoleBindingList]{
-		Example: &apiRbacV1beta1.ClusterRoleBinding{}, Resource: apiRbacV1beta1.SchemeGroupVersion.WithResource("clusterrolebindings"), AddToScheme: apiRbacV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiRbacV1beta1.ClusterRoleBindingList] {
-			return client.RbacV1beta1().ClusterRoleBindings()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiRbacV1beta1.RoleList]{
-		Example: &apiRbacV1beta1.Role{}, Resource: apiRbacV1beta1.SchemeGroupVersion.WithResource("roles"), Namespaced: true, AddToScheme: apiRbacV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiRbacV1beta1.RoleList] {
-			return client.RbacV1beta1().Roles(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiRbacV1beta1.RoleBindingList]{
-		Example: &apiRbacV1beta1.RoleBinding{}, Resource: apiRbacV1beta1.SchemeGroupVersion.WithResource("rolebindings"), Namespaced: true, AddToScheme: apiRbacV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiRbacV1beta1.RoleBindingList] {
-			return client.RbacV1beta1().RoleBindings(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1.DeviceClassList]{
-		Example: &apiResourceV1.DeviceClass{}, Resource: apiResourceV1.SchemeGroupVersion.WithResource("deviceclasses"), AddToScheme: apiResourceV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiResourceV1.DeviceClassList] {
-			return client.ResourceV1().DeviceClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1.DeviceTaintRuleList]{
-		Example: &apiResourceV1.DeviceTaintRule{}, Resource: apiResourceV1.SchemeGroupVersion.WithResource("devicetaintrules"), AddToScheme: apiResourceV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiResourceV1.DeviceTaintRuleList] {
-			return client.ResourceV1().DeviceTaintRules()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1.ResourceClaimList]{
-		Example: &apiResourceV1.ResourceClaim{}, Resource: apiResourceV1.SchemeGroupVersion.WithResource("resourceclaims"), Namespaced: true, AddToScheme: apiResourceV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiResourceV1.ResourceClaimList] {
-			return client.ResourceV1().ResourceClaims(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1.ResourceClaimTemplateList]{
-		Example: &apiResourceV1.ResourceClaimTemplate{}, Resource: apiResourceV1.SchemeGroupVersion.WithResource("resourceclaimtemplates"), Namespaced: true, AddToScheme: apiResourceV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiResourceV1.ResourceClaimTemplateList] {
-			return client.ResourceV1().ResourceClaimTemplates(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1.ResourceSliceList]{
-		Example: &apiResourceV1.ResourceSlice{}, Resource: apiResourceV1.SchemeGroupVersion.WithResource("resourceslices"), AddToScheme: apiResourceV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiResourceV1.ResourceSliceList] {
-			return client.ResourceV1().ResourceSlices()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1alpha3.DeviceTaintRuleList]{
-		Example: &apiResourceV1alpha3.DeviceTaintRule{}, Resource: apiResourceV1alpha3.SchemeGroupVersion.WithResource("devicetaintrules"), AddToScheme: apiResourceV1alpha3.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiResourceV1alpha3.DeviceTaintRuleList] {
-			return client.ResourceV1alpha3().DeviceTaintRules()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1alpha3.ResourcePoolStatusRequestList]{
-		Example: &apiResourceV1alpha3.ResourcePoolStatusRequest{}, Resource: apiResourceV1alpha3.SchemeGroupVersion.WithResource("resourcepoolstatusrequests"), AddToScheme: apiResourceV1alpha3.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiResourceV1alpha3.ResourcePoolStatusRequestList] {
-			return client.ResourceV1alpha3().ResourcePoolStatusRequests()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1beta1.DeviceClassList]{
-		Example: &apiResourceV1beta1.DeviceClass{}, Resource: apiResourceV1beta1.SchemeGroupVersion.WithResource("deviceclasses"), AddToScheme: apiResourceV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiResourceV1beta1.DeviceClassList] {
-			return client.ResourceV1beta1().DeviceClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1beta1.ResourceClaimList]{
-		Example: &apiResourceV1beta1.ResourceClaim{}, Resource: apiResourceV1beta1.SchemeGroupVersion.WithResource("resourceclaims"), Namespaced: true, AddToScheme: apiResourceV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiResourceV1beta1.ResourceClaimList] {
-			return client.ResourceV1beta1().ResourceClaims(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1beta1.ResourceClaimTemplateList]{
-		Example: &apiResourceV1beta1.ResourceClaimTemplate{}, Resource: apiResourceV1beta1.SchemeGroupVersion.WithResource("resourceclaimtemplates"), Namespaced: true, AddToScheme: apiResourceV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiResourceV1beta1.ResourceClaimTemplateList] {
-			return client.ResourceV1beta1().ResourceClaimTemplates(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1beta1.ResourceSliceList]{
-		Example: &apiResourceV1beta1.ResourceSlice{}, Resource: apiResourceV1beta1.SchemeGroupVersion.WithResource("resourceslices"), AddToScheme: apiResourceV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiResourceV1beta1.ResourceSliceList] {
-			return client.ResourceV1beta1().ResourceSlices()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1beta2.DeviceClassList]{
-		Example: &apiResourceV1beta2.DeviceClass{}, Resource: apiResourceV1beta2.SchemeGroupVersion.WithResource("deviceclasses"), AddToScheme: apiResourceV1beta2.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiResourceV1beta2.DeviceClassList] {
-			return client.ResourceV1beta2().DeviceClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1beta2.DeviceTaintRuleList]{
-		Example: &apiResourceV1beta2.DeviceTaintRule{}, Resource: apiResourceV1beta2.SchemeGroupVersion.WithResource("devicetaintrules"), AddToScheme: apiResourceV1beta2.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiResourceV1beta2.DeviceTaintRuleList] {
-			return client.ResourceV1beta2().DeviceTaintRules()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1beta2.ResourceClaimList]{
-		Example: &apiResourceV1beta2.ResourceClaim{}, Resource: apiResourceV1beta2.SchemeGroupVersion.WithResource("resourceclaims"), Namespaced: true, AddToScheme: apiResourceV1beta2.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiResourceV1beta2.ResourceClaimList] {
-			return client.ResourceV1beta2().ResourceClaims(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1beta2.ResourceClaimTemplateList]{
-		Example: &apiResourceV1beta2.ResourceClaimTemplate{}, Resource: apiResourceV1beta2.SchemeGroupVersion.WithResource("resourceclaimtemplates"), Namespaced: true, AddToScheme: apiResourceV1beta2.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiResourceV1beta2.ResourceClaimTemplateList] {
-			return client.ResourceV1beta2().ResourceClaimTemplates(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiResourceV1beta2.ResourceSliceList]{
-		Example: &apiResourceV1beta2.ResourceSlice{}, Resource: apiResourceV1beta2.SchemeGroupVersion.WithResource("resourceslices"), AddToScheme: apiResourceV1beta2.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiResourceV1beta2.ResourceSliceList] {
-			return client.ResourceV1beta2().ResourceSlices()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiSchedulingV1.PriorityClassList]{
-		Example: &apiSchedulingV1.PriorityClass{}, Resource: apiSchedulingV1.SchemeGroupVersion.WithResource("priorityclasses"), AddToScheme: apiSchedulingV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiSchedulingV1.PriorityClassList] {
-			return client.SchedulingV1().PriorityClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiSchedulingV1alpha3.CompositePodGroupList]{
-		Example: &apiSchedulingV1alpha3.CompositePodGroup{}, Resource: apiSchedulingV1alpha3.SchemeGroupVersion.WithResource("compositepodgroups"), Namespaced: true, AddToScheme: apiSchedulingV1alpha3.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiSchedulingV1alpha3.CompositePodGroupList] {
-			return client.SchedulingV1alpha3().CompositePodGroups(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiSchedulingV1alpha3.PodGroupList]{
-		Example: &apiSchedulingV1alpha3.PodGroup{}, Resource: apiSchedulingV1alpha3.SchemeGroupVersion.WithResource("podgroups"), Namespaced: true, AddToScheme: apiSchedulingV1alpha3.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiSchedulingV1alpha3.PodGroupList] {
-			return client.SchedulingV1alpha3().PodGroups(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiSchedulingV1alpha3.WorkloadList]{
-		Example: &apiSchedulingV1alpha3.Workload{}, Resource: apiSchedulingV1alpha3.SchemeGroupVersion.WithResource("workloads"), Namespaced: true, AddToScheme: apiSchedulingV1alpha3.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiSchedulingV1alpha3.WorkloadList] {
-			return client.SchedulingV1alpha3().Workloads(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiSchedulingV1beta1.PodGroupList]{
-		Example: &apiSchedulingV1beta1.PodGroup{}, Resource: apiSchedulingV1beta1.SchemeGroupVersion.WithResource("podgroups"), Namespaced: true, AddToScheme: apiSchedulingV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiSchedulingV1beta1.PodGroupList] {
-			return client.SchedulingV1beta1().PodGroups(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiSchedulingV1beta1.PriorityClassList]{
-		Example: &apiSchedulingV1beta1.PriorityClass{}, Resource: apiSchedulingV1beta1.SchemeGroupVersion.WithResource("priorityclasses"), AddToScheme: apiSchedulingV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiSchedulingV1beta1.PriorityClassList] {
-			return client.SchedulingV1beta1().PriorityClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiSchedulingV1beta1.WorkloadList]{
-		Example: &apiSchedulingV1beta1.Workload{}, Resource: apiSchedulingV1beta1.SchemeGroupVersion.WithResource("workloads"), Namespaced: true, AddToScheme: apiSchedulingV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiSchedulingV1beta1.WorkloadList] {
-			return client.SchedulingV1beta1().Workloads(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStorageV1.CSIDriverList]{
-		Example: &apiStorageV1.CSIDriver{}, Resource: apiStorageV1.SchemeGroupVersion.WithResource("csidrivers"), AddToScheme: apiStorageV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiStorageV1.CSIDriverList] {
-			return client.StorageV1().CSIDrivers()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStorageV1.CSINodeList]{
-		Example: &apiStorageV1.CSINode{}, Resource: apiStorageV1.SchemeGroupVersion.WithResource("csinodes"), AddToScheme: apiStorageV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiStorageV1.CSINodeList] {
-			return client.StorageV1().CSINodes()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStorageV1.CSIStorageCapacityList]{
-		Example: &apiStorageV1.CSIStorageCapacity{}, Resource: apiStorageV1.SchemeGroupVersion.WithResource("csistoragecapacities"), Namespaced: true, AddToScheme: apiStorageV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiStorageV1.CSIStorageCapacityList] {
-			return client.StorageV1().CSIStorageCapacities(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStorageV1.StorageClassList]{
-		Example: &apiStorageV1.StorageClass{}, Resource: apiStorageV1.SchemeGroupVersion.WithResource("storageclasses"), AddToScheme: apiStorageV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiStorageV1.StorageClassList] {
-			return client.StorageV1().StorageClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStorageV1.VolumeAttachmentList]{
-		Example: &apiStorageV1.VolumeAttachment{}, Resource: apiStorageV1.SchemeGroupVersion.WithResource("volumeattachments"), AddToScheme: apiStorageV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiStorageV1.VolumeAttachmentList] {
-			return client.StorageV1().VolumeAttachments()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStorageV1.VolumeAttributesClassList]{
-		Example: &apiStorageV1.VolumeAttributesClass{}, Resource: apiStorageV1.SchemeGroupVersion.WithResource("volumeattributesclasses"), AddToScheme: apiStorageV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiStorageV1.VolumeAttributesClassList] {
-			return client.StorageV1().VolumeAttributesClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStorageV1alpha1.CSIStorageCapacityList]{
-		Example: &apiStorageV1alpha1.CSIStorageCapacity{}, Resource: apiStorageV1alpha1.SchemeGroupVersion.WithResource("csistoragecapacities"), Namespaced: true, AddToScheme: apiStorageV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiStorageV1alpha1.CSIStorageCapacityList] {
-			return client.StorageV1alpha1().CSIStorageCapacities(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStorageV1alpha1.VolumeAttachmentList]{
-		Example: &apiStorageV1alpha1.VolumeAttachment{}, Resource: apiStorageV1alpha1.SchemeGroupVersion.WithResource("volumeattachments"), AddToScheme: apiStorageV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiStorageV1alpha1.VolumeAttachmentList] {
-			return client.StorageV1alpha1().VolumeAttachments()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStorageV1alpha1.VolumeAttributesClassList]{
-		Example: &apiStorageV1alpha1.VolumeAttributesClass{}, Resource: apiStorageV1alpha1.SchemeGroupVersion.WithResource("volumeattributesclasses"), AddToScheme: apiStorageV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiStorageV1alpha1.VolumeAttributesClassList] {
-			return client.StorageV1alpha1().VolumeAttributesClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStorageV1beta1.CSIDriverList]{
-		Example: &apiStorageV1beta1.CSIDriver{}, Resource: apiStorageV1beta1.SchemeGroupVersion.WithResource("csidrivers"), AddToScheme: apiStorageV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiStorageV1beta1.CSIDriverList] {
-			return client.StorageV1beta1().CSIDrivers()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStorageV1beta1.CSINodeList]{
-		Example: &apiStorageV1beta1.CSINode{}, Resource: apiStorageV1beta1.SchemeGroupVersion.WithResource("csinodes"), AddToScheme: apiStorageV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiStorageV1beta1.CSINodeList] {
-			return client.StorageV1beta1().CSINodes()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStorageV1beta1.CSIStorageCapacityList]{
-		Example: &apiStorageV1beta1.CSIStorageCapacity{}, Resource: apiStorageV1beta1.SchemeGroupVersion.WithResource("csistoragecapacities"), Namespaced: true, AddToScheme: apiStorageV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiStorageV1beta1.CSIStorageCapacityList] {
-			return client.StorageV1beta1().CSIStorageCapacities(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStorageV1beta1.StorageClassList]{
-		Example: &apiStorageV1beta1.StorageClass{}, Resource: apiStorageV1beta1.SchemeGroupVersion.WithResource("storageclasses"), AddToScheme: apiStorageV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiStorageV1beta1.StorageClassList] {
-			return client.StorageV1beta1().StorageClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStorageV1beta1.VolumeAttachmentList]{
-		Example: &apiStorageV1beta1.VolumeAttachment{}, Resource: apiStorageV1beta1.SchemeGroupVersion.WithResource("volumeattachments"), AddToScheme: apiStorageV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiStorageV1beta1.VolumeAttachmentList] {
-			return client.StorageV1beta1().VolumeAttachments()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStorageV1beta1.VolumeAttributesClassList]{
-		Example: &apiStorageV1beta1.VolumeAttributesClass{}, Resource: apiStorageV1beta1.SchemeGroupVersion.WithResource("volumeattributesclasses"), AddToScheme: apiStorageV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiStorageV1beta1.VolumeAttributesClassList] {
-			return client.StorageV1beta1().VolumeAttributesClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStoragemigrationV1.StorageVersionMigrationList]{
-		Example: &apiStoragemigrationV1.StorageVersionMigration{}, Resource: apiStoragemigrationV1.SchemeGroupVersion.WithResource("storageversionmigrations"), AddToScheme: apiStoragemigrationV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiStoragemigrationV1.StorageVersionMigrationList] {
-			return client.StoragemigrationV1().StorageVersionMigrations()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiStoragemigrationV1beta1.StorageVersionMigrationList]{
-		Example: &apiStoragemigrationV1beta1.StorageVersionMigration{}, Resource: apiStoragemigrationV1beta1.SchemeGroupVersion.WithResource("storageversionmigrations"), AddToScheme: apiStoragemigrationV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiStoragemigrationV1beta1.StorageVersionMigrationList] {
-			return client.StoragemigrationV1beta1().StorageVersionMigrations()
-		},
-	}),
+	clusterScoped(&apiAdmissionregistrationV1.MutatingAdmissionPolicy{}, apiAdmissionregistrationV1.SchemeGroupVersion.WithResource("mutatingadmissionpolicies"), apiAdmissionregistrationV1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1, typedAdmissionregistrationV1.AdmissionregistrationV1Interface.MutatingAdmissionPolicies),
+	clusterScoped(&apiAdmissionregistrationV1.MutatingAdmissionPolicyBinding{}, apiAdmissionregistrationV1.SchemeGroupVersion.WithResource("mutatingadmissionpolicybindings"), apiAdmissionregistrationV1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1, typedAdmissionregistrationV1.AdmissionregistrationV1Interface.MutatingAdmissionPolicyBindings),
+	clusterScoped(&apiAdmissionregistrationV1.MutatingWebhookConfiguration{}, apiAdmissionregistrationV1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations"), apiAdmissionregistrationV1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1, typedAdmissionregistrationV1.AdmissionregistrationV1Interface.MutatingWebhookConfigurations),
+	clusterScoped(&apiAdmissionregistrationV1.ValidatingAdmissionPolicy{}, apiAdmissionregistrationV1.SchemeGroupVersion.WithResource("validatingadmissionpolicies"), apiAdmissionregistrationV1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1, typedAdmissionregistrationV1.AdmissionregistrationV1Interface.ValidatingAdmissionPolicies),
+	clusterScoped(&apiAdmissionregistrationV1.ValidatingAdmissionPolicyBinding{}, apiAdmissionregistrationV1.SchemeGroupVersion.WithResource("validatingadmissionpolicybindings"), apiAdmissionregistrationV1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1, typedAdmissionregistrationV1.AdmissionregistrationV1Interface.ValidatingAdmissionPolicyBindings),
+	clusterScoped(&apiAdmissionregistrationV1.ValidatingWebhookConfiguration{}, apiAdmissionregistrationV1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations"), apiAdmissionregistrationV1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1, typedAdmissionregistrationV1.AdmissionregistrationV1Interface.ValidatingWebhookConfigurations),
+	clusterScoped(&apiAdmissionregistrationV1alpha1.MutatingAdmissionPolicy{}, apiAdmissionregistrationV1alpha1.SchemeGroupVersion.WithResource("mutatingadmissionpolicies"), apiAdmissionregistrationV1alpha1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1alpha1, typedAdmissionregistrationV1alpha1.AdmissionregistrationV1alpha1Interface.MutatingAdmissionPolicies),
+	clusterScoped(&apiAdmissionregistrationV1alpha1.MutatingAdmissionPolicyBinding{}, apiAdmissionregistrationV1alpha1.SchemeGroupVersion.WithResource("mutatingadmissionpolicybindings"), apiAdmissionregistrationV1alpha1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1alpha1, typedAdmissionregistrationV1alpha1.AdmissionregistrationV1alpha1Interface.MutatingAdmissionPolicyBindings),
+	clusterScoped(&apiAdmissionregistrationV1alpha1.ValidatingAdmissionPolicy{}, apiAdmissionregistrationV1alpha1.SchemeGroupVersion.WithResource("validatingadmissionpolicies"), apiAdmissionregistrationV1alpha1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1alpha1, typedAdmissionregistrationV1alpha1.AdmissionregistrationV1alpha1Interface.ValidatingAdmissionPolicies),
+	clusterScoped(&apiAdmissionregistrationV1alpha1.ValidatingAdmissionPolicyBinding{}, apiAdmissionregistrationV1alpha1.SchemeGroupVersion.WithResource("validatingadmissionpolicybindings"), apiAdmissionregistrationV1alpha1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1alpha1, typedAdmissionregistrationV1alpha1.AdmissionregistrationV1alpha1Interface.ValidatingAdmissionPolicyBindings),
+	clusterScoped(&apiAdmissionregistrationV1beta1.MutatingAdmissionPolicy{}, apiAdmissionregistrationV1beta1.SchemeGroupVersion.WithResource("mutatingadmissionpolicies"), apiAdmissionregistrationV1beta1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1beta1, typedAdmissionregistrationV1beta1.AdmissionregistrationV1beta1Interface.MutatingAdmissionPolicies),
+	clusterScoped(&apiAdmissionregistrationV1beta1.MutatingAdmissionPolicyBinding{}, apiAdmissionregistrationV1beta1.SchemeGroupVersion.WithResource("mutatingadmissionpolicybindings"), apiAdmissionregistrationV1beta1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1beta1, typedAdmissionregistrationV1beta1.AdmissionregistrationV1beta1Interface.MutatingAdmissionPolicyBindings),
+	clusterScoped(&apiAdmissionregistrationV1beta1.MutatingWebhookConfiguration{}, apiAdmissionregistrationV1beta1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations"), apiAdmissionregistrationV1beta1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1beta1, typedAdmissionregistrationV1beta1.AdmissionregistrationV1beta1Interface.MutatingWebhookConfigurations),
+	clusterScoped(&apiAdmissionregistrationV1beta1.ValidatingAdmissionPolicy{}, apiAdmissionregistrationV1beta1.SchemeGroupVersion.WithResource("validatingadmissionpolicies"), apiAdmissionregistrationV1beta1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1beta1, typedAdmissionregistrationV1beta1.AdmissionregistrationV1beta1Interface.ValidatingAdmissionPolicies),
+	clusterScoped(&apiAdmissionregistrationV1beta1.ValidatingAdmissionPolicyBinding{}, apiAdmissionregistrationV1beta1.SchemeGroupVersion.WithResource("validatingadmissionpolicybindings"), apiAdmissionregistrationV1beta1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1beta1, typedAdmissionregistrationV1beta1.AdmissionregistrationV1beta1Interface.ValidatingAdmissionPolicyBindings),
+	clusterScoped(&apiAdmissionregistrationV1beta1.ValidatingWebhookConfiguration{}, apiAdmissionregistrationV1beta1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations"), apiAdmissionregistrationV1beta1.AddToScheme,
+		clientset.Interface.AdmissionregistrationV1beta1, typedAdmissionregistrationV1beta1.AdmissionregistrationV1beta1Interface.ValidatingWebhookConfigurations),
+	namespaced(&apiAppsV1.ControllerRevision{}, apiAppsV1.SchemeGroupVersion.WithResource("controllerrevisions"), apiAppsV1.AddToScheme,
+		clientset.Interface.AppsV1, typedAppsV1.AppsV1Interface.ControllerRevisions),
+	namespaced(&apiAppsV1.DaemonSet{}, apiAppsV1.SchemeGroupVersion.WithResource("daemonsets"), apiAppsV1.AddToScheme,
+		clientset.Interface.AppsV1, typedAppsV1.AppsV1Interface.DaemonSets),
+	namespaced(&apiAppsV1.Deployment{}, apiAppsV1.SchemeGroupVersion.WithResource("deployments"), apiAppsV1.AddToScheme,
+		clientset.Interface.AppsV1, typedAppsV1.AppsV1Interface.Deployments),
+	namespaced(&apiAppsV1.ReplicaSet{}, apiAppsV1.SchemeGroupVersion.WithResource("replicasets"), apiAppsV1.AddToScheme,
+		clientset.Interface.AppsV1, typedAppsV1.AppsV1Interface.ReplicaSets),
+	namespaced(&apiAppsV1.StatefulSet{}, apiAppsV1.SchemeGroupVersion.WithResource("statefulsets"), apiAppsV1.AddToScheme,
+		clientset.Interface.AppsV1, typedAppsV1.AppsV1Interface.StatefulSets),
+	namespaced(&apiAppsV1beta1.ControllerRevision{}, apiAppsV1beta1.SchemeGroupVersion.WithResource("controllerrevisions"), apiAppsV1beta1.AddToScheme,
+		clientset.Interface.AppsV1beta1, typedAppsV1beta1.AppsV1beta1Interface.ControllerRevisions),
+	namespaced(&apiAppsV1beta1.Deployment{}, apiAppsV1beta1.SchemeGroupVersion.WithResource("deployments"), apiAppsV1beta1.AddToScheme,
+		clientset.Interface.AppsV1beta1, typedAppsV1beta1.AppsV1beta1Interface.Deployments),
+	namespaced(&apiAppsV1beta1.StatefulSet{}, apiAppsV1beta1.SchemeGroupVersion.WithResource("statefulsets"), apiAppsV1beta1.AddToScheme,
+		clientset.Interface.AppsV1beta1, typedAppsV1beta1.AppsV1beta1Interface.StatefulSets),
+	namespaced(&apiAppsV1beta2.ControllerRevision{}, apiAppsV1beta2.SchemeGroupVersion.WithResource("controllerrevisions"), apiAppsV1beta2.AddToScheme,
+		clientset.Interface.AppsV1beta2, typedAppsV1beta2.AppsV1beta2Interface.ControllerRevisions),
+	namespaced(&apiAppsV1beta2.DaemonSet{}, apiAppsV1beta2.SchemeGroupVersion.WithResource("daemonsets"), apiAppsV1beta2.AddToScheme,
+		clientset.Interface.AppsV1beta2, typedAppsV1beta2.AppsV1beta2Interface.DaemonSets),
+	namespaced(&apiAppsV1beta2.Deployment{}, apiAppsV1beta2.SchemeGroupVersion.WithResource("deployments"), apiAppsV1beta2.AddToScheme,
+		clientset.Interface.AppsV1beta2, typedAppsV1beta2.AppsV1beta2Interface.Deployments),
+	namespaced(&apiAppsV1beta2.ReplicaSet{}, apiAppsV1beta2.SchemeGroupVersion.WithResource("replicasets"), apiAppsV1beta2.AddToScheme,
+		clientset.Interface.AppsV1beta2, typedAppsV1beta2.AppsV1beta2Interface.ReplicaSets),
+	namespaced(&apiAppsV1beta2.StatefulSet{}, apiAppsV1beta2.SchemeGroupVersion.WithResource("statefulsets"), apiAppsV1beta2.AddToScheme,
+		clientset.Interface.AppsV1beta2, typedAppsV1beta2.AppsV1beta2Interface.StatefulSets),
+	namespaced(&apiAutoscalingV1.HorizontalPodAutoscaler{}, apiAutoscalingV1.SchemeGroupVersion.WithResource("horizontalpodautoscalers"), apiAutoscalingV1.AddToScheme,
+		clientset.Interface.AutoscalingV1, typedAutoscalingV1.AutoscalingV1Interface.HorizontalPodAutoscalers),
+	namespaced(&apiAutoscalingV2.HorizontalPodAutoscaler{}, apiAutoscalingV2.SchemeGroupVersion.WithResource("horizontalpodautoscalers"), apiAutoscalingV2.AddToScheme,
+		clientset.Interface.AutoscalingV2, typedAutoscalingV2.AutoscalingV2Interface.HorizontalPodAutoscalers),
+	namespaced(&apiBatchV1.CronJob{}, apiBatchV1.SchemeGroupVersion.WithResource("cronjobs"), apiBatchV1.AddToScheme,
+		clientset.Interface.BatchV1, typedBatchV1.BatchV1Interface.CronJobs),
+	namespaced(&apiBatchV1.Job{}, apiBatchV1.SchemeGroupVersion.WithResource("jobs"), apiBatchV1.AddToScheme,
+		clientset.Interface.BatchV1, typedBatchV1.BatchV1Interface.Jobs),
+	namespaced(&apiBatchV1beta1.CronJob{}, apiBatchV1beta1.SchemeGroupVersion.WithResource("cronjobs"), apiBatchV1beta1.AddToScheme,
+		clientset.Interface.BatchV1beta1, typedBatchV1beta1.BatchV1beta1Interface.CronJobs),
+	clusterScoped(&apiCertificatesV1.CertificateSigningRequest{}, apiCertificatesV1.SchemeGroupVersion.WithResource("certificatesigningrequests"), apiCertificatesV1.AddToScheme,
+		clientset.Interface.CertificatesV1, typedCertificatesV1.CertificatesV1Interface.CertificateSigningRequests),
+	clusterScoped(&apiCertificatesV1.ClusterTrustBundle{}, apiCertificatesV1.SchemeGroupVersion.WithResource("clustertrustbundles"), apiCertificatesV1.AddToScheme,
+		clientset.Interface.CertificatesV1, typedCertificatesV1.CertificatesV1Interface.ClusterTrustBundles),
+	namespaced(&apiCertificatesV1.PodCertificateRequest{}, apiCertificatesV1.SchemeGroupVersion.WithResource("podcertificaterequests"), apiCertificatesV1.AddToScheme,
+		clientset.Interface.CertificatesV1, typedCertificatesV1.CertificatesV1Interface.PodCertificateRequests),
+	clusterScoped(&apiCertificatesV1alpha1.ClusterTrustBundle{}, apiCertificatesV1alpha1.SchemeGroupVersion.WithResource("clustertrustbundles"), apiCertificatesV1alpha1.AddToScheme,
+		clientset.Interface.CertificatesV1alpha1, typedCertificatesV1alpha1.CertificatesV1alpha1Interface.ClusterTrustBundles),
+	clusterScoped(&apiCertificatesV1beta1.CertificateSigningRequest{}, apiCertificatesV1beta1.SchemeGroupVersion.WithResource("certificatesigningrequests"), apiCertificatesV1beta1.AddToScheme,
+		clientset.Interface.CertificatesV1beta1, typedCertificatesV1beta1.CertificatesV1beta1Interface.CertificateSigningRequests),
+	clusterScoped(&apiCertificatesV1beta1.ClusterTrustBundle{}, apiCertificatesV1beta1.SchemeGroupVersion.WithResource("clustertrustbundles"), apiCertificatesV1beta1.AddToScheme,
+		clientset.Interface.CertificatesV1beta1, typedCertificatesV1beta1.CertificatesV1beta1Interface.ClusterTrustBundles),
+	namespaced(&apiCertificatesV1beta1.PodCertificateRequest{}, apiCertificatesV1beta1.SchemeGroupVersion.WithResource("podcertificaterequests"), apiCertificatesV1beta1.AddToScheme,
+		clientset.Interface.CertificatesV1beta1, typedCertificatesV1beta1.CertificatesV1beta1Interface.PodCertificateRequests),
+	namespaced(&apiCoordinationV1.Lease{}, apiCoordinationV1.SchemeGroupVersion.WithResource("leases"), apiCoordinationV1.AddToScheme,
+		clientset.Interface.CoordinationV1, typedCoordinationV1.CoordinationV1Interface.Leases),
+	namespaced(&apiCoordinationV1alpha2.LeaseCandidate{}, apiCoordinationV1alpha2.SchemeGroupVersion.WithResource("leasecandidates"), apiCoordinationV1alpha2.AddToScheme,
+		clientset.Interface.CoordinationV1alpha2, typedCoordinationV1alpha2.CoordinationV1alpha2Interface.LeaseCandidates),
+	namespaced(&apiCoordinationV1beta1.Lease{}, apiCoordinationV1beta1.SchemeGroupVersion.WithResource("leases"), apiCoordinationV1beta1.AddToScheme,
+		clientset.Interface.CoordinationV1beta1, typedCoordinationV1beta1.CoordinationV1beta1Interface.Leases),
+	namespaced(&apiCoordinationV1beta1.LeaseCandidate{}, apiCoordinationV1beta1.SchemeGroupVersion.WithResource("leasecandidates"), apiCoordinationV1beta1.AddToScheme,
+		clientset.Interface.CoordinationV1beta1, typedCoordinationV1beta1.CoordinationV1beta1Interface.LeaseCandidates),
+	clusterScoped(&apiCoreV1.ComponentStatus{}, apiCoreV1.SchemeGroupVersion.WithResource("componentstatuses"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.ComponentStatuses),
+	namespaced(&apiCoreV1.ConfigMap{}, apiCoreV1.SchemeGroupVersion.WithResource("configmaps"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.ConfigMaps),
+	namespaced(&apiCoreV1.Endpoints{}, apiCoreV1.SchemeGroupVersion.WithResource("endpoints"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.Endpoints),
+	namespaced(&apiCoreV1.Event{}, apiCoreV1.SchemeGroupVersion.WithResource("events"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.Events),
+	namespaced(&apiCoreV1.LimitRange{}, apiCoreV1.SchemeGroupVersion.WithResource("limitranges"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.LimitRanges),
+	clusterScoped(&apiCoreV1.Namespace{}, apiCoreV1.SchemeGroupVersion.WithResource("namespaces"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.Namespaces),
+	clusterScoped(&apiCoreV1.Node{}, apiCoreV1.SchemeGroupVersion.WithResource("nodes"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.Nodes),
+	clusterScoped(&apiCoreV1.PersistentVolume{}, apiCoreV1.SchemeGroupVersion.WithResource("persistentvolumes"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.PersistentVolumes),
+	namespaced(&apiCoreV1.PersistentVolumeClaim{}, apiCoreV1.SchemeGroupVersion.WithResource("persistentvolumeclaims"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.PersistentVolumeClaims),
+	namespaced(&apiCoreV1.Pod{}, apiCoreV1.SchemeGroupVersion.WithResource("pods"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.Pods),
+	namespaced(&apiCoreV1.PodTemplate{}, apiCoreV1.SchemeGroupVersion.WithResource("podtemplates"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.PodTemplates),
+	namespaced(&apiCoreV1.ReplicationController{}, apiCoreV1.SchemeGroupVersion.WithResource("replicationcontrollers"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.ReplicationControllers),
+	namespaced(&apiCoreV1.ResourceQuota{}, apiCoreV1.SchemeGroupVersion.WithResource("resourcequotas"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.ResourceQuotas),
+	namespaced(&apiCoreV1.Secret{}, apiCoreV1.SchemeGroupVersion.WithResource("secrets"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.Secrets),
+	namespaced(&apiCoreV1.Service{}, apiCoreV1.SchemeGroupVersion.WithResource("services"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.Services),
+	namespaced(&apiCoreV1.ServiceAccount{}, apiCoreV1.SchemeGroupVersion.WithResource("serviceaccounts"), apiCoreV1.AddToScheme,
+		clientset.Interface.CoreV1, typedCoreV1.CoreV1Interface.ServiceAccounts),
+	namespaced(&apiDiscoveryV1.EndpointSlice{}, apiDiscoveryV1.SchemeGroupVersion.WithResource("endpointslices"), apiDiscoveryV1.AddToScheme,
+		clientset.Interface.DiscoveryV1, typedDiscoveryV1.DiscoveryV1Interface.EndpointSlices),
+	namespaced(&apiDiscoveryV1beta1.EndpointSlice{}, apiDiscoveryV1beta1.SchemeGroupVersion.WithResource("endpointslices"), apiDiscoveryV1beta1.AddToScheme,
+		clientset.Interface.DiscoveryV1beta1, typedDiscoveryV1beta1.DiscoveryV1beta1Interface.EndpointSlices),
+	namespaced(&apiEventsV1.Event{}, apiEventsV1.SchemeGroupVersion.WithResource("events"), apiEventsV1.AddToScheme,
+		clientset.Interface.EventsV1, typedEventsV1.EventsV1Interface.Events),
+	namespaced(&apiEventsV1beta1.Event{}, apiEventsV1beta1.SchemeGroupVersion.WithResource("events"), apiEventsV1beta1.AddToScheme,
+		clientset.Interface.EventsV1beta1, typedEventsV1beta1.EventsV1beta1Interface.Events),
+	namespaced(&apiExtensionsV1beta1.DaemonSet{}, apiExtensionsV1beta1.SchemeGroupVersion.WithResource("daemonsets"), apiExtensionsV1beta1.AddToScheme,
+		clientset.Interface.ExtensionsV1beta1, typedExtensionsV1beta1.ExtensionsV1beta1Interface.DaemonSets),
+	namespaced(&apiExtensionsV1beta1.Deployment{}, apiExtensionsV1beta1.SchemeGroupVersion.WithResource("deployments"), apiExtensionsV1beta1.AddToScheme,
+		clientset.Interface.ExtensionsV1beta1, typedExtensionsV1beta1.ExtensionsV1beta1Interface.Deployments),
+	namespaced(&apiExtensionsV1beta1.Ingress{}, apiExtensionsV1beta1.SchemeGroupVersion.WithResource("ingresses"), apiExtensionsV1beta1.AddToScheme,
+		clientset.Interface.ExtensionsV1beta1, typedExtensionsV1beta1.ExtensionsV1beta1Interface.Ingresses),
+	namespaced(&apiExtensionsV1beta1.NetworkPolicy{}, apiExtensionsV1beta1.SchemeGroupVersion.WithResource("networkpolicies"), apiExtensionsV1beta1.AddToScheme,
+		clientset.Interface.ExtensionsV1beta1, typedExtensionsV1beta1.ExtensionsV1beta1Interface.NetworkPolicies),
+	namespaced(&apiExtensionsV1beta1.ReplicaSet{}, apiExtensionsV1beta1.SchemeGroupVersion.WithResource("replicasets"), apiExtensionsV1beta1.AddToScheme,
+		clientset.Interface.ExtensionsV1beta1, typedExtensionsV1beta1.ExtensionsV1beta1Interface.ReplicaSets),
+	clusterScoped(&apiFlowcontrolV1.FlowSchema{}, apiFlowcontrolV1.SchemeGroupVersion.WithResource("flowschemas"), apiFlowcontrolV1.AddToScheme,
+		clientset.Interface.FlowcontrolV1, typedFlowcontrolV1.FlowcontrolV1Interface.FlowSchemas),
+	clusterScoped(&apiFlowcontrolV1.PriorityLevelConfiguration{}, apiFlowcontrolV1.SchemeGroupVersion.WithResource("prioritylevelconfigurations"), apiFlowcontrolV1.AddToScheme,
+		clientset.Interface.FlowcontrolV1, typedFlowcontrolV1.FlowcontrolV1Interface.PriorityLevelConfigurations),
+	clusterScoped(&apiFlowcontrolV1beta1.FlowSchema{}, apiFlowcontrolV1beta1.SchemeGroupVersion.WithResource("flowschemas"), apiFlowcontrolV1beta1.AddToScheme,
+		clientset.Interface.FlowcontrolV1beta1, typedFlowcontrolV1beta1.FlowcontrolV1beta1Interface.FlowSchemas),
+	clusterScoped(&apiFlowcontrolV1beta1.PriorityLevelConfiguration{}, apiFlowcontrolV1beta1.SchemeGroupVersion.WithResource("prioritylevelconfigurations"), apiFlowcontrolV1beta1.AddToScheme,
+		clientset.Interface.FlowcontrolV1beta1, typedFlowcontrolV1beta1.FlowcontrolV1beta1Interface.PriorityLevelConfigurations),
+	clusterScoped(&apiFlowcontrolV1beta2.FlowSchema{}, apiFlowcontrolV1beta2.SchemeGroupVersion.WithResource("flowschemas"), apiFlowcontrolV1beta2.AddToScheme,
+		clientset.Interface.FlowcontrolV1beta2, typedFlowcontrolV1beta2.FlowcontrolV1beta2Interface.FlowSchemas),
+	clusterScoped(&apiFlowcontrolV1beta2.PriorityLevelConfiguration{}, apiFlowcontrolV1beta2.SchemeGroupVersion.WithResource("prioritylevelconfigurations"), apiFlowcontrolV1beta2.AddToScheme,
+		clientset.Interface.FlowcontrolV1beta2, typedFlowcontrolV1beta2.FlowcontrolV1beta2Interface.PriorityLevelConfigurations),
+	clusterScoped(&apiFlowcontrolV1beta3.FlowSchema{}, apiFlowcontrolV1beta3.SchemeGroupVersion.WithResource("flowschemas"), apiFlowcontrolV1beta3.AddToScheme,
+		clientset.Interface.FlowcontrolV1beta3, typedFlowcontrolV1beta3.FlowcontrolV1beta3Interface.FlowSchemas),
+	clusterScoped(&apiFlowcontrolV1beta3.PriorityLevelConfiguration{}, apiFlowcontrolV1beta3.SchemeGroupVersion.WithResource("prioritylevelconfigurations"), apiFlowcontrolV1beta3.AddToScheme,
+		clientset.Interface.FlowcontrolV1beta3, typedFlowcontrolV1beta3.FlowcontrolV1beta3Interface.PriorityLevelConfigurations),
+	clusterScoped(&apiInternalV1alpha1.StorageVersion{}, apiInternalV1alpha1.SchemeGroupVersion.WithResource("storageversions"), apiInternalV1alpha1.AddToScheme,
+		clientset.Interface.InternalV1alpha1, typedInternalV1alpha1.InternalV1alpha1Interface.StorageVersions),
+	namespaced(&apiLifecycleV1alpha1.Eviction{}, apiLifecycleV1alpha1.SchemeGroupVersion.WithResource("evictions"), apiLifecycleV1alpha1.AddToScheme,
+		clientset.Interface.LifecycleV1alpha1, typedLifecycleV1alpha1.LifecycleV1alpha1Interface.Evictions),
+	namespaced(&apiLifecycleV1alpha1.EvictionRequest{}, apiLifecycleV1alpha1.SchemeGroupVersion.WithResource("evictionrequests"), apiLifecycleV1alpha1.AddToScheme,
+		clientset.Interface.LifecycleV1alpha1, typedLifecycleV1alpha1.LifecycleV1alpha1Interface.EvictionRequests),
+	clusterScoped(&apiNetworkingV1.IPAddress{}, apiNetworkingV1.SchemeGroupVersion.WithResource("ipaddresses"), apiNetworkingV1.AddToScheme,
+		clientset.Interface.NetworkingV1, typedNetworkingV1.NetworkingV1Interface.IPAddresses),
+	namespaced(&apiNetworkingV1.Ingress{}, apiNetworkingV1.SchemeGroupVersion.WithResource("ingresses"), apiNetworkingV1.AddToScheme,
+		clientset.Interface.NetworkingV1, typedNetworkingV1.NetworkingV1Interface.Ingresses),
+	clusterScoped(&apiNetworkingV1.IngressClass{}, apiNetworkingV1.SchemeGroupVersion.WithResource("ingressclasses"), apiNetworkingV1.AddToScheme,
+		clientset.Interface.NetworkingV1, typedNetworkingV1.NetworkingV1Interface.IngressClasses),
+	namespaced(&apiNetworkingV1.NetworkPolicy{}, apiNetworkingV1.SchemeGroupVersion.WithResource("networkpolicies"), apiNetworkingV1.AddToScheme,
+		clientset.Interface.NetworkingV1, typedNetworkingV1.NetworkingV1Interface.NetworkPolicies),
+	clusterScoped(&apiNetworkingV1.ServiceCIDR{}, apiNetworkingV1.SchemeGroupVersion.WithResource("servicecidrs"), apiNetworkingV1.AddToScheme,
+		clientset.Interface.NetworkingV1, typedNetworkingV1.NetworkingV1Interface.ServiceCIDRs),
+	clusterScoped(&apiNetworkingV1beta1.IPAddress{}, apiNetworkingV1beta1.SchemeGroupVersion.WithResource("ipaddresses"), apiNetworkingV1beta1.AddToScheme,
+		clientset.Interface.NetworkingV1beta1, typedNetworkingV1beta1.NetworkingV1beta1Interface.IPAddresses),
+	namespaced(&apiNetworkingV1beta1.Ingress{}, apiNetworkingV1beta1.SchemeGroupVersion.WithResource("ingresses"), apiNetworkingV1beta1.AddToScheme,
+		clientset.Interface.NetworkingV1beta1, typedNetworkingV1beta1.NetworkingV1beta1Interface.Ingresses),
+	clusterScoped(&apiNetworkingV1beta1.IngressClass{}, apiNetworkingV1beta1.SchemeGroupVersion.WithResource("ingressclasses"), apiNetworkingV1beta1.AddToScheme,
+		clientset.Interface.NetworkingV1beta1, typedNetworkingV1beta1.NetworkingV1beta1Interface.IngressClasses),
+	clusterScoped(&apiNetworkingV1beta1.ServiceCIDR{}, apiNetworkingV1beta1.SchemeGroupVersion.WithResource("servicecidrs"), apiNetworkingV1beta1.AddToScheme,
+		clientset.Interface.NetworkingV1beta1, typedNetworkingV1beta1.NetworkingV1beta1Interface.ServiceCIDRs),
+	clusterScoped(&apiNodeV1.RuntimeClass{}, apiNodeV1.SchemeGroupVersion.WithResource("runtimeclasses"), apiNodeV1.AddToScheme,
+		clientset.Interface.NodeV1, typedNodeV1.NodeV1Interface.RuntimeClasses),
+	clusterScoped(&apiNodeV1alpha1.RuntimeClass{}, apiNodeV1alpha1.SchemeGroupVersion.WithResource("runtimeclasses"), apiNodeV1alpha1.AddToScheme,
+		clientset.Interface.NodeV1alpha1, typedNodeV1alpha1.NodeV1alpha1Interface.RuntimeClasses),
+	clusterScoped(&apiNodeV1beta1.RuntimeClass{}, apiNodeV1beta1.SchemeGroupVersion.WithResource("runtimeclasses"), apiNodeV1beta1.AddToScheme,
+		clientset.Interface.NodeV1beta1, typedNodeV1beta1.NodeV1beta1Interface.RuntimeClasses),
+	namespaced(&apiPolicyV1.PodDisruptionBudget{}, apiPolicyV1.SchemeGroupVersion.WithResource("poddisruptionbudgets"), apiPolicyV1.AddToScheme,
+		clientset.Interface.PolicyV1, typedPolicyV1.PolicyV1Interface.PodDisruptionBudgets),
+	namespaced(&apiPolicyV1beta1.PodDisruptionBudget{}, apiPolicyV1beta1.SchemeGroupVersion.WithResource("poddisruptionbudgets"), apiPolicyV1beta1.AddToScheme,
+		clientset.Interface.PolicyV1beta1, typedPolicyV1beta1.PolicyV1beta1Interface.PodDisruptionBudgets),
+	clusterScoped(&apiRbacV1.ClusterRole{}, apiRbacV1.SchemeGroupVersion.WithResource("clusterroles"), apiRbacV1.AddToScheme,
+		clientset.Interface.RbacV1, typedRbacV1.RbacV1Interface.ClusterRoles),
+	clusterScoped(&apiRbacV1.ClusterRoleBinding{}, apiRbacV1.SchemeGroupVersion.WithResource("clusterrolebindings"), apiRbacV1.AddToScheme,
+		clientset.Interface.RbacV1, typedRbacV1.RbacV1Interface.ClusterRoleBindings),
+	namespaced(&apiRbacV1.Role{}, apiRbacV1.SchemeGroupVersion.WithResource("roles"), apiRbacV1.AddToScheme,
+		clientset.Interface.RbacV1, typedRbacV1.RbacV1Interface.Roles),
+	namespaced(&apiRbacV1.RoleBinding{}, apiRbacV1.SchemeGroupVersion.WithResource("rolebindings"), apiRbacV1.AddToScheme,
+		clientset.Interface.RbacV1, typedRbacV1.RbacV1Interface.RoleBindings),
+	clusterScoped(&apiRbacV1alpha1.ClusterRole{}, apiRbacV1alpha1.SchemeGroupVersion.WithResource("clusterroles"), apiRbacV1alpha1.AddToScheme,
+		clientset.Interface.RbacV1alpha1, typedRbacV1alpha1.RbacV1alpha1Interface.ClusterRoles),
+	clusterScoped(&apiRbacV1alpha1.ClusterRoleBinding{}, apiRbacV1alpha1.SchemeGroupVersion.WithResource("clusterrolebindings"), apiRbacV1alpha1.AddToScheme,
+		clientset.Interface.RbacV1alpha1, typedRbacV1alpha1.RbacV1alpha1Interface.ClusterRoleBindings),
+	namespaced(&apiRbacV1alpha1.Role{}, apiRbacV1alpha1.SchemeGroupVersion.WithResource("roles"), apiRbacV1alpha1.AddToScheme,
+		clientset.Interface.RbacV1alpha1, typedRbacV1alpha1.RbacV1alpha1Interface.Roles),
+	namespaced(&apiRbacV1alpha1.RoleBinding{}, apiRbacV1alpha1.SchemeGroupVersion.WithResource("rolebindings"), apiRbacV1alpha1.AddToScheme,
+		clientset.Interface.RbacV1alpha1, typedRbacV1alpha1.RbacV1alpha1Interface.RoleBindings),
+	clusterScoped(&apiRbacV1beta1.ClusterRole{}, apiRbacV1beta1.SchemeGroupVersion.WithResource("clusterroles"), apiRbacV1beta1.AddToScheme,
+		clientset.Interface.RbacV1beta1, typedRbacV1beta1.RbacV1beta1Interface.ClusterRoles),
+	clusterScoped(&apiRbacV1beta1.ClusterRoleBinding{}, apiRbacV1beta1.SchemeGroupVersion.WithResource("clusterrolebindings"), apiRbacV1beta1.AddToScheme,
+		clientset.Interface.RbacV1beta1, typedRbacV1beta1.RbacV1beta1Interface.ClusterRoleBindings),
+	namespaced(&apiRbacV1beta1.Role{}, apiRbacV1beta1.SchemeGroupVersion.WithResource("roles"), apiRbacV1beta1.AddToScheme,
+		clientset.Interface.RbacV1beta1, typedRbacV1beta1.RbacV1beta1Interface.Roles),
+	namespaced(&apiRbacV1beta1.RoleBinding{}, apiRbacV1beta1.SchemeGroupVersion.WithResource("rolebindings"), apiRbacV1beta1.AddToScheme,
+		clientset.Interface.RbacV1beta1, typedRbacV1beta1.RbacV1beta1Interface.RoleBindings),
+	clusterScoped(&apiResourceV1.DeviceClass{}, apiResourceV1.SchemeGroupVersion.WithResource("deviceclasses"), apiResourceV1.AddToScheme,
+		clientset.Interface.ResourceV1, typedResourceV1.ResourceV1Interface.DeviceClasses),
+	clusterScoped(&apiResourceV1.DeviceTaintRule{}, apiResourceV1.SchemeGroupVersion.WithResource("devicetaintrules"), apiResourceV1.AddToScheme,
+		clientset.Interface.ResourceV1, typedResourceV1.ResourceV1Interface.DeviceTaintRules),
+	namespaced(&apiResourceV1.ResourceClaim{}, apiResourceV1.SchemeGroupVersion.WithResource("resourceclaims"), apiResourceV1.AddToScheme,
+		clientset.Interface.ResourceV1, typedResourceV1.ResourceV1Interface.ResourceClaims),
+	namespaced(&apiResourceV1.ResourceClaimTemplate{}, apiResourceV1.SchemeGroupVersion.WithResource("resourceclaimtemplates"), apiResourceV1.AddToScheme,
+		clientset.Interface.ResourceV1, typedResourceV1.ResourceV1Interface.ResourceClaimTemplates),
+	clusterScoped(&apiResourceV1.ResourceSlice{}, apiResourceV1.SchemeGroupVersion.WithResource("resourceslices"), apiResourceV1.AddToScheme,
+		clientset.Interface.ResourceV1, typedResourceV1.ResourceV1Interface.ResourceSlices),
+	clusterScoped(&apiResourceV1alpha3.DeviceTaintRule{}, apiResourceV1alpha3.SchemeGroupVersion.WithResource("devicetaintrules"), apiResourceV1alpha3.AddToScheme,
+		clientset.Interface.ResourceV1alpha3, typedResourceV1alpha3.ResourceV1alpha3Interface.DeviceTaintRules),
+	clusterScoped(&apiResourceV1alpha3.ResourcePoolStatusRequest{}, apiResourceV1alpha3.SchemeGroupVersion.WithResource("resourcepoolstatusrequests"), apiResourceV1alpha3.AddToScheme,
+		clientset.Interface.ResourceV1alpha3, typedResourceV1alpha3.ResourceV1alpha3Interface.ResourcePoolStatusRequests),
+	clusterScoped(&apiResourceV1beta1.DeviceClass{}, apiResourceV1beta1.SchemeGroupVersion.WithResource("deviceclasses"), apiResourceV1beta1.AddToScheme,
+		clientset.Interface.ResourceV1beta1, typedResourceV1beta1.ResourceV1beta1Interface.DeviceClasses),
+	namespaced(&apiResourceV1beta1.ResourceClaim{}, apiResourceV1beta1.SchemeGroupVersion.WithResource("resourceclaims"), apiResourceV1beta1.AddToScheme,
+		clientset.Interface.ResourceV1beta1, typedResourceV1beta1.ResourceV1beta1Interface.ResourceClaims),
+	namespaced(&apiResourceV1beta1.ResourceClaimTemplate{}, apiResourceV1beta1.SchemeGroupVersion.WithResource("resourceclaimtemplates"), apiResourceV1beta1.AddToScheme,
+		clientset.Interface.ResourceV1beta1, typedResourceV1beta1.ResourceV1beta1Interface.ResourceClaimTemplates),
+	clusterScoped(&apiResourceV1beta1.ResourceSlice{}, apiResourceV1beta1.SchemeGroupVersion.WithResource("resourceslices"), apiResourceV1beta1.AddToScheme,
+		clientset.Interface.ResourceV1beta1, typedResourceV1beta1.ResourceV1beta1Interface.ResourceSlices),
+	clusterScoped(&apiResourceV1beta2.DeviceClass{}, apiResourceV1beta2.SchemeGroupVersion.WithResource("deviceclasses"), apiResourceV1beta2.AddToScheme,
+		clientset.Interface.ResourceV1beta2, typedResourceV1beta2.ResourceV1beta2Interface.DeviceClasses),
+	clusterScoped(&apiResourceV1beta2.DeviceTaintRule{}, apiResourceV1beta2.SchemeGroupVersion.WithResource("devicetaintrules"), apiResourceV1beta2.AddToScheme,
+		clientset.Interface.ResourceV1beta2, typedResourceV1beta2.ResourceV1beta2Interface.DeviceTaintRules),
+	namespaced(&apiResourceV1beta2.ResourceClaim{}, apiResourceV1beta2.SchemeGroupVersion.WithResource("resourceclaims"), apiResourceV1beta2.AddToScheme,
+		clientset.Interface.ResourceV1beta2, typedResourceV1beta2.ResourceV1beta2Interface.ResourceClaims),
+	namespaced(&apiResourceV1beta2.ResourceClaimTemplate{}, apiResourceV1beta2.SchemeGroupVersion.WithResource("resourceclaimtemplates"), apiResourceV1beta2.AddToScheme,
+		clientset.Interface.ResourceV1beta2, typedResourceV1beta2.ResourceV1beta2Interface.ResourceClaimTemplates),
+	clusterScoped(&apiResourceV1beta2.ResourceSlice{}, apiResourceV1beta2.SchemeGroupVersion.WithResource("resourceslices"), apiResourceV1beta2.AddToScheme,
+		clientset.Interface.ResourceV1beta2, typedResourceV1beta2.ResourceV1beta2Interface.ResourceSlices),
+	clusterScoped(&apiSchedulingV1.PriorityClass{}, apiSchedulingV1.SchemeGroupVersion.WithResource("priorityclasses"), apiSchedulingV1.AddToScheme,
+		clientset.Interface.SchedulingV1, typedSchedulingV1.SchedulingV1Interface.PriorityClasses),
+	namespaced(&apiSchedulingV1alpha3.CompositePodGroup{}, apiSchedulingV1alpha3.SchemeGroupVersion.WithResource("compositepodgroups"), apiSchedulingV1alpha3.AddToScheme,
+		clientset.Interface.SchedulingV1alpha3, typedSchedulingV1alpha3.SchedulingV1alpha3Interface.CompositePodGroups),
+	namespaced(&apiSchedulingV1alpha3.PodGroup{}, apiSchedulingV1alpha3.SchemeGroupVersion.WithResource("podgroups"), apiSchedulingV1alpha3.AddToScheme,
+		clientset.Interface.SchedulingV1alpha3, typedSchedulingV1alpha3.SchedulingV1alpha3Interface.PodGroups),
+	namespaced(&apiSchedulingV1alpha3.Workload{}, apiSchedulingV1alpha3.SchemeGroupVersion.WithResource("workloads"), apiSchedulingV1alpha3.AddToScheme,
+		clientset.Interface.SchedulingV1alpha3, typedSchedulingV1alpha3.SchedulingV1alpha3Interface.Workloads),
+	namespaced(&apiSchedulingV1beta1.PodGroup{}, apiSchedulingV1beta1.SchemeGroupVersion.WithResource("podgroups"), apiSchedulingV1beta1.AddToScheme,
+		clientset.Interface.SchedulingV1beta1, typedSchedulingV1beta1.SchedulingV1beta1Interface.PodGroups),
+	clusterScoped(&apiSchedulingV1beta1.PriorityClass{}, apiSchedulingV1beta1.SchemeGroupVersion.WithResource("priorityclasses"), apiSchedulingV1beta1.AddToScheme,
+		clientset.Interface.SchedulingV1beta1, typedSchedulingV1beta1.SchedulingV1beta1Interface.PriorityClasses),
+	namespaced(&apiSchedulingV1beta1.Workload{}, apiSchedulingV1beta1.SchemeGroupVersion.WithResource("workloads"), apiSchedulingV1beta1.AddToScheme,
+		clientset.Interface.SchedulingV1beta1, typedSchedulingV1beta1.SchedulingV1beta1Interface.Workloads),
+	clusterScoped(&apiStorageV1.CSIDriver{}, apiStorageV1.SchemeGroupVersion.WithResource("csidrivers"), apiStorageV1.AddToScheme,
+		clientset.Interface.StorageV1, typedStorageV1.StorageV1Interface.CSIDrivers),
+	clusterScoped(&apiStorageV1.CSINode{}, apiStorageV1.SchemeGroupVersion.WithResource("csinodes"), apiStorageV1.AddToScheme,
+		clientset.Interface.StorageV1, typedStorageV1.StorageV1Interface.CSINodes),
+	namespaced(&apiStorageV1.CSIStorageCapacity{}, apiStorageV1.SchemeGroupVersion.WithResource("csistoragecapacities"), apiStorageV1.AddToScheme,
+		clientset.Interface.StorageV1, typedStorageV1.StorageV1Interface.CSIStorageCapacities),
+	clusterScoped(&apiStorageV1.StorageClass{}, apiStorageV1.SchemeGroupVersion.WithResource("storageclasses"), apiStorageV1.AddToScheme,
+		clientset.Interface.StorageV1, typedStorageV1.StorageV1Interface.StorageClasses),
+	clusterScoped(&apiStorageV1.VolumeAttachment{}, apiStorageV1.SchemeGroupVersion.WithResource("volumeattachments"), apiStorageV1.AddToScheme,
+		clientset.Interface.StorageV1, typedStorageV1.StorageV1Interface.VolumeAttachments),
+	clusterScoped(&apiStorageV1.VolumeAttributesClass{}, apiStorageV1.SchemeGroupVersion.WithResource("volumeattributesclasses"), apiStorageV1.AddToScheme,
+		clientset.Interface.StorageV1, typedStorageV1.StorageV1Interface.VolumeAttributesClasses),
+	namespaced(&apiStorageV1alpha1.CSIStorageCapacity{}, apiStorageV1alpha1.SchemeGroupVersion.WithResource("csistoragecapacities"), apiStorageV1alpha1.AddToScheme,
+		clientset.Interface.StorageV1alpha1, typedStorageV1alpha1.StorageV1alpha1Interface.CSIStorageCapacities),
+	clusterScoped(&apiStorageV1alpha1.VolumeAttachment{}, apiStorageV1alpha1.SchemeGroupVersion.WithResource("volumeattachments"), apiStorageV1alpha1.AddToScheme,
+		clientset.Interface.StorageV1alpha1, typedStorageV1alpha1.StorageV1alpha1Interface.VolumeAttachments),
+	clusterScoped(&apiStorageV1alpha1.VolumeAttributesClass{}, apiStorageV1alpha1.SchemeGroupVersion.WithResource("volumeattributesclasses"), apiStorageV1alpha1.AddToScheme,
+		clientset.Interface.StorageV1alpha1, typedStorageV1alpha1.StorageV1alpha1Interface.VolumeAttributesClasses),
+	clusterScoped(&apiStorageV1beta1.CSIDriver{}, apiStorageV1beta1.SchemeGroupVersion.WithResource("csidrivers"), apiStorageV1beta1.AddToScheme,
+		clientset.Interface.StorageV1beta1, typedStorageV1beta1.StorageV1beta1Interface.CSIDrivers),
+	clusterScoped(&apiStorageV1beta1.CSINode{}, apiStorageV1beta1.SchemeGroupVersion.WithResource("csinodes"), apiStorageV1beta1.AddToScheme,
+		clientset.Interface.StorageV1beta1, typedStorageV1beta1.StorageV1beta1Interface.CSINodes),
+	namespaced(&apiStorageV1beta1.CSIStorageCapacity{}, apiStorageV1beta1.SchemeGroupVersion.WithResource("csistoragecapacities"), apiStorageV1beta1.AddToScheme,
+		clientset.Interface.StorageV1beta1, typedStorageV1beta1.StorageV1beta1Interface.CSIStorageCapacities),
+	clusterScoped(&apiStorageV1beta1.StorageClass{}, apiStorageV1beta1.SchemeGroupVersion.WithResource("storageclasses"), apiStorageV1beta1.AddToScheme,
+		clientset.Interface.StorageV1beta1, typedStorageV1beta1.StorageV1beta1Interface.StorageClasses),
+	clusterScoped(&apiStorageV1beta1.VolumeAttachment{}, apiStorageV1beta1.SchemeGroupVersion.WithResource("volumeattachments"), apiStorageV1beta1.AddToScheme,
+		clientset.Interface.StorageV1beta1, typedStorageV1beta1.StorageV1beta1Interface.VolumeAttachments),
+	clusterScoped(&apiStorageV1beta1.VolumeAttributesClass{}, apiStorageV1beta1.SchemeGroupVersion.WithResource("volumeattributesclasses"), apiStorageV1beta1.AddToScheme,
+		clientset.Interface.StorageV1beta1, typedStorageV1beta1.StorageV1beta1Interface.VolumeAttributesClasses),
+	clusterScoped(&apiStoragemigrationV1.StorageVersionMigration{}, apiStoragemigrationV1.SchemeGroupVersion.WithResource("storageversionmigrations"), apiStoragemigrationV1.AddToScheme,
+		clientset.Interface.StoragemigrationV1, typedStoragemigrationV1.StoragemigrationV1Interface.StorageVersionMigrations),
+	clusterScoped(&apiStoragemigrationV1beta1.StorageVersionMigration{}, apiStoragemigrationV1beta1.SchemeGroupVersion.WithResource("storageversionmigrations"), apiStoragemigrationV1beta1.AddToScheme,
+		clientset.Interface.StoragemigrationV1beta1, typedStoragemigrationV1beta1.StoragemigrationV1beta1Interface.StorageVersionMigrations),
 )
+
+// namespaced makes a row from the two methods that lead from a clientset to a kind's client.
+func namespaced[G any, C gensupport.Client[L], L runtime.Object](
+	example runtime.Object, resource schema.GroupVersionResource, addToScheme func(*runtime.Scheme) error,
+	group func(clientset.Interface) G, kind func(G, string) C,
+) gensupport.Row[clientset.Interface] {
+	return gensupport.NewRow(gensupport.Kind[clientset.Interface, L]{
+		Example: example, Resource: resource, AddToScheme: addToScheme, Namespaced: true,
+		Client: func(client clientset.Interface, namespace string) gensupport.Client[L] {
+			return kind(group(client), namespace)
+		},
+	})
+}
+
+// clusterScoped is namespaced for a kind whose client takes no namespace.
+func clusterScoped[G any, C gensupport.Client[L], L runtime.Object](
+	example runtime.Object, resource schema.GroupVersionResource, addToScheme func(*runtime.Scheme) error,
+	group func(clientset.Interface) G, kind func(G) C,
+) gensupport.Row[clientset.Interface] {
+	return gensupport.NewRow(gensupport.Kind[clientset.Interface, L]{
+		Example: example, Resource: resource, AddToScheme: addToScheme,
+		Client: func(client clientset.Interface, _ string) gensupport.Client[L] { return kind(group(client)) },
+	})
+}

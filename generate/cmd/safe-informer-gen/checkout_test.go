@@ -3,10 +3,13 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/safeinformer/safeinformer/factory"
 )
 
 func (p project) expectOutput(want map[string]string, arguments ...string) {
@@ -76,5 +79,15 @@ func TestAListerWrittenByHandServesAKindWithoutGet(t *testing.T) {
 	p.write("listers/shop/v1/cart.go", "package v1\n\nfunc NewCartLister() {}\n")
 	if p.mustGenerate("./apis/...")["externalversions/shop/v1/cart.go"] == "" {
 		t.Error("Cart got no informer")
+	}
+}
+
+func TestNoAccessorTakesTheNameOfALifecycleMethod(t *testing.T) {
+	p := newProject(t)
+	for method := range reflect.TypeFor[factory.Lifecycle]().Methods() {
+		if method.IsExported() {
+			p.writeAPI("apis/shop/v1", "// +groupGoName="+method.Name, kind("Cart"))
+			p.expectFailure("collide with the factory's method "+method.Name+": choose another name with // +groupGoName", "./apis/...")
+		}
 	}
 }

@@ -25,12 +25,14 @@ type existingKind struct {
 	Namespaced, Internal bool
 	// The accessors, as in f.Apps().V1().Deployments().
 	Group, Version, Plural string
+	// The clientset's method and its result, as in AppsV1() appsv1.AppsV1Interface.
+	GroupClient, ClientPackage, ClientType string
 }
 
 var (
 	resourceCase  = regexp.MustCompile(`^\w+\.\w+\.WithResource\("([^"]+)"\)$`)
 	accessorChain = regexp.MustCompile(`^f\.(\w+)\(\)\.(\w+)\(\)\.(\w+)\(\)\.Informer\(\)$`)
-	listCall      = regexp.MustCompile(`^client\.\w+\(\)\.(\w+)\((namespace)?\)\.List$`)
+	listCall      = regexp.MustCompile(`^client\.(\w+)\(\)\.(\w+)\((namespace)?\)\.List$`)
 )
 
 func readExistingTree(pkg string) (*existingTree, error) {
@@ -63,23 +65,55 @@ func readExistingTree(pkg string) (*existingTree, error) {
 			return nil, fmt.Errorf("its group %s would collide with the factory's method of that name", accessor)
 		}
 	}
-	return t, nil
+	return t, t.readClientset()
+}
+
+// readClientset finds the type of each kind's group client.
+func (t *existingTree) readClientset() error {
+	files, err := parsePackages(t.clientset)
+	if err != nil {
+		return explainLoad([]string{t.clientset}, err)
+	}
+	results := readAccessors(files[t.clientset], "Interface")
+	for i := range t.kinds {
+		k := &t.kinds[i]
+		result, found := results[k.GroupClient]
+		if !found {
+			return fmt.Errorf("%s.Interface has no method %s of the shape that client-gen writes", t.clientset, k.GroupClient)
+		}
+		k.ClientPackage, k.ClientType = result.pkg, result.name
+	}
+	return nil
+}
+
+type typeName struct{ pkg, name string }
+
+// readAccessors returns the result of each method of an interface that returns
+// one type of another package.
+func readAccessors(files []sourceFile, interfaceName string) map[string]typeName {
+	results := map[string]typeName{}
+	for file, spec := range find[*ast.TypeSpec](files...) {
+		methods, ok := spec.Type.(*ast.InterfaceType)
+		if !ok || spec.Name.Name != interfaceName {
+			continue
+		}
+		for _, method := range methods.Methods.List {
+			if signature, ok := method.Type.(*ast.FuncType); ok && signature.Results.NumFields() == 1 {
+				if pkg, name := file.resolve(signature.Results.List[0].Type); pkg != "" {
+					results[method.Names[0].Name] = typeName{pkg, name}
+				}
+			}
+		}
+	}
+	return results
 }
 
 // readGroups reads the factory's methods of the form Apps() apps.Interface.
 func readGroups(root []sourceFile) map[string]string {
 	groups := map[string]string{}
-	for file, spec := range find[*ast.TypeSpec](root...) {
-		methods, ok := spec.Type.(*ast.InterfaceType)
-		if !ok || spec.Name.Name != "SharedInformerFactory" {
-			continue
-		}
-		for _, method := range methods.Methods.List {
-			if signature, ok := method.Type.(*ast.FuncType); ok && signature.Results.NumFields() == 1 {
-				if pkg, name := file.resolve(signature.Results.List[0].Type); name == "Interface" {
-					groups[method.Names[0].Name] = pkg
-				}
-			}
+	for accessor, result := range readAccessors(root, "SharedInformerFactory") {
+		if result.name == "Interface" {
+			groups[accessor] = result.pkg
 		}
 	}
 	return groups
@@ -110,8 +144,8 @@ func (k *existingKind) readFrom(file sourceFile) bool {
 	k.API = ""
 	for _, call := range find[*ast.CallExpr](file) {
 		function := types.ExprString(call.Fun)
-		if match := listCall.FindStringSubmatch(function); match != nil && match[1] == k.Plural {
-			lists, k.Namespaced = true, match[2] != ""
+		if match := listCall.FindStringSubmatch(function); match != nil && match[2] == k.Plural {
+			lists, k.GroupClient, k.Namespaced = true, match[1], match[3] != ""
 		}
 		if function != "f.factory.InformerFor" || len(call.Args) == 0 {
 			continue

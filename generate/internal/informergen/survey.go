@@ -21,8 +21,7 @@ import (
 	"k8s.io/gengo/v2/types"
 )
 
-// factoryMethods cannot be the name of a group's accessor. They include the
-// methods that Lifecycle may gain, so that today's output keeps compiling.
+// factoryMethods cannot be the name of a group's accessor.
 var factoryMethods = []string{
 	"ForResource", "InformerFor", "InformerName", "Shutdown", "Start", "StartWithContext",
 	"WaitForCacheSync", "WaitForCacheSyncWithContext",

@@ -15,9 +15,11 @@ import (
 //go:embed table.tmpl
 var tableText string
 
-var tableTemplate = template.Must(template.New("table").Funcs(template.FuncMap{"importName": existingKind.importName}).Parse(tableText))
+var tableTemplate = template.Must(template.New("table").Funcs(template.FuncMap{"apiName": existingKind.apiName, "clientName": existingKind.clientName}).Parse(tableText))
 
-func (k existingKind) importName() string { return "api" + k.Group + k.Version }
+func (k existingKind) apiName() string { return "api" + k.Group + k.Version }
+
+func (k existingKind) clientName() string { return "typed" + k.GroupClient }
 
 // runOverExisting writes one package: a factory that has the types of the tree
 // at options.InformersPackage, and a table of that tree's kinds.
@@ -75,13 +77,14 @@ func checkFlagsOverExisting(options Options, patterns []string) error {
 
 func writeTable(file *generator.File, pkg string, existing *existingTree) error {
 	names := map[string]string{
+		"runtime":    "k8s.io/apimachinery/pkg/runtime",
 		"schema":     "k8s.io/apimachinery/pkg/runtime/schema",
 		"gensupport": gensupportImport,
 		"clientset":  existing.clientset,
 		"informers":  pkg,
 	}
 	for _, k := range existing.kinds {
-		names[k.importName()] = k.API
+		names[k.apiName()], names[k.clientName()] = k.API, k.ClientPackage
 	}
 	setImports(file, names)
 	return tableTemplate.Execute(&file.Body, existing.kinds)

@@ -4,6 +4,7 @@ package gatewayinformers
 
 import (
 	gensupport "github.com/safeinformer/safeinformer/factory/gensupport"
+	runtime "k8s.io/apimachinery/pkg/runtime"
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
 	apiGatewayV1 "sigs.k8s.io/gateway-api/apis/v1"
 	apiGatewayV1alpha2 "sigs.k8s.io/gateway-api/apis/v1alpha2"
@@ -11,6 +12,11 @@ import (
 	apiGatewayV1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
 	apiExperimentalV1alpha1 "sigs.k8s.io/gateway-api/apisx/v1alpha1"
 	clientset "sigs.k8s.io/gateway-api/pkg/client/clientset/versioned"
+	typedGatewayV1 "sigs.k8s.io/gateway-api/pkg/client/clientset/versioned/typed/apis/v1"
+	typedGatewayV1alpha2 "sigs.k8s.io/gateway-api/pkg/client/clientset/versioned/typed/apis/v1alpha2"
+	typedGatewayV1alpha3 "sigs.k8s.io/gateway-api/pkg/client/clientset/versioned/typed/apis/v1alpha3"
+	typedGatewayV1beta1 "sigs.k8s.io/gateway-api/pkg/client/clientset/versioned/typed/apis/v1beta1"
+	typedExperimentalV1alpha1 "sigs.k8s.io/gateway-api/pkg/client/clientset/versioned/typed/apisx/v1alpha1"
 	informers "sigs.k8s.io/gateway-api/pkg/client/informers/externalversions"
 )
 
@@ -22,148 +28,76 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 }
 
 var kinds = gensupport.NewTable(
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1.BackendTLSPolicyList]{
-		Example: &apiGatewayV1.BackendTLSPolicy{}, Resource: apiGatewayV1.SchemeGroupVersion.WithResource("backendtlspolicies"), Namespaced: true, AddToScheme: apiGatewayV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1.BackendTLSPolicyList] {
-			return client.GatewayV1().BackendTLSPolicies(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1.GRPCRouteList]{
-		Example: &apiGatewayV1.GRPCRoute{}, Resource: apiGatewayV1.SchemeGroupVersion.WithResource("grpcroutes"), Namespaced: true, AddToScheme: apiGatewayV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1.GRPCRouteList] {
-			return client.GatewayV1().GRPCRoutes(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1.GatewayList]{
-		Example: &apiGatewayV1.Gateway{}, Resource: apiGatewayV1.SchemeGroupVersion.WithResource("gateways"), Namespaced: true, AddToScheme: apiGatewayV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1.GatewayList] {
-			return client.GatewayV1().Gateways(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1.GatewayClassList]{
-		Example: &apiGatewayV1.GatewayClass{}, Resource: apiGatewayV1.SchemeGroupVersion.WithResource("gatewayclasses"), AddToScheme: apiGatewayV1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiGatewayV1.GatewayClassList] {
-			return client.GatewayV1().GatewayClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1.HTTPRouteList]{
-		Example: &apiGatewayV1.HTTPRoute{}, Resource: apiGatewayV1.SchemeGroupVersion.WithResource("httproutes"), Namespaced: true, AddToScheme: apiGatewayV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1.HTTPRouteList] {
-			return client.GatewayV1().HTTPRoutes(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1.ListenerSetList]{
-		Example: &apiGatewayV1.ListenerSet{}, Resource: apiGatewayV1.SchemeGroupVersion.WithResource("listenersets"), Namespaced: true, AddToScheme: apiGatewayV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1.ListenerSetList] {
-			return client.GatewayV1().ListenerSets(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1.ReferenceGrantList]{
-		Example: &apiGatewayV1.ReferenceGrant{}, Resource: apiGatewayV1.SchemeGroupVersion.WithResource("referencegrants"), Namespaced: true, AddToScheme: apiGatewayV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1.ReferenceGrantList] {
-			return client.GatewayV1().ReferenceGrants(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1.TCPRouteList]{
-		Example: &apiGatewayV1.TCPRoute{}, Resource: apiGatewayV1.SchemeGroupVersion.WithResource("tcproutes"), Namespaced: true, AddToScheme: apiGatewayV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1.TCPRouteList] {
-			return client.GatewayV1().TCPRoutes(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1.TLSRouteList]{
-		Example: &apiGatewayV1.TLSRoute{}, Resource: apiGatewayV1.SchemeGroupVersion.WithResource("tlsroutes"), Namespaced: true, AddToScheme: apiGatewayV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1.TLSRouteList] {
-			return client.GatewayV1().TLSRoutes(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1.UDPRouteList]{
-		Example: &apiGatewayV1.UDPRoute{}, Resource: apiGatewayV1.SchemeGroupVersion.WithResource("udproutes"), Namespaced: true, AddToScheme: apiGatewayV1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1.UDPRouteList] {
-			return client.GatewayV1().UDPRoutes(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1alpha2.GRPCRouteList]{
-		Example: &apiGatewayV1alpha2.GRPCRoute{}, Resource: apiGatewayV1alpha2.SchemeGroupVersion.WithResource("grpcroutes"), Namespaced: true, AddToScheme: apiGatewayV1alpha2.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1alpha2.GRPCRouteList] {
-			return client.GatewayV1alpha2().GRPCRoutes(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1alpha2.ReferenceGrantList]{
-		Example: &apiGatewayV1alpha2.ReferenceGrant{}, Resource: apiGatewayV1alpha2.SchemeGroupVersion.WithResource("referencegrants"), Namespaced: true, AddToScheme: apiGatewayV1alpha2.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1alpha2.ReferenceGrantList] {
-			return client.GatewayV1alpha2().ReferenceGrants(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1alpha2.TCPRouteList]{
-		Example: &apiGatewayV1alpha2.TCPRoute{}, Resource: apiGatewayV1alpha2.SchemeGroupVersion.WithResource("tcproutes"), Namespaced: true, AddToScheme: apiGatewayV1alpha2.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1alpha2.TCPRouteList] {
-			return client.GatewayV1alpha2().TCPRoutes(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1alpha2.TLSRouteList]{
-		Example: &apiGatewayV1alpha2.TLSRoute{}, Resource: apiGatewayV1alpha2.SchemeGroupVersion.WithResource("tlsroutes"), Namespaced: true, AddToScheme: apiGatewayV1alpha2.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1alpha2.TLSRouteList] {
-			return client.GatewayV1alpha2().TLSRoutes(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1alpha2.UDPRouteList]{
-		Example: &apiGatewayV1alpha2.UDPRoute{}, Resource: apiGatewayV1alpha2.SchemeGroupVersion.WithResource("udproutes"), Namespaced: true, AddToScheme: apiGatewayV1alpha2.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1alpha2.UDPRouteList] {
-			return client.GatewayV1alpha2().UDPRoutes(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1alpha3.BackendTLSPolicyList]{
-		Example: &apiGatewayV1alpha3.BackendTLSPolicy{}, Resource: apiGatewayV1alpha3.SchemeGroupVersion.WithResource("backendtlspolicies"), Namespaced: true, AddToScheme: apiGatewayV1alpha3.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1alpha3.BackendTLSPolicyList] {
-			return client.GatewayV1alpha3().BackendTLSPolicies(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1alpha3.TLSRouteList]{
-		Example: &apiGatewayV1alpha3.TLSRoute{}, Resource: apiGatewayV1alpha3.SchemeGroupVersion.WithResource("tlsroutes"), Namespaced: true, AddToScheme: apiGatewayV1alpha3.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1alpha3.TLSRouteList] {
-			return client.GatewayV1alpha3().TLSRoutes(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1beta1.GatewayList]{
-		Example: &apiGatewayV1beta1.Gateway{}, Resource: apiGatewayV1beta1.SchemeGroupVersion.WithResource("gateways"), Namespaced: true, AddToScheme: apiGatewayV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1beta1.GatewayList] {
-			return client.GatewayV1beta1().Gateways(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1beta1.GatewayClassList]{
-		Example: &apiGatewayV1beta1.GatewayClass{}, Resource: apiGatewayV1beta1.SchemeGroupVersion.WithResource("gatewayclasses"), AddToScheme: apiGatewayV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiGatewayV1beta1.GatewayClassList] {
-			return client.GatewayV1beta1().GatewayClasses()
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1beta1.HTTPRouteList]{
-		Example: &apiGatewayV1beta1.HTTPRoute{}, Resource: apiGatewayV1beta1.SchemeGroupVersion.WithResource("httproutes"), Namespaced: true, AddToScheme: apiGatewayV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1beta1.HTTPRouteList] {
-			return client.GatewayV1beta1().HTTPRoutes(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiGatewayV1beta1.ReferenceGrantList]{
-		Example: &apiGatewayV1beta1.ReferenceGrant{}, Resource: apiGatewayV1beta1.SchemeGroupVersion.WithResource("referencegrants"), Namespaced: true, AddToScheme: apiGatewayV1beta1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiGatewayV1beta1.ReferenceGrantList] {
-			return client.GatewayV1beta1().ReferenceGrants(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiExperimentalV1alpha1.XBackendList]{
-		Example: &apiExperimentalV1alpha1.XBackend{}, Resource: apiExperimentalV1alpha1.SchemeGroupVersion.WithResource("xbackends"), Namespaced: true, AddToScheme: apiExperimentalV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiExperimentalV1alpha1.XBackendList] {
-			return client.ExperimentalV1alpha1().XBackends(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiExperimentalV1alpha1.XBackendTrafficPolicyList]{
-		Example: &apiExperimentalV1alpha1.XBackendTrafficPolicy{}, Resource: apiExperimentalV1alpha1.SchemeGroupVersion.WithResource("xbackendtrafficpolicies"), Namespaced: true, AddToScheme: apiExperimentalV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, namespace string) gensupport.Client[*apiExperimentalV1alpha1.XBackendTrafficPolicyList] {
-			return client.ExperimentalV1alpha1().XBackendTrafficPolicies(namespace)
-		},
-	}),
-	gensupport.NewRow(gensupport.Kind[clientset.Interface, *apiExperimentalV1alpha1.XMeshList]{
-		Example: &apiExperimentalV1alpha1.XMesh{}, Resource: apiExperimentalV1alpha1.SchemeGroupVersion.WithResource("xmeshes"), AddToScheme: apiExperimentalV1alpha1.AddToScheme,
-		Client: func(client clientset.Interface, _ string) gensupport.Client[*apiExperimentalV1alpha1.XMeshList] {
-			return client.ExperimentalV1alpha1().XMeshes()
-		},
-	}),
+	namespaced(&apiGatewayV1.BackendTLSPolicy{}, apiGatewayV1.SchemeGroupVersion.WithResource("backendtlspolicies"), apiGatewayV1.AddToScheme,
+		clientset.Interface.GatewayV1, typedGatewayV1.GatewayV1Interface.BackendTLSPolicies),
+	namespaced(&apiGatewayV1.GRPCRoute{}, apiGatewayV1.SchemeGroupVersion.WithResource("grpcroutes"), apiGatewayV1.AddToScheme,
+		clientset.Interface.GatewayV1, typedGatewayV1.GatewayV1Interface.GRPCRoutes),
+	namespaced(&apiGatewayV1.Gateway{}, apiGatewayV1.SchemeGroupVersion.WithResource("gateways"), apiGatewayV1.AddToScheme,
+		clientset.Interface.GatewayV1, typedGatewayV1.GatewayV1Interface.Gateways),
+	clusterScoped(&apiGatewayV1.GatewayClass{}, apiGatewayV1.SchemeGroupVersion.WithResource("gatewayclasses"), apiGatewayV1.AddToScheme,
+		clientset.Interface.GatewayV1, typedGatewayV1.GatewayV1Interface.GatewayClasses),
+	namespaced(&apiGatewayV1.HTTPRoute{}, apiGatewayV1.SchemeGroupVersion.WithResource("httproutes"), apiGatewayV1.AddToScheme,
+		clientset.Interface.GatewayV1, typedGatewayV1.GatewayV1Interface.HTTPRoutes),
+	namespaced(&apiGatewayV1.ListenerSet{}, apiGatewayV1.SchemeGroupVersion.WithResource("listenersets"), apiGatewayV1.AddToScheme,
+		clientset.Interface.GatewayV1, typedGatewayV1.GatewayV1Interface.ListenerSets),
+	namespaced(&apiGatewayV1.ReferenceGrant{}, apiGatewayV1.SchemeGroupVersion.WithResource("referencegrants"), apiGatewayV1.AddToScheme,
+		clientset.Interface.GatewayV1, typedGatewayV1.GatewayV1Interface.ReferenceGrants),
+	namespaced(&apiGatewayV1.TCPRoute{}, apiGatewayV1.SchemeGroupVersion.WithResource("tcproutes"), apiGatewayV1.AddToScheme,
+		clientset.Interface.GatewayV1, typedGatewayV1.GatewayV1Interface.TCPRoutes),
+	namespaced(&apiGatewayV1.TLSRoute{}, apiGatewayV1.SchemeGroupVersion.WithResource("tlsroutes"), apiGatewayV1.AddToScheme,
+		clientset.Interface.GatewayV1, typedGatewayV1.GatewayV1Interface.TLSRoutes),
+	namespaced(&apiGatewayV1.UDPRoute{}, apiGatewayV1.SchemeGroupVersion.WithResource("udproutes"), apiGatewayV1.AddToScheme,
+		clientset.Interface.GatewayV1, typedGatewayV1.GatewayV1Interface.UDPRoutes),
+	namespaced(&apiGatewayV1alpha2.GRPCRoute{}, apiGatewayV1alpha2.SchemeGroupVersion.WithResource("grpcroutes"), apiGatewayV1alpha2.AddToScheme,
+		clientset.Interface.GatewayV1alpha2, typedGatewayV1alpha2.GatewayV1alpha2Interface.GRPCRoutes),
+	namespaced(&apiGatewayV1alpha2.ReferenceGrant{}, apiGatewayV1alpha2.SchemeGroupVersion.WithResource("referencegrants"), apiGatewayV1alpha2.AddToScheme,
+		clientset.Interface.GatewayV1alpha2, typedGatewayV1alpha2.GatewayV1alpha2Interface.ReferenceGrants),
+	namespaced(&apiGatewayV1alpha2.TCPRoute{}, apiGatewayV1alpha2.SchemeGroupVersion.WithResource("tcproutes"), apiGatewayV1alpha2.AddToScheme,
+		clientset.Interface.GatewayV1alpha2, typedGatewayV1alpha2.GatewayV1alpha2Interface.TCPRoutes),
+	namespaced(&apiGatewayV1alpha2.TLSRoute{}, apiGatewayV1alpha2.SchemeGroupVersion.WithResource("tlsroutes"), apiGatewayV1alpha2.AddToScheme,
+		clientset.Interface.GatewayV1alpha2, typedGatewayV1alpha2.GatewayV1alpha2Interface.TLSRoutes),
+	namespaced(&apiGatewayV1alpha2.UDPRoute{}, apiGatewayV1alpha2.SchemeGroupVersion.WithResource("udproutes"), apiGatewayV1alpha2.AddToScheme,
+		clientset.Interface.GatewayV1alpha2, typedGatewayV1alpha2.GatewayV1alpha2Interface.UDPRoutes),
+	namespaced(&apiGatewayV1alpha3.BackendTLSPolicy{}, apiGatewayV1alpha3.SchemeGroupVersion.WithResource("backendtlspolicies"), apiGatewayV1alpha3.AddToScheme,
+		clientset.Interface.GatewayV1alpha3, typedGatewayV1alpha3.GatewayV1alpha3Interface.BackendTLSPolicies),
+	namespaced(&apiGatewayV1alpha3.TLSRoute{}, apiGatewayV1alpha3.SchemeGroupVersion.WithResource("tlsroutes"), apiGatewayV1alpha3.AddToScheme,
+		clientset.Interface.GatewayV1alpha3, typedGatewayV1alpha3.GatewayV1alpha3Interface.TLSRoutes),
+	namespaced(&apiGatewayV1beta1.Gateway{}, apiGatewayV1beta1.SchemeGroupVersion.WithResource("gateways"), apiGatewayV1beta1.AddToScheme,
+		clientset.Interface.GatewayV1beta1, typedGatewayV1beta1.GatewayV1beta1Interface.Gateways),
+	clusterScoped(&apiGatewayV1beta1.GatewayClass{}, apiGatewayV1beta1.SchemeGroupVersion.WithResource("gatewayclasses"), apiGatewayV1beta1.AddToScheme,
+		clientset.Interface.GatewayV1beta1, typedGatewayV1beta1.GatewayV1beta1Interface.GatewayClasses),
+	namespaced(&apiGatewayV1beta1.HTTPRoute{}, apiGatewayV1beta1.SchemeGroupVersion.WithResource("httproutes"), apiGatewayV1beta1.AddToScheme,
+		clientset.Interface.GatewayV1beta1, typedGatewayV1beta1.GatewayV1beta1Interface.HTTPRoutes),
+	namespaced(&apiGatewayV1beta1.ReferenceGrant{}, apiGatewayV1beta1.SchemeGroupVersion.WithResource("referencegrants"), apiGatewayV1beta1.AddToScheme,
+		clientset.Interface.GatewayV1beta1, typedGatewayV1beta1.GatewayV1beta1Interface.ReferenceGrants),
+	namespaced(&apiExperimentalV1alpha1.XBackend{}, apiExperimentalV1alpha1.SchemeGroupVersion.WithResource("xbackends"), apiExperimentalV1alpha1.AddToScheme,
+		clientset.Interface.ExperimentalV1alpha1, typedExperimentalV1alpha1.ExperimentalV1alpha1Interface.XBackends),
+	namespaced(&apiExperimentalV1alpha1.XBackendTrafficPolicy{}, apiExperimentalV1alpha1.SchemeGroupVersion.WithResource("xbackendtrafficpolicies"), apiExperimentalV1alpha1.AddToScheme,
+		clientset.Interface.ExperimentalV1alpha1, typedExperimentalV1alpha1.ExperimentalV1alpha1Interface.XBackendTrafficPolicies),
+	clusterScoped(&apiExperimentalV1alpha1.XMesh{}, apiExperimentalV1alpha1.SchemeGroupVersion.WithResource("xmeshes"), apiExperimentalV1alpha1.AddToScheme,
+		clientset.Interface.ExperimentalV1alpha1, typedExperimentalV1alpha1.ExperimentalV1alpha1Interface.XMeshes),
 )
+
+// namespaced makes a row from the two methods that lead from a clientset to a kind's client.
+func namespaced[G any, C gensupport.Client[L], L runtime.Object](
+	example runtime.Object, resource schema.GroupVersionResource, addToScheme func(*runtime.Scheme) error,
+	group func(clientset.Interface) G, kind func(G, string) C,
+) gensupport.Row[clientset.Interface] {
+	return gensupport.NewRow(gensupport.Kind[clientset.Interface, L]{
+		Example: example, Resource: resource, AddToScheme: addToScheme, Namespaced: true,
+		Client: func(client clientset.Interface, namespace string) gensupport.Client[L] {
+			return kind(group(client), namespace)
+		},
+	})
+}
+
+// clusterScoped is namespaced for a kind whose client takes no namespace.
+func clusterScoped[G any, C gensupport.Client[L], L runtime.Object](
+	example runtime.Object, resource schema.GroupVersionResource, addToScheme func(*runtime.Scheme) error,
+	group func(clientset.Interface) G, kind func(G) C,
+) gensupport.Row[clientset.Interface] {
+	return gensupport.NewRow(gensupport.Kind[clientset.Interface, L]{
+		Example: example, Resource: resource, AddToScheme: addToScheme,
+		Client: func(client clientset.Interface, _ string) gensupport.Client[L] { return kind(group(client)) },
+	})
+}
