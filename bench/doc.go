@@ -1,0 +1,12 @@
+// Package bench measures the informers beside client-go's, through the public API.
+//
+//	go test -bench . -count 6 ./bench | tee results.txt
+//	benchstat -col /impl results.txt
+//
+// Replies are encoded beforehand and read from memory, so neither a server nor a
+// network is in any figure. The figure to compare is cpu-ns, the CPU time of the
+// whole process, garbage collection included. Unlike ns/op, it counts every
+// goroutine and leaves out time spent waiting for a core.
+//
+// Each benchmark fails unless every object and event arrived.
+package bench

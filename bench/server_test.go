@@ -1,0 +1,194 @@
+package bench
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Every version has as many digits as firstVersion, so that one can be written
+// over another in an encoded reply.
+const firstVersion = 7_000_000_000
+
+// encoded is a reply, or part of one, and where the versions are in it.
+type encoded struct {
+	data     []byte
+	versions []int
+}
+
+// findVersions looks for a run of consecutive versions.
+func findVersions(data []byte, first, count int) encoded {
+	e := encoded{data: data}
+	for at := 0; len(e.versions) < count; {
+		at += bytes.Index(data[at:], []byte(strconv.Itoa(first+len(e.versions))))
+		e.versions = append(e.versions, at)
+	}
+	return e
+}
+
+func (e encoded) setVersion(n, version int) { copy(e.data[e.versions[n]:], strconv.Itoa(version)) }
+
+// server is an http.RoundTripper for one collection. It allows one watch at a time.
+type server struct {
+	workload
+	// streams says whether it has streaming lists.
+	streams bool
+	keys    []string
+	// whole is the collection, as a list or as the start of a watch.
+	whole   encoded
+	expired []byte
+	// modified has an event for each object. It is made on first use.
+	modified func() [][]byte
+
+	versions []int
+	latest   int
+
+	requests atomic.Int64
+	// feed takes what the open watch is to send next.
+	feed chan []byte
+	// onRead, if set, is called before each tenth of the collection is read.
+	onRead atomic.Pointer[func()]
+}
+
+func newServer(b *testing.B, w workload, size int, streams bool) *server {
+	s := &server{workload: w, streams: streams, latest: firstVersion + size, feed: make(chan []byte)}
+	build := func(n int) object {
+		obj := w.newObject(n, size)
+		obj.SetResourceVersion(strconv.Itoa(firstVersion + n))
+		return obj
+	}
+	var data []byte
+	var items []runtime.Object
+	for n := range size {
+		obj := build(n)
+		s.keys, s.versions = append(s.keys, cache.MetaObjectToName(obj).String()), append(s.versions, firstVersion+n)
+		if streams {
+			data = append(data, w.event(b, watch.Added, obj)...)
+		} else {
+			items = append(items, obj)
+		}
+	}
+	if streams {
+		end := w.empty(b, "").(object)
+		end.SetResourceVersion(strconv.Itoa(s.latest))
+		end.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
+		data = append(data, w.event(b, watch.Bookmark, end)...)
+	} else {
+		list := w.empty(b, "List")
+		must(b, meta.SetList(list, items))
+		list.(metav1.ListInterface).SetResourceVersion(strconv.Itoa(s.latest))
+		data = w.encode(b, list)
+	}
+	s.whole = findVersions(bytes.Clone(data), firstVersion, size)
+	s.whole.versions = append(s.whole.versions, bytes.Index(data, []byte(strconv.Itoa(s.latest))))
+	s.expired = w.event(b, watch.Error, &metav1.Status{Status: metav1.StatusFailure, Code: http.StatusGone, Reason: metav1.StatusReasonExpired})
+	s.modified = sync.OnceValue(func() (events [][]byte) {
+		for n := range size {
+			events = append(events, w.event(b, watch.Modified, build(n)))
+		}
+		return events
+	})
+	return s
+}
+
+// touch gives an object a new version, without telling the watch.
+func (s *server) touch(n int) {
+	s.latest++
+	s.versions[n] = s.latest
+	s.whole.setVersion(n, s.latest)
+	s.whole.setVersion(len(s.keys), s.latest)
+}
+
+// modify touches an object, and appends the event that says so.
+func (s *server) modify(events []byte, n int) []byte {
+	s.touch(n)
+	start := len(events)
+	events = append(events, s.modified()[n]...)
+	findVersions(events[start:], firstVersion+n, 1).setVersion(0, s.latest)
+	return events
+}
+
+// check fails unless the store has the latest version of every object, and no more.
+func (s *server) check(b *testing.B, store cache.Store) {
+	if stored := len(store.ListKeys()); stored != len(s.keys) {
+		b.Fatalf("the store has %d objects, want %d", stored, len(s.keys))
+	}
+	for n, key := range s.keys {
+		obj, found, err := store.GetByKey(key)
+		must(b, err)
+		if !found || obj.(object).GetResourceVersion() != strconv.Itoa(s.versions[n]) {
+			b.Fatalf("the store lacks version %d of %s", s.versions[n], key)
+		}
+	}
+}
+
+func (s *server) config() *rest.Config {
+	return &rest.Config{Host: "http://memory.invalid", Transport: s, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: s.mediaType}}
+}
+
+func (s *server) RoundTrip(request *http.Request) (*http.Response, error) {
+	s.requests.Add(1)
+	query := request.URL.Query()
+	watching, initial := query.Get("watch") == "true", query.Get("sendInitialEvents") == "true"
+	reply := &body{server: s}
+	reply.ctx, reply.cancel = context.WithCancel(request.Context())
+	response := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {s.mediaType}}, Body: reply, Request: request}
+	switch {
+	case initial && !s.streams, !watching && s.streams:
+		response.StatusCode = http.StatusUnprocessableEntity
+	case !watching: // Like kube-apiserver's watch cache, it ignores the limit.
+		reply.rest = s.whole.data
+	case initial:
+		reply.rest, reply.feed = s.whole.data, s.feed
+	default:
+		reply.feed = s.feed
+	}
+	return response, nil
+}
+
+type body struct {
+	server *server
+	ctx    context.Context
+	cancel context.CancelFunc
+	rest   []byte
+	feed   <-chan []byte
+	// untilHook counts down the bytes to the next call of onRead.
+	untilHook int
+}
+
+func (r *body) Read(p []byte) (int, error) {
+	if len(r.rest) == 0 {
+		if r.feed == nil {
+			return 0, io.EOF
+		}
+		select {
+		case r.rest = <-r.feed:
+		case <-r.ctx.Done():
+			return 0, io.EOF
+		}
+	}
+	if hook := r.server.onRead.Load(); hook != nil && r.untilHook <= 0 {
+		(*hook)()
+		r.untilHook = len(r.server.whole.data) / 10
+	}
+	n := copy(p, r.rest)
+	r.rest, r.untilHook = r.rest[n:], r.untilHook-n
+	return n, nil
+}
+
+func (r *body) Close() error {
+	r.cancel()
+	return nil
+}
