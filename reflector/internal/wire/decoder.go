@@ -42,7 +42,7 @@ type Decoder struct {
 	anyList bool
 
 	apiVersion string
-	json       func() jsonShape
+	jsonPlan   func() *jsonPlan
 	proto      protoShape
 }
 
@@ -57,7 +57,7 @@ func NewDecoder(codecs runtime.ClientNegotiator, kind Kind, options Options) *De
 		limit:      MaxFrameBytes,
 		objectType: objectType,
 		apiVersion: kind.GroupVersionKind.GroupVersion().String(),
-		json:       sync.OnceValue(func() jsonShape { return jsonShapeOf(objectType) }),
+		jsonPlan:   sync.OnceValue(func() *jsonPlan { return jsonPlanFor(objectType, options) }),
 		proto:      protoShapeOf(kind),
 	}
 }
@@ -108,7 +108,12 @@ type reply struct {
 	mediaType  string
 	parameters map[string]string
 	stock      runtime.Decoder
-	fast       *jsonDecoder // Made on first use.
+	// fastJSON is made on first use.
+	fastJSON *jsonDecoder
+	// ahead is the current frame's object, if decoding it is how its end was found.
+	ahead runtime.Object
+	// decoded says that the current frame's object was asked for.
+	decoded bool
 	// list is a list's own kind, as far as it has been read.
 	list metav1.TypeMeta
 }

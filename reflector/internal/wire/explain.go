@@ -2,15 +2,15 @@ package wire
 
 import (
 	"bytes"
-	stdjson "encoding/json"
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/encoding/protowire"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -23,11 +23,11 @@ func (f Frame) explain(cause error) error {
 	locate := func() {}
 	switch r.format {
 	case formatJSON:
-		if !stdjson.Valid(f.data) {
+		if !json.Valid(f.data) {
 			return malformed("an object is not valid JSON")
 		}
 		failure = identifyJSON(f.data)
-		locate = func() { failure.Field, failure.Reason = r.locateJSON(f.data) }
+		locate = func() { failure.Field, failure.Reason = r.locateJSON(cause) }
 	case formatProtobuf:
 		body := f.data
 		if f.role != roleItem {
@@ -78,10 +78,7 @@ func jsonMember(object []byte, name string) (value []byte) {
 
 // unquote returns "" for anything but a JSON string.
 func unquote(quoted []byte) string {
-	text, err := jsontext.AppendUnquote(nil, quoted)
-	if err != nil {
-		return ""
-	}
+	text, _ := (&tokens{data: quoted}).text()
 	return string(text)
 }
 
@@ -109,33 +106,21 @@ func identifyProto(object []byte) ObjectError {
 	return ObjectError{Name: text(1), Namespace: text(3), UID: types.UID(text(5)), ResourceVersion: text(6)}
 }
 
-var jsonKindNames = map[jsontext.Kind]string{
-	'n': "null", 't': "boolean", 'f': "boolean", '"': "string", '0': "number", '{': "object", '[': "array",
-}
+var jsonKindNames = map[byte]string{'n': "null", 't': "boolean", 'f': "boolean", '"': "string", '{': "object", '[': "array"}
 
-func (r *reply) locateJSON(data []byte) (field, reason string) {
-	defer func() { _ = recover() }() // This pass may reach an unmarshaler that the first did not.
-	var into any = r.kind.New()
-	if r.dynamic {
-		into = new(map[string]any)
-	}
-	mismatch, ok := errors.AsType[*json.SemanticError](json.Unmarshal(bytes.Clone(data), into, kubernetesRules))
-	if !ok || mismatch.GoType == nil {
+// locateJSON says where the fast decoder gave up on the frame that failed last.
+func (r *reply) locateJSON(cause error) (field, reason string) {
+	fault := r.fastJSON.fault
+	if fault.goType == nil {
+		// Only the names of fields and types are safe to show.
+		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](cause); ok && mismatch.Field != "" {
+			return mismatch.Field, fmt.Sprintf("it is not a valid %v", mismatch.Type)
+		}
 		return "", ""
 	}
-	var path strings.Builder
-	for token := range mismatch.JSONPointer.Tokens() {
-		if token != "" && strings.Trim(token, "0123456789") == "" {
-			path.WriteString("[" + printable(token) + "]")
-		} else {
-			path.WriteString("." + printable(token))
-		}
-	}
-	found := "value"
-	if name, ok := jsonKindNames[mismatch.JSONKind]; ok {
-		found = name
-	}
-	return strings.TrimPrefix(path.String(), "."), fmt.Sprintf("the JSON %s is not a valid %v", found, mismatch.GoType)
+	slices.Reverse(fault.path)
+	return printable(strings.TrimPrefix(strings.Join(fault.path, ""), ".")),
+		fmt.Sprintf("the JSON %s is not a valid %v", cmp.Or(jsonKindNames[fault.first], "number"), fault.goType)
 }
 
 // locateProto descends into the first field that fails to decode by itself.

@@ -39,7 +39,7 @@ func (f Frame) Decode() (object runtime.Object, err error) {
 	defer func() {
 		// Bytes from the network reach the UnmarshalJSON methods of any API package.
 		if recover() != nil {
-			r.fast = nil
+			r.fastJSON = nil
 			object, err = nil, f.explain(errPanicked)
 		}
 	}()
@@ -103,14 +103,23 @@ func (r *reply) decodeStatus(data []byte) (runtime.Object, error) {
 
 var fingerprintSeed = maphash.MakeSeed()
 
-// Fingerprint hashes a JSON frame without decoding it, and is 0 for any other.
-// Within one process, frames with equal fingerprints hold the same state of the
-// same object, whether they came in a list or an event.
+// Fingerprint hashes a frame without decoding it, or is 0 if it cannot. Within
+// one process, frames with equal fingerprints hold the same state of the same
+// object, whether they came in a list or an event.
 func (f Frame) Fingerprint() uint64 {
-	if f.reply.format != formatJSON {
+	content, ok := f.data, true
+	switch format := f.reply.format; {
+	case f.decoded != nil, format == formatOther:
+		ok = false
+	case format == formatJSON:
+		content = afterTypeMeta(f.data)
+	case f.role != roleItem:
+		content, ok = f.reply.unwrapProto(f.data)
+	}
+	if !ok {
 		return 0
 	}
-	return max(1, maphash.Bytes(fingerprintSeed, afterTypeMeta(f.data)))
+	return max(1, maphash.Bytes(fingerprintSeed, content))
 }
 
 // afterTypeMeta skips the opening brace, and the two members that the server

@@ -2,13 +2,9 @@ package wire
 
 import (
 	"bytes"
-	"encoding"
-	"errors"
+	"reflect"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,102 +13,58 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// kubernetesRules are encoding/json's, but case-sensitive. Its way of reporting
-// errors is left out, because that costs a pass over the input.
-var kubernetesRules = json.JoinOptions(
-	jsonv1.DefaultOptionsV1(),
-	json.MatchCaseInsensitiveNames(false),
-	jsonv1.ReportErrorsWithLegacySemantics(false),
-)
+var managedFieldsPath = []string{"metadata", "managedFields"}
 
-// jsonDecoder is the fast decoder, with what it reuses from object to object.
-type jsonDecoder struct {
-	options           json.Options
-	dropManagedFields bool
-	input             bytes.Buffer
-	tokens            jsontext.Decoder
-	strings           stringCache
-}
-
-func newJSONDecoder(shape jsonShape, options Options) *jsonDecoder {
-	d := &jsonDecoder{dropManagedFields: options.DropManagedFields}
-	custom := []*json.Unmarshalers{
-		json.UnmarshalFromFunc(d.unmarshalStringMap),
-		json.UnmarshalFromFunc(unmarshalTime),
+// decodeFast fills in object from the value that data starts with. It returns the
+// value's size, or 0 if it cannot.
+func (r *reply) decodeFast(data []byte, object runtime.Object) int {
+	plan := r.jsonPlan()
+	if r.fastJSON == nil {
+		r.fastJSON = newJSONDecoder(plan)
 	}
-	if options.DropManagedFields {
-		custom = append(custom, json.UnmarshalFromFunc(skipManagedFields))
-	}
-	if shape.hasAny {
-		custom = append(custom, json.UnmarshalFromFunc(func(_ *jsontext.Decoder, into *any) (err error) {
-			*into, err = d.readAny(false)
-			return err
-		}))
-	}
-	if shape.mayAlias {
-		custom = append(custom, json.UnmarshalFromFunc(unmarshalCopy), json.UnmarshalFromFunc(unmarshalTextCopy))
-	}
-	d.options = json.JoinOptions(kubernetesRules, json.WithUnmarshalers(json.JoinUnmarshalers(custom...)))
-	return d
-}
-
-// start points the decoder at data. It reads a bytes.Buffer in place.
-func (d *jsonDecoder) start(data []byte) {
-	d.input = *bytes.NewBuffer(data)
-	d.tokens.Reset(&d.input, d.options)
-}
-
-// decode fills in object, and tells whether it could.
-func (d *jsonDecoder) decode(data []byte, object runtime.Object) bool {
+	d := r.fastJSON
 	d.start(data)
-	var err error
-	if dynamic, ok := object.(*unstructured.Unstructured); ok {
-		var content any
-		content, err = d.readAny(d.dropManagedFields)
-		if dynamic.Object, ok = content.(map[string]any); !ok {
-			err = errors.ErrUnsupported
+	var ok bool
+	if r.dynamic {
+		var omit []string
+		if r.options.DropManagedFields {
+			omit = managedFieldsPath
 		}
-	} else {
-		err = json.UnmarshalDecode(&d.tokens, object)
+		object.(*unstructured.Unstructured).Object, ok = d.readObject(omit)
+	} else if !plan.stockOnly {
+		ok = d.value(plan.root, reflect.ValueOf(object).Elem())
 	}
-	whole := d.tokens.InputOffset() == int64(len(data))
-	d.start(nil) // Lets go of the read buffer.
-	return err == nil && whole
+	if size := d.finish(); ok {
+		return size
+	}
+	return 0
 }
 
-func skipManagedFields(tokens *jsontext.Decoder, _ *[]metav1.ManagedFieldsEntry) error {
-	if tokens.StackDepth() != 2 || tokens.StackPointer() != "/metadata/managedFields" {
-		return errors.ErrUnsupported
+// decodeAhead is decodeFast for an item whose end is not known yet.
+func (r *reply) decodeAhead(data []byte) (size int) {
+	defer func() {
+		if recover() != nil { // Decoding the frame will report it.
+			r.fastJSON = nil
+		}
+	}()
+	object := r.kind.New()
+	if size = r.decodeFast(data, object); size > 0 {
+		r.ahead = object
 	}
-	_, err := tokens.ReadValue()
-	return err
-}
-
-func unmarshalCopy(tokens *jsontext.Decoder, into json.Unmarshaler) error {
-	value, err := tokens.ReadValue()
-	if err != nil {
-		return err
-	}
-	return into.UnmarshalJSON(value.Clone())
-}
-
-func unmarshalTextCopy(tokens *jsontext.Decoder, into encoding.TextUnmarshaler) error {
-	if tokens.PeekKind() != '"' {
-		return errors.ErrUnsupported
-	}
-	text, err := tokens.ReadToken()
-	if err != nil {
-		return err
-	}
-	return into.UnmarshalText([]byte(text.String()))
+	return size
 }
 
 func (r *reply) decodeJSON(data []byte, role role) (runtime.Object, error) {
+	r.decoded = true
+	if object := r.ahead; object != nil {
+		r.ahead = nil
+		return object, nil
+	}
 	if r.dynamic {
 		return r.decodeUnstructured(data, role)
 	}
 	object := r.kind.New()
-	if !r.json().stockOnly && r.fastJSON().decode(data, object) {
+	if size := r.decodeFast(data, object); size > 0 && size == len(data) {
 		if role == roleItem {
 			return object, nil
 		}
@@ -129,16 +81,9 @@ func (r *reply) decodeJSON(data []byte, role role) (runtime.Object, error) {
 	return object, utiljson.Unmarshal(bytes.Clone(data), object)
 }
 
-func (r *reply) fastJSON() *jsonDecoder {
-	if r.fast == nil {
-		r.fast = newJSONDecoder(r.json(), r.options)
-	}
-	return r.fast
-}
-
 func (r *reply) decodeUnstructured(data []byte, role role) (runtime.Object, error) {
 	object := &unstructured.Unstructured{}
-	if !r.fastJSON().decode(data, object) {
+	if r.decodeFast(data, object) != len(data) {
 		object.Object = map[string]any{}
 		if err := utiljson.Unmarshal(data, &object.Object); err != nil {
 			return nil, err

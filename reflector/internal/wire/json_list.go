@@ -20,6 +20,8 @@ type jsonList struct {
 	meta     metav1.ListMeta
 	hasItems bool
 	items    int
+	// streak counts the latest items that were all decoded, and lastSize is of the last.
+	streak, lastSize int
 	// held are unstructured items that need the list's kind and came before it,
 	// and those behind them. kube-apiserver sends no such list.
 	held [][]byte
@@ -110,7 +112,7 @@ func (l *jsonList) readItems() error {
 
 func (l *jsonList) item() error {
 	l.in.release()
-	item, err := l.in.value()
+	item, err := l.nextItem()
 	if errors.Is(err, ErrTooLarge) {
 		return tooLarge(identifyJSON(l.in.window))
 	} else if err != nil {
@@ -122,6 +124,25 @@ func (l *jsonList) item() error {
 	} else {
 		err = l.visit(Frame{reply: l.reply, role: roleItem, data: item})
 	}
+	if l.streak++; !l.decoded {
+		l.streak = 0
+	}
+	l.ahead, l.decoded, l.lastSize = nil, false, len(item)
 	l.in.release()
 	return err
+}
+
+// nextItem saves a pass over each item while the caller is decoding all of them,
+// as in a first sync, by letting the decoder find the item's end.
+func (l *jsonList) nextItem() ([]byte, error) {
+	const convincing = 3
+	if in := l.in; l.streak >= convincing && !l.dynamic {
+		if first, err := in.peek(); err == nil && first == '{' {
+			_ = in.need(min(2*l.lastSize, in.limit/4)) // A read error is still there when it matters.
+			if in.pos = l.decodeAhead(in.window); in.pos > 0 {
+				return in.window[:in.pos], nil
+			}
+		}
+	}
+	return l.in.value()
 }

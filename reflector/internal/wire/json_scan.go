@@ -1,9 +1,6 @@
 package wire
 
-import (
-	"encoding/binary"
-	"math/bits"
-)
+import "encoding/binary"
 
 // scanner finds the end of a JSON object, array or string, a piece at a time.
 // It follows only strings and one kind of bracket. That is exact for valid JSON,
@@ -17,20 +14,17 @@ type scanner struct {
 // scan returns the length of the part of data that ends the value, or -1.
 func (s *scanner) scan(data []byte) int {
 	for i := 0; i < len(data); {
-		if !s.escaped {
-			i += s.skipWords(data[i:])
-		}
+		i += s.skipWords(data[i:])
 		for stop := min(i+8, len(data)); i < stop; i++ {
-			switch c := data[i]; {
-			case s.escaped:
-				s.escaped = false
-			case c == '"':
+			c, escaped := data[i], s.escaped
+			s.escaped = c == '\\' && !escaped
+			switch {
+			case c == '"' && !escaped:
 				s.inString = !s.inString
 				if s.depth == 0 && !s.inString {
 					return i + 1
 				}
 			case s.inString:
-				s.escaped = c == '\\'
 			case c == s.open:
 				s.depth++
 			case c == s.close:
@@ -48,38 +42,43 @@ const (
 	highBits = 0x8080808080808080
 )
 
-// differing sets the high bit of each byte of word that differs from pattern's.
-// The other bits mean nothing.
-func differing(word, pattern uint64) uint64 {
+// matching has a 1 in each byte where word equals pattern, and a 0 in the others.
+func matching(word, pattern uint64) uint64 {
 	x := word ^ pattern
-	return (x&^highBits + ^uint64(highBits)) | x
+	return ^((x&^highBits + ^uint64(highBits)) | x) >> 7 & lowBits
+}
+
+func oneIf(condition bool) uint64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 // skipWords advances eight bytes at a time, without a branch that depends on
-// where the strings and brackets are. It stops before a word that has a
+// where the strings and brackets are. It stops before a word that has an escaped
 // backslash or that might end the value, and returns how far it got.
+//
+// Multiplying by lowBits puts in each byte the sum of the bytes up to it.
 func (s *scanner) skipWords(data []byte) int {
-	opens, closes, depth := lowBits*uint64(s.open), lowBits*uint64(s.close), s.depth
-	var inString uint64
-	if s.inString {
-		inString = 1
-	}
-	rest := data
-	for ; len(rest) >= 8; rest = rest[8:] {
-		word := binary.LittleEndian.Uint64(rest)
-		quotes := (^differing(word, lowBits*'"') & highBits) >> 7
-		// The product holds, in each byte, the number of quotes up to that byte.
-		// Where that is odd, the byte is in a string.
-		quoted := ((quotes + inString) * lowBits) << 7
-		closed := bits.OnesCount64(^(differing(word, closes) | quoted) & highBits)
-		if closed >= depth || ^differing(word, lowBits*'\\')&highBits != 0 {
+	opens, closes, depth := lowBits*uint64(s.open), lowBits*uint64(s.close), uint64(s.depth)
+	inString, escapesNext := oneIf(s.inString), oneIf(s.escaped)
+	i := 0
+	for ; i+8 <= len(data); i += 8 {
+		word := binary.LittleEndian.Uint64(data[i:])
+		backslashes := matching(word, lowBits*'\\')
+		escaped := backslashes<<8 | escapesNext
+		// A byte is in a string if an odd number of quotes lead up to it.
+		quoted := (matching(word, lowBits*'"')&^escaped + inString) * lowBits
+		closed := (matching(word, closes) &^ quoted) * lowBits >> 56
+		if closed >= depth || backslashes&escaped != 0 {
 			break
 		}
-		depth += bits.OnesCount64(^(differing(word, opens)|quoted)&highBits) - closed
-		inString = quoted >> 63
+		depth += (matching(word, opens)&^quoted)*lowBits>>56 - closed
+		inString, escapesNext = quoted>>56&1, backslashes>>56
 	}
-	s.depth, s.inString = depth, inString == 1
-	return len(data) - len(rest)
+	s.depth, s.inString, s.escaped = int(depth), inString == 1, escapesNext == 1
+	return i
 }
 
 func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\r' || c == '\t' }

@@ -2,158 +2,152 @@ package wire
 
 import (
 	"bytes"
-	"errors"
-	"hash/maphash"
+	"encoding/json"
+	"reflect"
 	"strconv"
 	"time"
-	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// stringCache lets objects share their recurring strings, which saves both
-// allocations and live heap. A new string replaces the one in its slot.
-type stringCache [1024]string
-
-func (c *stringCache) get(text []byte) string {
-	const longest = 128
-	if len(text) > longest {
-		return string(text)
-	}
-	slot := &c[maphash.Bytes(fingerprintSeed, text)%uint64(len(c))]
-	if *slot != string(text) {
-		*slot = string(text)
-	}
-	return *slot
+// jsonDecoder follows a plan, in one pass over an object. It accepts nothing that
+// client-go's decoder rejects. When one of its methods returns false, the object
+// is thrown away and client-go's decides.
+type jsonDecoder struct {
+	tokens
+	strings stringCache
+	// pairs has the keys and values of the map[string]string being read.
+	pairs     []string
+	scratches []scratch
+	// guesses has, for the start of each struct and for each of its fields, the field
+	// that came next the last time. A server writes all objects in the same order.
+	guesses []uint16
+	fault   jsonFault
 }
 
-var errNotString = errors.New("not a string")
-
-func (d *jsonDecoder) readString() (string, error) {
-	quoted, err := d.tokens.ReadValue()
-	if err != nil {
-		return "", err
-	}
-	if quoted[0] != '"' {
-		return "", errNotString
-	}
-	if text := quoted[1 : len(quoted)-1]; isVerbatim(text) {
-		return d.strings.get(text), nil
-	}
-	// The only error left is invalid UTF-8, which is replaced as client-go does.
-	text, _ := jsontext.AppendUnquote(nil, quoted)
-	return d.strings.get(text), nil
+// jsonFault is where decoding gave up.
+type jsonFault struct {
+	goType reflect.Type
+	// first is the first byte of the value, and path leads from there to the root.
+	first byte
+	path  []string
 }
 
-func isVerbatim(text []byte) bool {
-	return bytes.IndexByte(text, '\\') < 0 && utf8.Valid(text)
+// within adds a step to the fault's path, and returns false.
+func (d *jsonDecoder) within(step string) bool {
+	d.fault.path = append(d.fault.path, step)
+	return false
 }
 
-// unmarshalStringMap spares the commonest map reflection, and growth.
-func (d *jsonDecoder) unmarshalStringMap(tokens *jsontext.Decoder, into *map[string]string) error {
-	if *into != nil || tokens.PeekKind() != '{' {
-		return errors.ErrUnsupported
-	}
-	if _, err := tokens.ReadToken(); err != nil {
-		return err
-	}
-	texts := make([]string, 0, 128)
-	for tokens.PeekKind() != '}' {
-		text, err := d.readString()
-		if err != nil {
-			return err
-		}
-		texts = append(texts, text)
-	}
-	if _, err := tokens.ReadToken(); err != nil {
-		return err
-	}
-	*into = make(map[string]string, len(texts)/2)
-	for i := 0; i < len(texts); i += 2 {
-		(*into)[texts[i]] = texts[i+1]
-	}
-	return nil
+func newJSONDecoder(plan *jsonPlan) *jsonDecoder {
+	return &jsonDecoder{scratches: make([]scratch, plan.scratches), guesses: make([]uint16, plan.guesses)}
 }
 
-// unmarshalTime spares a timestamp the second decoder that its method starts.
-func unmarshalTime(tokens *jsontext.Decoder, into *metav1.Time) error {
-	value, err := tokens.ReadValue()
-	if err != nil {
-		return err
-	}
-	if value[0] == '"' {
-		if parsed, err := time.Parse(time.RFC3339, string(value[1:len(value)-1])); err == nil {
-			into.Time = parsed.Local()
-			return nil
-		}
-	}
-	return into.UnmarshalJSON(value)
+func (d *jsonDecoder) start(data []byte) {
+	d.data, d.pos, d.depth, d.fault = data, 0, 0, jsonFault{}
 }
 
-// readAny reads a value as Kubernetes does into an interface: a number is an
-// int64 if it can be. With lean set, it leaves out metadata.managedFields.
-func (d *jsonDecoder) readAny(lean bool) (any, error) {
-	switch d.tokens.PeekKind() {
-	case '{':
-		return d.readObject(lean)
-	case '[':
-		return d.readArray()
-	case '"':
-		return d.readString()
+// finish returns how much was read, and lets go of what a large object made grow.
+func (d *jsonDecoder) finish() int {
+	if d.data = nil; d.pos > keptBuffer {
+		d.unescaped, d.pairs = nil, nil
+		clear(d.scratches)
 	}
-	value, err := d.tokens.ReadValue()
-	switch {
-	case err != nil:
-		return nil, err
-	case value[0] == 'n':
-		return nil, nil
-	case value[0] == 't', value[0] == 'f':
-		return value[0] == 't', nil
-	}
-	if !bytes.ContainsAny(value, ".eE") {
-		if integer, err := strconv.ParseInt(string(value), 10, 64); err == nil {
-			return integer, nil
-		}
-	}
-	return strconv.ParseFloat(string(value), 64)
+	return d.pos
 }
 
-func (d *jsonDecoder) readObject(lean bool) (map[string]any, error) {
-	if _, err := d.tokens.ReadToken(); err != nil {
-		return nil, err
+func (d *jsonDecoder) value(n *jsonNode, v reflect.Value) bool {
+	first := d.next()
+	if first == 'n' && !n.readsNull {
+		switch v.Kind() {
+		case reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface:
+			v.SetZero()
+		default:
+		}
+		return d.keyword("null")
 	}
-	object := map[string]any{}
-	for d.tokens.PeekKind() != '}' {
-		key, err := d.readString()
-		if err != nil {
-			return nil, err
-		}
-		if lean && key == "managedFields" && d.tokens.StackDepth() == 2 {
-			_, err = d.tokens.ReadValue()
-		} else {
-			object[key], err = d.readAny(lean && key == "metadata" && d.tokens.StackDepth() == 1)
-		}
-		if err != nil {
-			return nil, err
-		}
+	if n.read(d, n, v) {
+		return true
 	}
-	_, err := d.tokens.ReadToken()
-	return object, err
+	if d.fault.goType == nil {
+		d.fault.goType, d.fault.first = n.goType, first
+	}
+	return false
 }
 
-func (d *jsonDecoder) readArray() ([]any, error) {
-	if _, err := d.tokens.ReadToken(); err != nil {
-		return nil, err
+func (d *jsonDecoder) readBool(_ *jsonNode, v reflect.Value) bool {
+	if d.next() == 't' {
+		v.SetBool(true)
+		return d.keyword("true")
 	}
-	array := []any{}
-	for d.tokens.PeekKind() != ']' {
-		element, err := d.readAny(false)
-		if err != nil {
-			return nil, err
-		}
-		array = append(array, element)
+	v.SetBool(false)
+	return d.keyword("false")
+}
+
+func (d *jsonDecoder) readInt(_ *jsonNode, v reflect.Value) bool {
+	text, ok := d.number()
+	number, err := strconv.ParseInt(string(text), 10, 64)
+	v.SetInt(number)
+	return ok && err == nil && !v.OverflowInt(number)
+}
+
+func (d *jsonDecoder) readUint(_ *jsonNode, v reflect.Value) bool {
+	text, ok := d.number()
+	number, err := strconv.ParseUint(string(text), 10, 64)
+	v.SetUint(number)
+	return ok && err == nil && !v.OverflowUint(number)
+}
+
+func (d *jsonDecoder) readFloat(n *jsonNode, v reflect.Value) bool {
+	text, ok := d.number()
+	number, err := strconv.ParseFloat(string(text), n.goType.Bits())
+	v.SetFloat(number)
+	return ok && err == nil
+}
+
+func (d *jsonDecoder) readString(_ *jsonNode, v reflect.Value) bool {
+	text, ok := d.text()
+	v.SetString(d.strings.get(text))
+	return ok
+}
+
+func (d *jsonDecoder) readPointer(n *jsonNode, v reflect.Value) bool {
+	if v.IsNil() {
+		v.Set(reflect.New(n.elem.goType))
 	}
-	_, err := d.tokens.ReadToken()
-	return array, err
+	return d.value(n.elem, v.Elem())
+}
+
+func (d *jsonDecoder) readNothing(*jsonNode, reflect.Value) bool { return d.skip() }
+
+// readTime spares a timestamp the second decoder that its method starts.
+func (d *jsonDecoder) readTime(_ *jsonNode, v reflect.Value) bool {
+	into := v.Addr().Interface().(*metav1.Time)
+	if d.next() == 'n' {
+		into.Time = time.Time{}
+		return d.keyword("null")
+	}
+	text, ok := d.text()
+	parsed, err := time.Parse(time.RFC3339, string(text))
+	into.Time = parsed.Local()
+	return ok && err == nil
+}
+
+func (d *jsonDecoder) readByMethod(_ *jsonNode, v reflect.Value) bool {
+	raw, ok := d.raw()
+	return ok && v.Addr().Interface().(json.Unmarshaler).UnmarshalJSON(raw) == nil
+}
+
+// readCopyByMethod is for an UnmarshalJSON that might keep its argument. The
+// contract forbids that, but client-go lets it work.
+func (d *jsonDecoder) readCopyByMethod(_ *jsonNode, v reflect.Value) bool {
+	raw, ok := d.raw()
+	return ok && v.Addr().Interface().(json.Unmarshaler).UnmarshalJSON(bytes.Clone(raw)) == nil
+}
+
+// readStock has client-go's decoder read one value.
+func (d *jsonDecoder) readStock(_ *jsonNode, v reflect.Value) bool {
+	raw, ok := d.raw()
+	return ok && utiljson.Unmarshal(bytes.Clone(raw), v.Addr().Interface()) == nil
 }
