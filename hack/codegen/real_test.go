@@ -1,0 +1,44 @@
+package codegen
+
+import (
+	"testing"
+)
+
+// client-go's informers are what informer-gen makes of k8s.io/api.
+func TestKubernetesAPI(t *testing.T) {
+	const stock, kube = "k8s.io/client-go/informers", library + "/factory/kube"
+	p := newProject(t)
+	p.generate("safe-informer-gen", "informers", "--single-directory", "--plural-exceptions=Endpoints:Endpoints",
+		"--versioned-clientset-package=k8s.io/client-go/kubernetes", "--listers-package=k8s.io/client-go/listers", "k8s.io/api/...")
+
+	u := p.typeCheck(stock+"/...", kube)
+	u.expectSameAPI(t, stock, app+"/informers")
+	u.expectKeptAPI(t, stock, kube)
+	p.expectText(map[string]string{
+		"informers/core/v1/endpoints.go":           `WithResource("endpoints")`,
+		"informers/networking/v1/networkpolicy.go": `WithResource("networkpolicies")`,
+	})
+}
+
+func TestGatewayAPI(t *testing.T) {
+	const module = "sigs.k8s.io/gateway-api"
+	const published = module + "/pkg/client/informers/externalversions"
+	p := newProject(t)
+	arguments := []string{
+		"--versioned-clientset-package=" + module + "/pkg/client/clientset/versioned", "--listers-package=" + module + "/pkg/client/listers",
+	}
+	for _, version := range []string{"apis/v1", "apis/v1alpha2", "apis/v1alpha3", "apis/v1beta1", "apisx/v1alpha1"} {
+		arguments = append(arguments, module+"/"+version)
+	}
+	p.generate("informer-gen", "stock", arguments...)
+	p.generate("safe-informer-gen", "safe", arguments...)
+	p.generate("safe-informer-gen", "kept", "--informers-package="+published)
+
+	u := p.typeCheck()
+	u.expectSameAPI(t, app+"/stock/externalversions", app+"/safe/externalversions")
+	u.expectKeptAPI(t, published, app+"/kept")
+	p.expectText(map[string]string{
+		"safe/externalversions/apis/v1/gateway.go": `WithResource("gateways")`,
+		"kept/generic.go":                          `apiGatewayV1beta1.SchemeGroupVersion.WithResource("gateways")`,
+	})
+}
