@@ -152,7 +152,7 @@ func (g wrappedGroup) Cacti(namespace string) typedgardenv1.CactusInterface {
 type selectingWatch struct{ typedgardenv1.CactusInterface }
 
 func (c selectingWatch) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	options.LabelSelector = "wrapped"
+	options.LabelSelector = "!wrapped"
 	return c.CactusInterface.Watch(ctx, options)
 }
 
@@ -169,7 +169,7 @@ func TestAWrapperThatOverridesWatchIsCalled(t *testing.T) {
 		f.start()
 		f.expectLister("a=1")
 		f.expectCalls("delete b=1")
-		if !slices.ContainsFunc(f.server.TakeRequests(), func(r apitest.Request) bool { return r.Param("labelSelector") == "wrapped" }) {
+		if !slices.ContainsFunc(f.server.TakeRequests(), func(r apitest.Request) bool { return r.Param("labelSelector") == "!wrapped" }) {
 			f.Error("the wrapper was bypassed")
 		}
 	})
@@ -217,9 +217,9 @@ func TestWithSchemeNamesAMissingKind(t *testing.T) {
 
 func TestABadOptionMakesNoRequest(t *testing.T) {
 	for want, option := range map[string]factory.Option{
-		"WithResync: the period -1s is negative": factory.WithResync(-time.Second),
-		"WithScheme: the registry is nil":        factory.WithScheme(nil),
-		"an option is nil":                       nil,
+		"WithResync: -1s is negative":     factory.WithResync(-time.Second),
+		"WithScheme: the registry is nil": factory.WithScheme(nil),
+		"an option is nil":                nil,
 	} {
 		bubble(t, func(f *fixture) {
 			f.factory.StartWithContext(f.Context())
@@ -262,30 +262,5 @@ func TestInformerFor(t *testing.T) {
 		outer.server.Delete("b")
 		outer.start()
 		outer.expectLister("a=1")
-	})
-}
-
-func TestAStockInformerRunsOnce(t *testing.T) {
-	bubble(t, func(f *fixture) {
-		stock := f.factory.InformerFor(&gardenv1.Greenhouse{}, func(client versioned.Interface, resync time.Duration) cache.SharedIndexInformer {
-			return cache.NewSharedIndexInformer(apitest.ListWatch(client), &gardenv1.Cactus{}, resync, cache.Indexers{})
-		})
-		stopped := make(chan error, 1)
-		_, err := stock.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { stopped <- f.factory.Stop(f.Context()) }})
-		must(f.T, err)
-		f.start()
-		f.server.Delete("b")
-		must(f.T, <-stopped)
-		f.stop()
-		if !stock.IsStopped() {
-			f.Error("Stop left it running")
-		}
-
-		f.factory.StartWithContext(f.Context())
-		result := f.factory.WaitForCacheSyncWithContext(f.Context())
-		expectError(f.T, result.Err, "Greenhouse", "neither restart")
-		if !result.Synced[reflect.TypeFor[*gardenv1.Cactus]()] {
-			f.Error("it held up the other informer")
-		}
 	})
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -147,8 +146,8 @@ func TestASilentWatchIsResumed(t *testing.T) {
 		f.sync()
 		time.Sleep(time.Hour) // This server ignores timeoutSeconds.
 		verbs := apitest.Verbs(f.server.TakeRequests())
-		if len(verbs) < 5 || len(verbs) > 11 || !slices.Equal(slices.Compact(slices.Clone(verbs)), []string{apitest.Watch}) {
-			f.Errorf("got %q, want a watch every 5 to 10 minutes", verbs)
+		if n := len(verbs) / 2; n < 5 || n > 11 || !slices.Equal(verbs, slices.Repeat([]string{apitest.Metadata, apitest.Watch}, n)) {
+			f.Errorf("got %q, want a check of the version and a watch every 5 to 10 minutes", verbs)
 		}
 	})
 }
@@ -217,17 +216,12 @@ func TestListsKeepTheStoreCurrentWhenWatchesAreRefused(t *testing.T) {
 func TestAnUndecodableEventLeadsToAList(t *testing.T) {
 	bubble(t, func(f *fixture) {
 		f.sync()
-		f.server.Put("a", 2)
-		f.expectCalls("update a=1>2")
-		f.answer(apitest.Watch, func(r apitest.Request) *http.Response {
-			good := string(apitest.Event(watch.Modified, f.server.Cacti()[0]))
-			return hanging(r, []byte(strings.Replace(good, `"water":`, `"water":"much","was":`, 1)))
-		})
-		f.server.Disconnect()
+		f.spoil()
+		f.server.Put("a", 13)
 		f.server.Put("a", 3)
 		time.Sleep(5 * time.Second)
-		f.expectCalls("update a=2>3")
-		f.expectRequests(apitest.Watch, apitest.StreamedList)
+		f.expectCalls("update a=1>3")
+		f.expectRequests(apitest.StreamedList)
 	})
 }
 

@@ -118,7 +118,7 @@ func TestFreshIsNotFooledByATweak(t *testing.T) {
 		f.expectCalls("delete b=1")
 		requests := f.server.TakeRequests()
 		for _, r := range requests {
-			if r.Param("labelSelector") != "kept" || r.Param("resourceVersion") == "0" {
+			if r.Param("labelSelector") != "!kept" || r.Param("resourceVersion") == "0" {
 				f.Errorf("%s: %s", r.Verb(), r.URL.RawQuery)
 			}
 		}
@@ -126,7 +126,7 @@ func TestFreshIsNotFooledByATweak(t *testing.T) {
 			f.Errorf("no proof among %q", apitest.Verbs(requests))
 		}
 	}, externalversions.WithTweakListOptions(func(options *metav1.ListOptions) {
-		options.LabelSelector, options.ResourceVersion = "kept", "0"
+		options.LabelSelector, options.ResourceVersion = "!kept", "0"
 	}))
 }
 

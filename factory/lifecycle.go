@@ -3,7 +3,9 @@ package factory
 import (
 	"context"
 
-	"github.com/safeinformer/safeinformer/factory/internal/core"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/safeinformer/safeinformer/factory/internal/config"
 )
 
 // Lifecycle is part of every generated SharedInformerFactory.
@@ -21,6 +23,26 @@ type Lifecycle interface {
 	// are inside Stop, Shutdown or one of the factory's waits.
 	Stop(ctx context.Context) error
 
+	// Reload applies options over the current ones, for all informers or for none.
+	//
+	// An informer whose source is unchanged makes no request. The others go on
+	// serving and updating until every new source has synced; then the stores are
+	// swapped, and handlers get the difference. What left the scope arrives as a
+	// tombstone, for which [LeftScope] is true.
+	//
+	// On an error, or if ctx ends, the old configuration runs on. A bad option, or
+	// a 400, 401 or 403, fails at once; other failures are retried until ctx ends.
+	//
+	// Concurrent calls take turns. For informers that are not running, the options
+	// take effect at the next Start. After Shutdown, Reload is an error.
+	Reload(ctx context.Context, options ...Option) error
+
+	// Remove stops the informer for obj's type, or for a [Resource], waits as Stop
+	// does, and forgets it. Its handlers get no deletes, and its listers keep their
+	// contents. Requesting the kind again gives a new informer, which needs a Start.
+	// Removing a kind that the factory does not have does nothing.
+	Remove(ctx context.Context, obj runtime.Object) error
+
 	// WaitForFresh returns nil once every store holds at least what the server held
 	// when it was called. It does not wait for handlers.
 	//
@@ -28,5 +50,8 @@ type Lifecycle interface {
 	// meanwhile. The error names each such informer and wraps the cause.
 	WaitForFresh(ctx context.Context) error
 
-	core.Sealed
+	// InformerStatus returns what the informers are doing now. It makes no request.
+	InformerStatus() Status
+
+	config.Sealed
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 
@@ -99,6 +100,28 @@ func (f *fixture) stop() {
 	must(f.T, f.factory.Stop(f.within(time.Hour)))
 }
 
+func (f *fixture) reload(options ...factory.Option) {
+	f.Helper()
+	must(f.T, f.factory.Reload(f.within(time.Hour), options...))
+}
+
+// status returns that of the first informer, once the bubble is idle.
+func (f *fixture) status() factory.InformerStatus {
+	synctest.Wait()
+	return f.factory.InformerStatus().Informers[0]
+}
+
+func (f *fixture) expectState(state factory.State, ready bool) {
+	f.Helper()
+	if got := f.status(); got.State != state || got.Ready != ready {
+		f.Errorf("want %s with ready=%t, got\n%v", state, ready, f.factory.InformerStatus())
+	}
+}
+
+func selecting(selector string) factory.Option {
+	return externalversions.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = selector })
+}
+
 func (f *fixture) expectCalls(want ...string) {
 	f.Helper()
 	f.calls.Expect(f.T, want...)
@@ -111,7 +134,7 @@ func (f *fixture) expectLister(want ...string) {
 	must(f.T, err)
 	var got []string
 	for _, c := range cacti {
-		got = append(got, fmt.Sprintf("%s=%d", c.Name, c.Spec.Water))
+		got = append(got, fmt.Sprintf("%s=%d", apitest.NameOf(c), c.Spec.Water))
 	}
 	slices.Sort(got)
 	apitest.Equal(f.T, "lister", got, want...)
@@ -134,14 +157,35 @@ func (f *fixture) get(name string) *gardenv1.Cactus {
 	return cactus
 }
 
-// refuse makes the server answer the verbs, or all if none is given, with err.
-func (f *fixture) refuse(err *apierrors.StatusError, verbs ...string) {
+// expectWire checks the verb and namespace of each request, in any order.
+func (f *fixture) expectWire(want ...string) {
+	f.Helper()
+	synctest.Wait()
+	var got []string
+	for _, r := range f.server.TakeRequests() {
+		got = append(got, strings.TrimSpace(r.Verb()+" "+r.Namespace()))
+	}
+	slices.Sort(got)
+	apitest.Equal(f.T, "requests", got, want...)
+}
+
+// refuseIf makes the server answer the matching requests with err.
+func (f *fixture) refuseIf(err *apierrors.StatusError, match func(apitest.Request) bool) {
 	f.server.Intercept(func(r apitest.Request) (*http.Response, error) {
-		if len(verbs) == 0 || slices.Contains(verbs, r.Verb()) {
+		if match(r) {
 			return apitest.Failure(err), nil
 		}
 		return nil, nil
 	})
+}
+
+func in(namespace string) func(apitest.Request) bool {
+	return func(r apitest.Request) bool { return r.Namespace() == namespace }
+}
+
+// refuse makes the server answer the verbs, or all if none is given, with err.
+func (f *fixture) refuse(err *apierrors.StatusError, verbs ...string) {
+	f.refuseIf(err, func(r apitest.Request) bool { return len(verbs) == 0 || slices.Contains(verbs, r.Verb()) })
 }
 
 var forbidden = apierrors.NewForbidden(gardenv1.Resource("cacti"), "", errors.New("no role"))

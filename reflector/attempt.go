@@ -2,20 +2,18 @@ package reflector
 
 import (
 	"context"
-	"math/rand/v2"
+	"errors"
+	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
-)
+	"k8s.io/client-go/tools/cache"
 
-const (
-	// minWatchTimeout is the least time that a watch asks for; the most is twice that.
-	minWatchTimeout = 5 * time.Minute
-	// overdueAfter is how long a server may overrun that time before we hang up.
-	overdueAfter = 30 * time.Second
+	"github.com/safeinformer/safeinformer/reflector/internal/wire"
 )
 
 // attempt is one step of a plan, and the watch that follows a successful list.
@@ -43,7 +41,10 @@ func (a *attempt) resume(ctx context.Context) outcome {
 	if a.mirror.relistWanted() {
 		return outcome{step: watching, err: errRelistWanted}
 	}
-	from := a.mirror.resumePoint()
+	from, began := a.mirror.resumePoint(), time.Now()
+	if err := a.checkNotRestored(ctx, from); err != nil {
+		return outcome{step: watching, err: err, checking: true, lasted: time.Since(began)}
+	}
 	w := a.newWatch(ctx, a.watchOptions(from))
 	defer w.close()
 	if err := w.open(); err != nil {
@@ -52,112 +53,159 @@ func (a *attempt) resume(ctx context.Context) outcome {
 	return a.follow(ctx, w)
 }
 
+// checkNotRestored makes sure, after a lost connection, that the server is not
+// behind us. It would accept a watch from its future, and say nothing.
+func (a *attempt) checkNotRestored(ctx context.Context, from string) error {
+	if !a.lostConnection || !a.source.abilities().resumes || !orderable(from) {
+		return nil
+	}
+	head, err := a.head(ctx, a.source)
+	switch {
+	case apierrors.IsForbidden(err), apierrors.IsMethodNotSupported(err):
+		return nil // We may still be allowed to watch.
+	case err == nil && orderable(head) && !reached(head, from):
+		return fmt.Errorf("%w: it is at version %s, and had sent %s", errRestored, head, from)
+	default:
+		return err
+	}
+}
+
 func (a *attempt) watchOptions(from string) metav1.ListOptions {
 	options := a.tweaked(metav1.ListOptions{ResourceVersion: from, AllowWatchBookmarks: true, TimeoutSeconds: watchTimeout()})
 	options.ResourceVersion = from
 	return options
 }
 
-func watchTimeout() *int64 {
-	return new(int64(stretch(minWatchTimeout, rand.Float64()).Seconds()))
-}
-
 // follow applies the changes that an open watch brings, until it ends.
 func (a *attempt) follow(ctx context.Context, w *openWatch) outcome {
-	a.lastErr.Store(nil)
+	a.lostConnection = false
+	a.health.watchOpened(w.events > 0)
+	a.notify(ctx)
 	defer a.mirror.onRelistWanted(func() { w.cancel(errRelistWanted) })()
 
 	w.began = time.Now()
 	before := a.mirror.version()
 	var err error
-	for err == nil {
-		if err = context.Cause(ctx); err == nil {
-			err = a.applyNext(ctx, w)
+	for first := true; err == nil; first = false {
+		if a.sendsBookmarks {
+			w.expectMore()
+		}
+		if err = a.applyNext(ctx, w); err == nil && first {
+			a.health.watchProven()
 		}
 	}
 	o := w.outcome(watching, err)
 	// A fake's events have no versions, but it sends each only once.
 	o.advanced = a.mirror.version() != before || (w.events > 0 && !a.source.abilities().resumes)
+	a.sendsBookmarks = a.sendsBookmarks && !errors.Is(o.err, errSilent)
+	a.health.watchClosed(!o.sound() && ctx.Err() == nil && classify(o.err) != interrupted)
 	return o
 }
 
 func (a *attempt) applyNext(ctx context.Context, w *openWatch) error {
-	event, metadata, err := a.receive(ctx, w)
-	if err != nil {
+	in, err := a.receive(ctx, w, nil)
+	switch {
+	case err != nil:
 		return err
+	case in.kind == watch.Bookmark:
+		a.sendsBookmarks = true
+		return a.mirror.bookmark(ctx, in.item.Stamp.Version)
+	case in.flaw != nil:
+		return a.mirror.setAside(ctx, in.kind, in.flaw)
+	default:
+		return a.mirror.apply(ctx, Event{Type: in.kind, Item: in.item}, in.fingerprint)
 	}
-	if event.Type == watch.Bookmark {
-		a.mirror.bookmark(metadata.GetResourceVersion())
-		return nil
-	}
-	item, err := a.prepare(event.Object, metadata)
-	if err != nil {
-		return err
-	}
-	a.mirror.apply(Event{Type: event.Type, Item: item})
-	return nil
+}
+
+// arrival is an event, or an item of a list, that is ready for the sink.
+type arrival struct {
+	kind        watch.EventType
+	item        Item
+	fingerprint uint64
+	// flaw is set, in place of item, for an object that is to be set aside.
+	flaw *flaw
+	// reused says that the list has taken the stored object, and there is no item.
+	reused bool
+	// endsList marks the bookmark that closes a streamed list.
+	endsList bool
 }
 
 // receive returns the next change or bookmark, skipping events that are neither.
-func (a *attempt) receive(ctx context.Context, w *openWatch) (watch.Event, metav1.Object, error) {
+// list is the streamed list in progress, or nil.
+func (a *attempt) receive(ctx context.Context, w *openWatch, list *staging) (arrival, error) {
 	for ctx.Err() == nil {
-		event, err := w.stream.next()
+		kind, p, err := w.stream.next()
 		if err != nil {
-			return event, nil, err
+			return arrival{}, err
 		}
-		if event.Type == watch.Error {
-			return event, nil, apierrors.FromObject(event.Object)
+		if kind == watch.Error {
+			return arrival{}, errorEvent(p)
 		}
-		metadata, err := a.expected.check(event)
-		if err == nil {
+		a.health.heard()
+		in := arrival{kind: kind, fingerprint: p.Fingerprint()}
+		if in.reused = list != nil && kind == watch.Added && list.reuse(in.fingerprint); in.reused {
 			w.events++
-			return event, metadata, nil
+			return in, nil
 		}
-		utilruntime.HandleErrorWithContext(ctx, err, "Skipping a watch event", "type", a.options.Description)
+		obj, err := decode(p)
+		if err != nil {
+			w.events++
+			return a.admit(ctx, in, err)
+		}
+		metadata, err := a.expected.check(kind, obj)
+		if err != nil {
+			utilruntime.HandleErrorWithContext(ctx, err, "Skipping a watch event", "type", a.options.Description)
+			continue
+		}
+		w.events++
+		if kind == watch.Bookmark {
+			in.item.Stamp = stampOf(metadata)
+			in.endsList = metadata.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true"
+			return in, nil
+		}
+		in.item, err = a.prepare(obj, metadata)
+		return a.admit(ctx, in, err)
 	}
-	return watch.Event{}, nil, context.Cause(ctx)
+	return arrival{}, context.Cause(ctx)
 }
 
-// openWatch is one watch request, with the means to end it from outside.
-type openWatch struct {
-	source  Source
-	options metav1.ListOptions
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	overdue *time.Timer
-	began   time.Time
-	stream  stream // nil until opened
-	events  int
-}
-
-func (a *attempt) newWatch(ctx context.Context, options metav1.ListOptions) *openWatch {
-	w := &openWatch{source: a.source, options: options, began: time.Now()}
-	w.ctx, w.cancel = context.WithCancelCause(ctx)
-	timeout := 2 * minWatchTimeout
-	if seconds := options.TimeoutSeconds; seconds != nil && *seconds > 0 {
-		timeout = time.Duration(*seconds) * time.Second
+// admit returns err, unless it is about an object that is to be set aside.
+func (a *attempt) admit(ctx context.Context, in arrival, err error) (arrival, error) {
+	if err == nil || ctx.Err() != nil {
+		return in, context.Cause(ctx)
 	}
-	w.overdue = time.AfterFunc(timeout+overdueAfter, func() { w.cancel(errOverdue) })
-	return w
-}
-
-func (w *openWatch) open() (err error) {
-	w.stream, err = w.source.watch(w.ctx, w.options)
-	return err
-}
-
-// outcome prefers our reason for ending the watch to the error that this caused.
-func (w *openWatch) outcome(s step, err error) outcome {
-	if cause := context.Cause(w.ctx); cause != nil {
-		err = cause
+	if in.flaw = a.tolerated(err); in.flaw == nil {
+		return in, err
 	}
-	return outcome{step: s, err: err, opened: w.stream != nil, lasted: time.Since(w.began)}
+	if known := a.mirror.aside.get(in.flaw.key); known == nil && in.kind != watch.Deleted {
+		utilruntime.HandleErrorWithContext(ctx, in.flaw.err, "Setting an object aside", "type", a.options.Description, "key", in.flaw.key)
+	}
+	return in, nil
 }
 
-func (w *openWatch) close() {
-	w.overdue.Stop()
-	w.cancel(nil)
-	if w.stream != nil {
-		w.stream.close()
+// errorEvent returns the error in an ERROR event. Unlike apierrors.FromObject, it
+// never prints the object.
+func errorEvent(p payload) error {
+	obj, err := p.Decode()
+	if err != nil {
+		return errors.New("the watch sent an error that cannot be decoded")
 	}
+	if status, ok := errors.AsType[*apierrors.StatusError](apierrors.FromObject(obj)); ok {
+		return status
+	}
+	return fmt.Errorf("the watch sent an error that is a %T, not a Status", obj)
+}
+
+// decode returns an object, or a flaw. That has no key if the object's name is
+// unreadable too.
+func decode(p payload) (runtime.Object, error) {
+	obj, err := p.Decode()
+	if err == nil {
+		return obj, nil
+	}
+	f := &flaw{err: err}
+	if bad, ok := errors.AsType[*wire.ObjectError](err); ok && bad.Name != "" {
+		f.key, f.stamp = cache.NewObjectName(bad.Namespace, bad.Name).String(), Stamp{UID: bad.UID, Version: bad.ResourceVersion}
+	}
+	return nil, f
 }

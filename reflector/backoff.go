@@ -1,6 +1,7 @@
 package reflector
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -11,6 +12,8 @@ const (
 	firstErrorDelay = 800 * time.Millisecond
 	minOutageDelay  = 250 * time.Millisecond
 	maxDelay        = 30 * time.Second
+	// maxAbsentDelay caps the back-off for an optional resource that is not there.
+	maxAbsentDelay = 5 * time.Second
 )
 
 // backoff is the history of a series of failures. The zero value has none.
@@ -25,14 +28,22 @@ type backoff struct {
 // A server that answers with errors may be overloaded, so the delay doubles, as
 // in client-go. Trying one that does not answer costs it nothing, so the delay
 // stays a small part of the outage, and recovery is quick.
-func (b backoff) after(err error, lasted time.Duration, jitter float64) (backoff, time.Duration) {
+func (b backoff) after(err error, lasted time.Duration, tuning Tuning, jitter float64) (backoff, time.Duration) {
+	most := cmp.Or(tuning.MaxDelay, maxDelay)
+	if tuning.Optional && classify(err) == missing {
+		most = min(most, maxAbsentDelay)
+	}
 	if classify(err) == unreachable {
 		b.outage += lasted
-		delay := min(max(stretch(b.outage/16, jitter), minOutageDelay), maxDelay)
+		delay := min(max(stretch(b.outage/16, jitter), minOutageDelay), most)
 		b.outage += delay
 		return b, delay
 	}
-	delay := stretch(min(firstErrorDelay<<min(b.errors, 8), maxDelay), jitter)
+	delay := cmp.Or(tuning.FirstDelay, firstErrorDelay)
+	for n := 0; n < b.errors && delay < most; n++ {
+		delay *= 2
+	}
+	delay = stretch(min(delay, most), jitter)
 	if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
 		delay = max(delay, time.Duration(seconds)*time.Second)
 	}

@@ -15,8 +15,13 @@ import (
 var (
 	errConnectionLost = errors.New("connection lost")
 	errBadObject      = errors.New("unusable object")
+	errListCut        = errors.New("the list broke off")
 	errListStalled    = errors.New("the streamed list went quiet before its closing bookmark")
 	errOverdue        = errors.New("the server kept the watch open past its timeout")
+	errUnanswered     = errors.New("the server did not answer in time")
+	errSilent         = errors.New("the watch went silent, with no bookmark")
+	errRestored       = errors.New("the server has gone back, as after a restore of etcd")
+	errSamePage       = errors.New("the server sent the same page again")
 	errRelistWanted   = errors.New("a waiter needs a new list")
 )
 
@@ -41,6 +46,8 @@ const (
 	badObject
 	// stalled: a streamed list never finished.
 	stalled
+	// missing: the server does not have the resource.
+	missing
 	// rejected: any other error.
 	rejected
 )
@@ -55,9 +62,15 @@ func classify(err error) fault {
 		return interrupted
 	case errors.Is(err, errListStalled):
 		return stalled
+	case errors.Is(err, errRestored):
+		return ahead
+	case errors.Is(err, errListCut):
+		// The server was reached and did the work, so trying often would load it.
+		return busy
 	case errors.As(err, &status):
 		return classifyStatus(err, status.Status())
-	case errors.Is(err, errConnectionLost), errors.Is(err, errOverdue), errors.As(err, &network),
+	case errors.Is(err, errConnectionLost), errors.Is(err, errOverdue), errors.Is(err, errUnanswered),
+		errors.Is(err, errSilent), errors.As(err, &network),
 		brokenConnection(err), utilnet.IsConnectionRefused(err):
 		return unreachable
 	case errors.Is(err, io.EOF):
@@ -78,10 +91,21 @@ func classifyStatus(err error, status metav1.Status) fault {
 	switch status.Code {
 	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return busy
+	case http.StatusNotFound:
+		return missing
 	default:
 		return rejected
 	}
 }
+
+// serverWasAway reports whether the server may have been down.
+func serverWasAway(err error) bool {
+	why := classify(err)
+	return why == unreachable || (why == busy && !apierrors.IsTooManyRequests(err))
+}
+
+// watchRefused reports whether the server turned a watch down, and would again.
+func watchRefused(o outcome) bool { return !o.opened && !o.checking && classify(o.err) == rejected }
 
 // brokenConnection reports whether a connection died under a request. A bare
 // io.EOF is not that: it is how a stream ends.

@@ -1,6 +1,7 @@
 package reflector
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -8,11 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 )
 
 const (
@@ -22,6 +21,8 @@ const (
 	changePatience = 3 * time.Second
 	// metadataPageSize is large because each page spends a rate limiter token.
 	metadataPageSize = 5000
+	// logEvery is the least time between two log lines of one wait.
+	logEvery = 4 * time.Second
 )
 
 // WaitForFresh returns nil once the sink holds at least what the server held at
@@ -40,8 +41,9 @@ func (r *Reflector) WaitForFresh(ctx context.Context) error {
 	defer w.leave()
 
 	var retries backoff
-	var failure error
-	for w.await(ctx, 0, func() bool { return w.mirror.listed }) {
+	var failure *Error
+	logged := time.Now()
+	for w.await(ctx, 0, w.mirror.provableLocked) {
 		began := time.Now()
 		err := w.prove(ctx)
 		if err == nil {
@@ -50,9 +52,13 @@ func (r *Reflector) WaitForFresh(ctx context.Context) error {
 		if ctx.Err() != nil {
 			break
 		}
-		failure = fmt.Errorf("failed to list %s: %w", r.options.Description, err)
+		failure = &Error{Verb: "list", Err: err, Resource: r.options.Description}
+		if time.Since(logged) >= logEvery {
+			logged = time.Now()
+			klog.FromContext(ctx).Info("Cannot yet tell whether a cache is fresh", "err", failure)
+		}
 		var delay time.Duration
-		retries, delay = retries.after(err, time.Since(began), rand.Float64())
+		retries, delay = retries.after(err, time.Since(began), r.tuning(), rand.Float64())
 		pause, cancel := context.WithTimeout(ctx, delay)
 		answered := w.await(pause, 0, w.answeredLocked)
 		cancel()
@@ -64,12 +70,24 @@ func (r *Reflector) WaitForFresh(ctx context.Context) error {
 		}
 	}
 	if failure == nil {
-		failure = r.Err()
+		failure = r.Status().Err
 	}
 	if failure == nil {
 		return context.Cause(ctx)
 	}
 	return fmt.Errorf("%w; last error: %w", context.Cause(ctx), failure)
+}
+
+// WaitForVersion is WaitForFresh for a caller who needs only a version that the
+// server has sent before. It makes no request if the watch gets there promptly.
+func (r *Reflector) WaitForVersion(ctx context.Context, version string) error {
+	m := r.mirror
+	if (waiter{Reflector: r}).await(ctx, headPatience, func() bool {
+		return m.listed && m.source.abilities().resumes && reached(cmp.Or(m.proven, m.applied), version)
+	}) {
+		return nil
+	}
+	return r.WaitForFresh(ctx)
 }
 
 // waiter is one call of WaitForFresh.
@@ -132,16 +150,19 @@ func (w waiter) await(ctx context.Context, patience time.Duration, done func() b
 func (w waiter) prove(ctx context.Context) error {
 	m := w.mirror
 	m.mu.Lock()
-	source, applied, answered := m.source, m.applied, w.answeredLocked()
+	source, applied, absent, answered := m.source, m.applied, m.absent, w.answeredLocked()
 	m.mu.Unlock()
 	if answered {
 		return nil
 	}
-	if _, err := resourceversion.CompareResourceVersion(applied, applied); err != nil || !source.abilities().resumes {
+	if absent || !orderable(applied) || !source.abilities().resumes {
 		return w.proveByList(ctx)
 	}
 
 	head, err := w.head(ctx, source)
+	if classify(err) == missing && w.tuning().Optional {
+		return w.proveByList(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -181,27 +202,6 @@ func (w waiter) proveByList(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// consistent returns the tweaked options of a list of the latest state.
-func (w waiter) consistent(page metav1.ListOptions) metav1.ListOptions {
-	options := w.tweaked(page)
-	options.ResourceVersion, options.ResourceVersionMatch = "", ""
-	options.Limit, options.Continue = page.Limit, page.Continue
-	return options
-}
-
-// head returns the server's current version.
-func (w waiter) head(ctx context.Context, source Source) (string, error) {
-	page, err := source.listMetadata(ctx, w.consistent(metav1.ListOptions{Limit: 1}))
-	if err != nil {
-		return "", err
-	}
-	position, err := meta.ListAccessor(page)
-	if err != nil {
-		return "", err
-	}
-	return position.GetResourceVersion(), nil
-}
-
 // inventory is what the server held at one version.
 type inventory struct {
 	version string
@@ -211,19 +211,25 @@ type inventory struct {
 }
 
 func (w waiter) inventory(ctx context.Context, source Source) (*inventory, error) {
+	release, err := w.tuning().Lists.acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+
 	target := &inventory{}
-	var err error
-	target.version, err = eachListed(ctx, metav1.ListOptions{Limit: metadataPageSize},
-		func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
-			if page.Continue == "" {
-				target.stamps = map[string]Stamp{}
+	target.version, err = eachPage(ctx, metav1.ListOptions{Limit: metadataPageSize}, func(ctx context.Context, page metav1.ListOptions) (metav1.ListMeta, error) {
+		if page.Continue == "" {
+			target.stamps = map[string]Stamp{}
+		}
+		return w.readPage(ctx, source.listMetadata, w.consistent(page), func(p payload) error {
+			_, metadata, err := decodeWithMetadata(p)
+			if err == nil {
+				target.stamps[cache.MetaObjectToName(metadata).String()] = stampOf(metadata)
 			}
-			return source.listMetadata(ctx, w.consistent(page))
-		},
-		func(_ runtime.Object, metadata metav1.Object) error {
-			target.stamps[cache.MetaObjectToName(metadata).String()] = stampOf(metadata)
-			return nil
+			return err
 		})
+	})
 	return target, err
 }
 
@@ -232,6 +238,9 @@ func (w waiter) inventory(ctx context.Context, source Source) (*inventory, error
 func (m *mirror) matchLocked(target *inventory) bool {
 	differs := func(key string) bool {
 		item, stored := m.sink.Get(key)
+		if f := m.aside.get(key); f != nil {
+			item.Stamp, stored = f.stamp, true
+		}
 		stamp, listed := target.stamps[key]
 		return stored != listed || item.Stamp != stamp
 	}
@@ -242,7 +251,7 @@ func (m *mirror) matchLocked(target *inventory) bool {
 			return false
 		}
 	}
-	for _, key := range slices.AppendSeq(m.sink.Keys(), maps.Keys(target.stamps)) {
+	for _, key := range slices.AppendSeq(append(m.sink.Keys(), m.aside.keys()...), maps.Keys(target.stamps)) {
 		if differs(key) {
 			target.differing = append(target.differing, key)
 		}

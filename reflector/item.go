@@ -29,13 +29,12 @@ func expect(example runtime.Object) expectation {
 }
 
 // check returns the metadata of an event's object, or why the event is of no use.
-func (e expectation) check(event watch.Event) (metav1.Object, error) {
-	switch event.Type {
+func (e expectation) check(kind watch.EventType, obj runtime.Object) (metav1.Object, error) {
+	switch kind {
 	case watch.Added, watch.Modified, watch.Deleted, watch.Bookmark:
 	default:
-		return nil, fmt.Errorf("unknown event type %q", event.Type)
+		return nil, fmt.Errorf("unknown event type %q", kind)
 	}
-	obj := event.Object
 	switch {
 	case obj == nil:
 		return nil, errors.New("the event has no object")
@@ -64,18 +63,27 @@ func stampOf(metadata metav1.Object) Stamp {
 // prepare stamps, transforms and keys an object, in that order.
 func (r *Reflector) prepare(obj runtime.Object, metadata metav1.Object) (Item, error) {
 	item := Item{Key: cache.MetaObjectToName(metadata).String(), Object: obj, Stamp: stampOf(metadata)}
+	if r.options.DropManagedFields {
+		metadata.SetManagedFields(nil)
+	}
 	if r.options.Transform == nil {
 		return item, nil
 	}
 	name := item.Key
 	var err error
 	if item.Object, err = r.options.Transform(obj); err != nil {
-		return Item{}, fmt.Errorf("%w: transform %s: %w", errBadObject, name, err)
+		return Item{}, &flaw{name, item.Stamp, fmt.Errorf("transform %s: %w", name, err)}
 	}
 	if item.Key, err = cache.DeletionHandlingMetaNamespaceKeyFunc(item.Object); err != nil {
-		return Item{}, fmt.Errorf("%w: transform %s: the result is a %T: %w", errBadObject, name, item.Object, err)
+		return Item{}, &flaw{name, item.Stamp, fmt.Errorf("transform %s: the result is a %T: %w", name, item.Object, err)}
 	}
 	return item, nil
+}
+
+// Same reports whether two items have the same stamp and contents. The stamp
+// alone proves nothing after a restore, or on a fake.
+func (i Item) Same(other Item) bool {
+	return i.Stamp == other.Stamp && sameContents(i.Object, other.Object)
 }
 
 // sameContents compares two objects but for their TypeMeta, which the codecs
@@ -84,7 +92,7 @@ func sameContents(stored, listed any) bool {
 	if reflect.TypeOf(stored) != reflect.TypeOf(listed) {
 		return false
 	}
-	return reflect.DeepEqual(withoutTypeMeta(stored), withoutTypeMeta(listed))
+	return reflect.DeepEqual(stored, listed) || reflect.DeepEqual(withoutTypeMeta(stored), withoutTypeMeta(listed))
 }
 
 // withoutTypeMeta returns obj, or a shallow copy of it with no TypeMeta.

@@ -3,9 +3,11 @@ package reflector
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -36,14 +38,33 @@ func (s *callerSource) abilities() abilities {
 	return abilities{streamsLists: !s.fake, resumes: !s.fake}
 }
 
-func (s *callerSource) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	return callOrAbandon(ctx,
+func (*callerSource) Server() string { return "" }
+
+func (s *callerSource) list(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
+	page, err := callOrAbandon(ctx,
 		func() (runtime.Object, error) { return s.lw.ListWithContext(ctx, options) },
 		func(runtime.Object) {})
+	if err != nil {
+		return metav1.ListMeta{}, err
+	}
+	return visitPage(page, visit)
 }
 
-func (s *callerSource) listMetadata(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	return s.list(ctx, options)
+func visitPage(page runtime.Object, visit func(payload) error) (metav1.ListMeta, error) {
+	if page == nil || isTable(page) {
+		return metav1.ListMeta{}, fmt.Errorf("the reply is a %T, not a list of objects", page)
+	}
+	position, err := meta.ListAccessor(page)
+	if err != nil {
+		return metav1.ListMeta{}, fmt.Errorf("the reply is a %T: %w", page, err)
+	}
+	// Each item gets its own allocation, so that none pins the whole page.
+	err = meta.EachListItemWithAlloc(page, func(obj runtime.Object) error { return visit(decoded{obj}) })
+	return metav1.ListMeta{ResourceVersion: position.GetResourceVersion(), Continue: position.GetContinue()}, err
+}
+
+func (s *callerSource) listMetadata(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
+	return s.list(ctx, options, visit)
 }
 
 func (s *callerSource) watch(ctx context.Context, options metav1.ListOptions) (stream, error) {
@@ -112,9 +133,14 @@ type channelStream struct {
 	unread int // once ending: the buffered events still to hand out
 }
 
-// next hands out what was already buffered when the context ended. A fake
+func (s *channelStream) next() (watch.EventType, payload, error) {
+	event, err := s.receive()
+	return event.Type, decoded{event.Object}, err
+}
+
+// receive hands out what was already buffered when the context ended. A fake
 // cannot send those events again.
-func (s *channelStream) next() (watch.Event, error) {
+func (s *channelStream) receive() (watch.Event, error) {
 	if !s.ending {
 		select {
 		case event, open := <-s.events:

@@ -1,6 +1,7 @@
 package reflector
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 
@@ -12,7 +13,8 @@ import (
 // through it and WaitForFresh reads it, so the two agree on which version the
 // contents have.
 type mirror struct {
-	sink Sink
+	sink  Sink
+	aside aside
 	// seen is the latest version, readable without the lock. It may be just ahead
 	// of the sink.
 	seen atomic.Pointer[string]
@@ -20,8 +22,12 @@ type mirror struct {
 	mu      sync.Mutex
 	changed chan struct{} // closed at the next change; nil if nobody waits
 	source  Source        // of the latest run
+	runErr  func() error  // the Err of its context; nil before the first
 	listed  bool
 	listing bool
+	// absent says that the last list found that an optional resource is not there.
+	absent bool
+	prints prints
 	// applied is the version from which a watch brings exactly what the sink lacks.
 	applied string
 
@@ -42,6 +48,9 @@ type mirror struct {
 
 // isVersion reports whether v names a state, rather than "any" or "latest".
 func isVersion(v string) bool { return v != "" && v != "0" }
+
+// orderable reports whether v can be compared with other versions.
+func orderable(v string) bool { return reached(v, v) }
 
 // reached reports whether version v is known to be target or later.
 func reached(v, target string) bool {
@@ -65,12 +74,17 @@ func (m *mirror) broadcastLocked() {
 
 // attach notes the source of a new run, and reports whether there is a version
 // to resume from.
-func (m *mirror) attach(source Source) bool {
+func (m *mirror) attach(ctx context.Context, source Source) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.source = source
-	return isVersion(m.applied)
+	m.source, m.runErr = source, ctx.Err
+	m.broadcastLocked()
+	return isVersion(m.applied) && !m.absent
 }
+
+// provableLocked reports whether there is something to prove fresh, and a source
+// to do it with. That of an ended run may have credentials that were withdrawn.
+func (m *mirror) provableLocked() bool { return (m.listed || m.absent) && m.runErr() == nil }
 
 func (m *mirror) resumePoint() string {
 	m.mu.Lock()
@@ -86,11 +100,10 @@ func (m *mirror) beginList(latest, forWaiter bool) *staging {
 		ticket:        m.tickets,
 		mustBeLatest:  latest || m.waiters > 0 || m.wanted > m.answered,
 		trustContents: forWaiter,
+		stored:        m.sink,
+		known:         m.prints.keys(m.sink),
 	}
 	list.reset()
-	if m.listed {
-		list.stored = m.sink
-	}
 	switch {
 	case list.mustBeLatest:
 	case m.proven != "":
@@ -111,28 +124,59 @@ func (m *mirror) endList() {
 	}
 }
 
-func (m *mirror) replace(list *staging) {
+// notServed notes that a list got a 404. For an optional resource, that is an
+// answer to those who wait.
+func (m *mirror) notServed(list *staging, optional bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.seen.Store(new(list.version))
-	m.sink.Replace(list.finish(), list.version)
-	list.items = nil // The watch that follows would pin them.
-	m.listed, m.listing, m.applied = true, false, list.version
-	m.proven, m.passing = "", nil
-	m.answered = list.ticket
-	m.broadcastLocked()
+	if m.absent = optional; optional {
+		m.answered = list.ticket
+	}
 }
 
-func (m *mirror) apply(event Event) {
+// The methods that write do nothing once ctx has ended. They check it under the
+// lock, so that cancelling a run and taking the lock puts an end to its writes.
+
+func (m *mirror) replace(ctx context.Context, list *staging, first func()) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	first()
+	m.seen.Store(new(list.version))
+	m.aside.replace(list.flaws)
+	m.sink.Replace(list.finish(), list.version)
+	m.listed, m.listing, m.absent, m.applied = true, false, false, list.version
+	m.proven, m.passing, m.prints = "", nil, list.prints
+	m.answered = list.ticket
+	m.broadcastLocked()
+	return nil
+}
+
+func (m *mirror) apply(ctx context.Context, event Event, fingerprint uint64) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	m.applyLocked(event, fingerprint)
+	return nil
+}
+
+func (m *mirror) applyLocked(event Event, fingerprint uint64) {
 	version, key := event.Item.Stamp.Version, event.Item.Key
 	passing := m.proven != "" && reached(m.proven, version)
 	// A watch from no version starts with the collection as adds, in any order.
 	m.advanceLocked(version, isVersion(m.applied) || event.Type != watch.Added)
+	m.aside.remove(key)
 
 	switch {
 	case !passing:
+		if event.Type == watch.Deleted {
+			fingerprint = 0
+		}
+		m.prints.put(event.Item, fingerprint)
 		m.sink.Apply(event)
 	case event.Type == watch.Deleted:
 		m.sink.Announce(append(m.passing[key], event))
@@ -145,11 +189,41 @@ func (m *mirror) apply(event Event) {
 	}
 }
 
-func (m *mirror) bookmark(version string) {
+// setAside takes an event whose object is flawed. If it is a deletion, the last
+// good version stands in for the object.
+func (m *mirror) setAside(ctx context.Context, kind watch.EventType, f *flaw) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	last, known := m.sink.Get(f.key)
+	if life := m.passing[f.key]; len(life) > 0 {
+		last, known = life[len(life)-1].Item, true
+	}
+	switch {
+	case kind != watch.Deleted:
+		m.aside.put(f)
+	case known:
+		last.Stamp = f.stamp
+		m.applyLocked(Event{Type: watch.Deleted, Item: last}, 0)
+	default:
+		m.aside.remove(f.key)
+	}
+	m.advanceLocked(f.stamp.Version, isVersion(m.applied))
+	m.sink.Bookmark(m.applied)
+	return nil
+}
+
+func (m *mirror) bookmark(ctx context.Context, version string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	m.advanceLocked(version, true)
 	m.sink.Bookmark(version)
+	return nil
 }
 
 func (m *mirror) advanceLocked(version string, resumable bool) {

@@ -1,6 +1,7 @@
 package reflector
 
 import (
+	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -44,17 +45,24 @@ type outcome struct {
 	opened bool
 	// advanced says that the watch brought something new.
 	advanced bool
+	// checking says that the check before a watch failed, so none was asked for.
+	checking bool
+	// afterList says that the watch was refused straight after a list.
+	afterList bool
 	// lasted is the time spent in the step.
 	lasted time.Duration
 }
 
 // verb returns the API verb of the step, as RBAC names it.
 func (o outcome) verb() string {
-	if o.step == pagedList {
+	if o.step == pagedList || o.checking {
 		return "list"
 	}
 	return "watch"
 }
+
+// notServed reports whether a list found no such resource.
+func (o outcome) notServed() bool { return o.step == pagedList && classify(o.err) == missing }
 
 // sound reports whether the outcome is that of a watch that did its job.
 func (o outcome) sound() bool {
@@ -76,6 +84,7 @@ type plan struct {
 	report bool
 
 	can           abilities
+	tuning        Tuning
 	backoff       backoff
 	failures      int // attempts since the last sound watch
 	failedWatches int // those of them that a list might get around
@@ -100,7 +109,7 @@ func (p plan) listStep() step {
 // after returns the plan that follows an outcome. jitter is in [0, 1).
 func (p plan) after(o outcome, jitter float64) plan {
 	if o.sound() {
-		p = plan{can: p.can}
+		p = plan{can: p.can, tuning: p.tuning}
 	}
 	p.delay = 0
 	p.report = p.reports(o)
@@ -116,6 +125,8 @@ func (p plan) afterList(o outcome, jitter float64) plan {
 	case (why == expired || why == ahead) && !p.latest:
 		p.step, p.latest, p.report = o.step, true, false
 		return p
+	case o.notServed() && p.tuning.Optional:
+		p.step = pagedList
 	case o.step == pagedList && why != unreachable:
 		p.step = p.listStep()
 	case o.step == streamedList && notAboutTheRequest(o.err):
@@ -148,6 +159,9 @@ func (p plan) afterWatch(o outcome, jitter float64) plan {
 			p.failures, p.delay = 1, time.Duration(jitter*float64(relistSpread))
 			return p
 		}
+	case missing:
+		// If it comes back, it is another collection. Only a list can say that it is gone.
+		p.step = pagedList
 	case badObject:
 		p.step = p.listStep()
 	default:
@@ -170,7 +184,7 @@ func (p plan) backOff(o outcome, jitter float64) plan {
 		o.lasted = 0 // That time was no part of an outage.
 	}
 	p.failures++
-	p.backoff, p.delay = p.backoff.after(o.err, o.lasted, jitter)
+	p.backoff, p.delay = p.backoff.after(o.err, o.lasted, p.tuning, jitter)
 	return p
 }
 
@@ -181,12 +195,16 @@ func (p plan) reports(o outcome) bool {
 	if (retryAfter || brokenConnection(o.err)) && p.failures < silentRetries {
 		return false
 	}
+	if p.tuning.Optional && classify(o.err) == missing {
+		return false
+	}
 	switch o.step {
 	case pagedList:
 		return true
 	case watching:
 		return !o.opened && !notAboutTheRequest(o.err) && !utilnet.IsTimeout(o.err) &&
-			!brokenConnection(o.err) && classify(o.err) != interrupted
+			!brokenConnection(o.err) && classify(o.err) != interrupted &&
+			!errors.Is(o.err, errRestored) && !errors.Is(o.err, errUnanswered) && !errors.Is(o.err, errOverdue)
 	default:
 		return false
 	}

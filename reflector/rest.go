@@ -1,73 +1,66 @@
 package reflector
 
 import (
-	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
-	"net/http"
+	"io"
 	"net/url"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
 	"github.com/safeinformer/safeinformer/reflector/internal/peek"
-	"github.com/safeinformer/safeinformer/scheme"
+	"github.com/safeinformer/safeinformer/reflector/internal/wire"
 )
 
-// restSource makes a typed client's requests with our codecs. It cannot borrow
-// the client's rest.Requests, which decode error replies with the global scheme.
-// It builds its own on the same URL, HTTP client and rate limiter.
+// restSource makes a client's requests with our codecs. It cannot borrow the
+// client's rest.Requests, which decode error replies with the global scheme. It
+// builds its own on the same URL, HTTP client and rate limiter.
 type restSource struct {
-	typed       peek.Client
+	client peek.Client
+	// base is the URL of the group and version.
 	base        *url.URL
 	content     rest.ClientContentConfig
 	parameters  runtime.ParameterCodec
-	newList     func() runtime.Object
+	decoder     *wire.Decoder
 	noWatchList bool
+
+	listAccept, watchAccept string
 }
 
-func newRESTSource(typed peek.Client, options TypedClientOptions, newList func() runtime.Object) (Source, error) {
-	version := typed.REST.APIVersion()
-	s := &restSource{
-		typed: typed,
-		base:  typed.REST.Get().URL(),
-		content: rest.ClientContentConfig{
-			AcceptContentTypes: typed.Accept,
-			GroupVersion:       version,
-			Negotiator:         runtime.NewClientNegotiator(options.Registry.Codecs(), version),
-		},
-		parameters:  options.Registry.ParameterCodec(),
-		newList:     newList,
-		noWatchList: options.NoWatchList,
-	}
-	if strings.Contains(typed.Accept, runtime.ContentTypeCBOR) {
-		s.content.AcceptContentTypes = runtime.ContentTypeJSON
-	}
-	return s, s.checkKinds(options.Registry.Snapshot())
-}
-
-func (s *restSource) checkKinds(known *scheme.Snapshot) error {
-	if _, _, err := known.ObjectKinds(s.newList()); err != nil {
-		return fmt.Errorf("register %T in the scheme: %w", s.newList(), err)
-	}
-	if options := s.content.GroupVersion.WithKind("ListOptions"); !known.Recognizes(options) {
-		return fmt.Errorf("the scheme lacks %v: call metav1.AddToGroupVersion for that group", options)
-	}
-	if status := metav1.Unversioned.WithKind("Status"); !known.Recognizes(status) {
-		return fmt.Errorf("the scheme lacks %v: call metav1.AddToGroupVersion", status)
-	}
-	return nil
+func (s *restSource) Server() string {
+	root := s.client.REST.Get().AbsPath("/").URL()
+	return root.Scheme + "://" + root.Host + root.Path
 }
 
 func (s *restSource) abilities() abilities {
 	return abilities{streamsLists: !s.noWatchList, resumes: true}
 }
 
-func (s *restSource) request(client *http.Client, options metav1.ListOptions) (*rest.Request, error) {
-	restClient, err := rest.NewRESTClient(s.base, "", s.content, s.typed.REST.GetRateLimiter(), client)
+func (s *restSource) get(accept string) (*exchange, error) {
+	e := &exchange{}
+	client, err := rest.NewRESTClient(s.base, "", s.content, s.client.REST.GetRateLimiter(), e.through(s.client.REST.Client))
+	if err != nil {
+		return nil, err
+	}
+	e.request = client.Get().
+		MaxRetries(0). // The plan decides when to try again.
+		WarningHandlerWithContext(s.client.Warnings).
+		SetHeader("Accept", accept)
+	return e, nil
+}
+
+func (s *restSource) getCollection(accept string, options metav1.ListOptions) (*exchange, error) {
+	e, err := s.get(accept)
 	if err != nil {
 		return nil, err
 	}
@@ -75,68 +68,131 @@ func (s *restSource) request(client *http.Client, options metav1.ListOptions) (*
 	if options.TimeoutSeconds != nil {
 		timeout = time.Duration(*options.TimeoutSeconds) * time.Second
 	}
-	return restClient.Get().
-		MaxRetries(0). // The plan decides when to try again.
-		WarningHandlerWithContext(s.typed.Warnings).
-		NamespaceIfScoped(s.typed.Namespace, s.typed.Namespace != "").
-		Resource(s.typed.Resource).
+	e.request.
+		NamespaceIfScoped(s.client.Namespace, s.client.Namespace != "").
+		Resource(s.client.Resource).
 		Timeout(timeout).
-		VersionedParams(&options, s.parameters), nil
+		VersionedParams(&options, s.parameters)
+	return e, nil
 }
 
-func (s *restSource) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	request, err := s.request(s.typed.REST.Client, options)
-	if err != nil {
-		return nil, err
-	}
-	return decodeList(request.Do(ctx), s.content.Negotiator, s.newList())
+func (s *restSource) list(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
+	return s.readList(ctx, s.listAccept, s.decoder, options, visit)
 }
 
-// untyped knows no kinds, so it decodes any list into what it is given.
-var untyped = runtime.NewClientNegotiator(new(scheme.Registry).Codecs(), metav1.SchemeGroupVersion)
+var metadataDecoder = sync.OnceValue(func() *wire.Decoder {
+	return wire.NewMetadataDecoder(wire.Options{DropManagedFields: true})
+})
 
-func (s *restSource) listMetadata(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	request, err := s.request(s.typed.REST.Client, options)
-	if err != nil {
-		return nil, err
-	}
-	const as = ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-	// A server that cannot trim its objects sends them whole, which also decodes.
+func (s *restSource) listMetadata(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
+	accept := acceptMetadata("PartialObjectMetadataList", strings.Contains(s.listAccept, runtime.ContentTypeProtobuf))
+	return s.readList(ctx, accept, metadataDecoder(), options, visit)
+}
+
+// acceptMetadata ends in plain JSON: a server that cannot trim its objects sends
+// them whole, which also decodes.
+func acceptMetadata(kind string, protobuf bool) string {
+	as := ";as=" + kind + ";g=meta.k8s.io;v=v1"
 	accept := runtime.ContentTypeJSON + as + "," + runtime.ContentTypeJSON
-	if strings.Contains(s.content.AcceptContentTypes, runtime.ContentTypeProtobuf) {
+	if protobuf {
 		accept = runtime.ContentTypeProtobuf + as + "," + accept
 	}
-	return decodeList(request.SetHeader("Accept", accept).Do(ctx), untyped, &metav1.PartialObjectMetadataList{})
+	return accept
+}
+
+func (s *restSource) readList(ctx context.Context, accept string, decoder *wire.Decoder, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
+	e, err := s.getCollection(accept, options)
+	if err != nil {
+		return metav1.ListMeta{}, err
+	}
+	var position metav1.ListMeta
+	err = e.read(ctx, s.template(), func(body io.Reader) (err error) {
+		// One frame is reused, so that making it a payload allocates nothing.
+		frame := new(wire.Frame)
+		position, err = decoder.List(body, e.contentType(), func(next wire.Frame) error {
+			*frame = next
+			return visit(frame)
+		})
+		return err
+	})
+	if apierrors.IsNotFound(err) && s.client.Untyped && s.client.Namespace != "" && s.isClusterScoped(ctx) {
+		return position, ErrClusterScoped
+	}
+	if errors.Is(err, wire.ErrTruncated) {
+		return position, fmt.Errorf("%w: %w", errListCut, err)
+	}
+	return position, fromWire(err)
+}
+
+// template is the collection's URL as client-go labels its metrics.
+func (s *restSource) template() url.URL {
+	if s.client.Namespace == "" {
+		return *s.base.JoinPath(s.client.Resource)
+	}
+	template := *s.base
+	template.Path += "/namespaces/{namespace}/" + s.client.Resource
+	return template
+}
+
+// isClusterScoped asks discovery, which any user may read. Without an answer, the
+// 404 that led here stands.
+func (s *restSource) isClusterScoped(ctx context.Context) bool {
+	var served metav1.APIResourceList
+	e, err := s.get(runtime.ContentTypeJSON)
+	if err == nil {
+		err = e.read(ctx, *s.base, func(body io.Reader) error {
+			return json.NewDecoder(io.LimitReader(body, wire.MaxFrameBytes)).Decode(&served)
+		})
+	}
+	return err == nil && slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool {
+		return r.Name == s.client.Resource && !r.Namespaced
+	})
 }
 
 func (s *restSource) watch(ctx context.Context, options metav1.ListOptions) (stream, error) {
-	client := *cmp.Or(s.typed.REST.Client, http.DefaultClient)
-	reply := &contentTypeRecorder{next: cmp.Or(client.Transport, http.DefaultTransport)}
-	client.Transport = reply
-
 	options.Watch = true
-	request, err := s.request(&client, options)
+	e, err := s.getCollection(s.watchAccept, options)
 	if err != nil {
 		return nil, err
 	}
-	// As in client-go, watches are not rate limited.
-	body, err := request.Throttle(nil).Stream(ctx)
+	e.request.Throttle(nil) // As in client-go, watches are not rate limited.
+	body, err := e.open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return newWireStream(body, reply.contentType, s.content.Negotiator)
-}
-
-// contentTypeRecorder keeps the header that Request.Stream drops.
-type contentTypeRecorder struct {
-	next        http.RoundTripper
-	contentType string
-}
-
-func (r *contentTypeRecorder) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := r.next.RoundTrip(request)
-	if response != nil {
-		r.contentType = response.Header.Get("Content-Type")
+	w := &wireStream{body: body}
+	if w.events, err = s.decoder.Stream(body, e.contentType()); err != nil {
+		w.close()
+		return nil, err
 	}
-	return response, err
+	return w, nil
+}
+
+// wireStream decodes a watch reply on the goroutine that reads it.
+type wireStream struct {
+	body   io.Closer
+	events *wire.Stream
+	frame  wire.Frame
+}
+
+func (w *wireStream) next() (kind watch.EventType, _ payload, err error) {
+	kind, w.frame, err = w.events.Next()
+	return kind, &w.frame, fromWire(err)
+}
+
+func (w *wireStream) close() { _ = w.body.Close() } // We want nothing more from it.
+
+// fromWire tells a broken connection, after which a watch can resume, from bytes
+// that it would fail on again.
+func fromWire(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, wire.ErrTruncated):
+		return fmt.Errorf("%w: %w", errConnectionLost, err)
+	case errors.Is(err, wire.ErrTooLarge):
+		return fmt.Errorf("%w: %w", errBadObject, err)
+	default:
+		return err
+	}
 }

@@ -96,26 +96,28 @@ func TestRepliesAreDecodedAsTheirContentTypeSays(t *testing.T) {
 	for _, mediaType := range []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf} {
 		t.Run(mediaType, func(t *testing.T) {
 			_, source := configMaps(t, &rest.Config{Host: serve(t, mediaType), WarningHandler: rest.NoWarnings{}})
-			list, err := source.list(t.Context(), metav1.ListOptions{})
+			var got []runtime.Object
+			keep := func(p payload) error {
+				obj, err := p.Decode()
+				got = append(got, obj)
+				return err
+			}
+			_, err := source.list(t.Context(), metav1.ListOptions{}, keep)
 			must(t, err)
-			metadata, err := source.listMetadata(t.Context(), metav1.ListOptions{})
+			_, err = source.listMetadata(t.Context(), metav1.ListOptions{}, keep)
 			must(t, err)
 			events, err := source.watch(t.Context(), metav1.ListOptions{})
 			must(t, err)
 			defer events.close()
-			event, err := events.next()
+			kind, event, err := events.next()
 			must(t, err)
+			must(t, keep(event))
 
-			for _, diff := range []string{
-				cmp.Diff([]corev1.ConfigMap{sample}, list.(*corev1.ConfigMapList).Items),
-				cmp.Diff([]metav1.PartialObjectMetadata{{ObjectMeta: sample.ObjectMeta}}, metadata.(*metav1.PartialObjectMetadataList).Items),
-				cmp.Diff(watch.Event{Type: watch.Added, Object: &sample}, event),
-			} {
-				if diff != "" {
-					t.Errorf("(-want +got):\n%s", diff)
-				}
+			want := []runtime.Object{&sample, &metav1.PartialObjectMetadata{ObjectMeta: sample.ObjectMeta}, &sample}
+			if diff := cmp.Diff(want, got); diff != "" || kind != watch.Added {
+				t.Errorf("got a %s event; objects (-want +got):\n%s", kind, diff)
 			}
-			if _, err := events.next(); classify(err) != ended {
+			if _, _, err := events.next(); classify(err) != ended {
 				t.Errorf("the stream ended with %v", err)
 			}
 		})
@@ -177,7 +179,7 @@ func TestRequestsAreThoseOfTheTypedClient(t *testing.T) {
 				w.Stop()
 			})
 			got := observe(func(_ TypedClient[*corev1.ConfigMapList], source Source) {
-				_, err := source.list(t.Context(), listOptions)
+				_, err := source.list(t.Context(), listOptions, func(payload) error { return nil })
 				must(t, err)
 				w, err := source.watch(t.Context(), watchOptions)
 				must(t, err)
@@ -191,18 +193,19 @@ func TestRequestsAreThoseOfTheTypedClient(t *testing.T) {
 }
 
 func TestACutStreamIsNeverABadObject(t *testing.T) {
-	codecs := runtime.NewClientNegotiator(coreRegistry(t).Codecs(), corev1.SchemeGroupVersion)
+	_, source := configMaps(t, &rest.Config{Host: "localhost"})
 	for _, mediaType := range []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf} {
 		_, frame := encodeSample(t, mediaType)
 		frame = bytes.TrimSuffix(frame, []byte("\n"))
 		for cut := range len(frame) {
 			for _, end := range []error{io.EOF, errors.New("stream error: INTERNAL_ERROR")} {
 				body := io.MultiReader(bytes.NewReader(frame), bytes.NewReader(frame[:cut]), iotest.ErrReader(end))
-				events, err := newWireStream(io.NopCloser(iotest.OneByteReader(body)), mediaType, codecs)
+				frames, err := source.(*restSource).decoder.Stream(iotest.OneByteReader(body), mediaType)
 				must(t, err)
-				_, err = events.next()
+				events := &wireStream{events: frames}
+				_, _, err = events.next()
 				must(t, err)
-				if _, err := events.next(); err == nil || (classify(err) != ended && classify(err) != unreachable) {
+				if _, _, err := events.next(); err == nil || (classify(err) != ended && classify(err) != unreachable) {
 					t.Errorf("%s cut at %d by %v: %v", mediaType, cut, end, err)
 				}
 			}

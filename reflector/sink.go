@@ -34,7 +34,8 @@ type Event struct {
 // called at the same time as any other. None may call back into Run or
 // WaitForFresh.
 type Sink interface {
-	// Get returns the stored item.
+	// Get returns the stored item. Before the first Replace it must hide what is
+	// not to count as unchanged.
 	Get(key string) (Item, bool)
 	// Keys returns the keys of all stored items.
 	Keys() []string

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
+	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/core"
 )
 
@@ -26,25 +27,13 @@ type lifecycle = factory.Lifecycle
 // accessors of the groups.
 type Factory[C any, N Constructor[C]] struct {
 	lifecycle
-	core   *core.Factory
-	client C
+	core *core.Factory
 }
 
 // NewFactory returns a factory with no informers.
 func NewFactory[C any, N Constructor[C]](client C, resync time.Duration, options []factory.Option) *Factory[C, N] {
-	config := core.Config{Resync: resync}
-	for _, option := range options {
-		if option == nil {
-			config.Refuse("nil", "an option is nil")
-			continue
-		}
-		option(&config)
-	}
-	if other, ok := config.Client.(C); ok {
-		client = other
-	}
-	f := core.New(config)
-	return &Factory[C, N]{lifecycle: f, core: f, client: client}
+	f := core.New(client, resync, false, options)
+	return &Factory[C, N]{lifecycle: f, core: f}
 }
 
 // Start implements the generated SharedInformerFactory.
@@ -58,12 +47,20 @@ func (f *Factory[C, N]) Shutdown() { f.core.Shutdown() }
 
 // WaitForCacheSync implements the generated SharedInformerFactory.
 func (f *Factory[C, N]) WaitForCacheSync(stopCh <-chan struct{}) map[reflect.Type]bool {
-	return f.core.WaitForSync(wait.ContextForChannel(stopCh)).Synced
+	ctx := wait.ContextForChannel(stopCh)
+	result := f.WaitForCacheSyncWithContext(ctx)
+	core.LogUnsynced(ctx, result.Err)
+	return result.Synced
 }
 
 // WaitForCacheSyncWithContext implements the generated SharedInformerFactory.
 func (f *Factory[C, N]) WaitForCacheSyncWithContext(ctx context.Context) cache.SyncResult {
-	return f.core.WaitForSync(ctx)
+	synced, err := f.core.WaitForSync(ctx)
+	result := cache.SyncResult{Err: err, Synced: make(map[reflect.Type]bool, len(synced))}
+	for key, ok := range synced {
+		result.Synced[key.Type] = ok
+	}
+	return result
 }
 
 // InformerName implements the generated SharedInformerFactory.
@@ -71,8 +68,17 @@ func (f *Factory[C, N]) InformerName() *cache.InformerName { return f.core.Confi
 
 // InformerFor implements the generated SharedInformerFactory.
 func (f *Factory[C, N]) InformerFor(obj runtime.Object, construct N) cache.SharedIndexInformer {
-	return f.core.InformerFor(obj, func(resync time.Duration) cache.SharedIndexInformer {
-		return construct(f.client, resync)
+	return f.request(obj, construct, nil)
+}
+
+func (f *Factory[C, N]) request(obj runtime.Object, construct N, scope *config.Settings) cache.SharedIndexInformer {
+	return f.core.InformerFor(core.Request{
+		Key:   config.Key{Type: reflect.TypeOf(obj)},
+		Scope: scope,
+		Construct: func(client any, resync time.Duration) cache.SharedIndexInformer {
+			clientset, _ := client.(C) // It may be nil, in a test that only seeds stores.
+			return construct(clientset, resync)
+		},
 	})
 }
 
@@ -86,6 +92,16 @@ type Requester[N any] interface {
 // Scope returns the arguments for a group's New that give its informers the
 // factory's namespace and tweak, rather than ones of their own.
 func Scope[C any, N Constructor[C]](f *Factory[C, N]) (Requester[N], string, func(*metav1.ListOptions)) {
-	config := f.core.Config()
-	return f, config.Namespace, config.Tweak
+	settings := &f.core.Config().Settings
+	return scoped[C, N]{f, settings}, (*settings.Namespaces)[0], config.Value(settings.Tweak)
+}
+
+// scoped marks the requests of the factory's own accessors.
+type scoped[C any, N Constructor[C]] struct {
+	*Factory[C, N]
+	settings *config.Settings
+}
+
+func (s scoped[C, N]) InformerFor(obj runtime.Object, construct N) cache.SharedIndexInformer {
+	return s.request(obj, construct, s.settings)
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/watchlist"
 
+	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/shared"
 	"github.com/safeinformer/safeinformer/reflector"
 	"github.com/safeinformer/safeinformer/scheme"
@@ -43,37 +44,51 @@ type InformerOptions struct {
 // the informer runs, so a test that only seeds the store may pass nil.
 func NewInformer[C any, L runtime.Object](kind Kind[C, L], clientset C, namespace string, options InformerOptions) cache.SharedIndexInformer {
 	private := sync.OnceValues(func() (*scheme.Registry, error) { return scheme.New(kind.AddToScheme) })
-
+	origin := func(clientset C) shared.Origin {
+		return shared.Origin{Connect: func(namespace string, build config.Build) (reflector.Source, error) {
+			if any(clientset) == nil {
+				return nil, errors.New("the clientset is nil")
+			}
+			registry, err := kind.registry(config.Value(build.Registry), private)
+			if err != nil {
+				return nil, err
+			}
+			return reflector.FromTypedClient(kind.Client(clientset, namespace), reflector.TypedClientOptions{
+				Registry:          registry,
+				NoWatchList:       watchlist.DoesClientNotSupportWatchListSemantics(clientset),
+				DropManagedFields: config.Value(build.DropManagedFields),
+			})
+		}}
+	}
 	return shared.New(shared.Config{
 		SharedIndexInformerOptions: cache.SharedIndexInformerOptions{
 			ResyncPeriod: options.ResyncPeriod,
 			Indexers:     options.Indexers,
 			Identifier:   options.InformerName.WithResource(kind.Resource),
 		},
-		Example: kind.Example,
-		Tweak:   options.TweakListOptions,
-		Connect: func(registry *scheme.Registry) (reflector.Source, error) {
-			if any(clientset) == nil {
-				return nil, errors.New("the clientset is nil")
-			}
-			var err error
-			switch {
-			case kind.AddToScheme == nil:
-				registry = nil
-			case registry == nil:
-				if registry, err = private(); err != nil {
-					return nil, err
-				}
-			}
-			if registry != nil {
-				if _, _, err := registry.Snapshot().ObjectKinds(kind.Example); err != nil {
-					return nil, fmt.Errorf("the scheme lacks %T, the kind of %v: register its AddToScheme: %w", kind.Example, kind.Resource.GroupResource(), err)
-				}
-			}
-			return reflector.FromTypedClient(kind.Client(clientset, namespace), reflector.TypedClientOptions{
-				Registry:    registry,
-				NoWatchList: watchlist.DoesClientNotSupportWatchListSemantics(clientset),
-			})
-		},
+		Example:       kind.Example,
+		Resource:      kind.Resource,
+		ClusterScoped: !kind.Namespaced,
+		Origin:        origin(clientset),
+		Rebind:        func(client any) shared.Origin { return origin(client.(C)) },
+		Namespace:     namespace,
+		Tweak:         options.TweakListOptions,
 	})
+}
+
+// registry returns the factory's registry or else the private one, and nil for a
+// kind that only its clientset can decode.
+func (k Kind[C, L]) registry(registry *scheme.Registry, private func() (*scheme.Registry, error)) (_ *scheme.Registry, err error) {
+	if k.AddToScheme == nil {
+		return nil, nil
+	}
+	if registry == nil {
+		if registry, err = private(); err != nil {
+			return nil, err
+		}
+	}
+	if _, _, err := registry.Snapshot().ObjectKinds(k.Example); err != nil {
+		return nil, fmt.Errorf("the scheme lacks %T, the kind of %v: register its AddToScheme: %w", k.Example, k.Resource.GroupResource(), err)
+	}
+	return registry, nil
 }

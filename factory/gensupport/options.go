@@ -1,6 +1,7 @@
 package gensupport
 
 import (
+	"maps"
 	"reflect"
 	"time"
 
@@ -8,42 +9,47 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
-	"github.com/safeinformer/safeinformer/factory/internal/core"
+	"github.com/safeinformer/safeinformer/factory/internal/config"
 )
 
 // WithClient backs the generated option of that name.
 func WithClient[C any](client C) factory.Option {
-	return func(c *core.Config) { c.Client = client }
+	return func(c *config.Config) { c.SetClient(client) }
 }
 
 // WithNamespace backs the generated option of that name.
 func WithNamespace(namespace string) factory.Option {
-	return func(c *core.Config) { c.Namespace = namespace }
+	return func(c *config.Config) { c.SetNamespace(namespace) }
 }
 
 // WithTweakListOptions backs the generated option of that name.
 func WithTweakListOptions(tweak func(*metav1.ListOptions)) factory.Option {
-	return func(c *core.Config) { c.Tweak = tweak }
+	return func(c *config.Config) { c.SetTweak(tweak) }
 }
 
 // WithTransform backs the generated option of that name.
 func WithTransform(transform cache.TransformFunc) factory.Option {
-	return func(c *core.Config) { c.Transform = transform }
+	return func(c *config.Config) { c.SetTransform(transform) }
 }
 
 // WithInformerName backs the generated option of that name.
 func WithInformerName(name *cache.InformerName) factory.Option {
-	return func(c *core.Config) { c.InformerName = name }
+	return func(c *config.Config) {
+		if c.ForAll("WithInformerName") {
+			c.InformerName = name
+		}
+	}
 }
 
 // WithCustomResyncConfig backs the generated option of that name.
 func WithCustomResyncConfig(periods map[metav1.Object]time.Duration) factory.Option {
-	return func(c *core.Config) {
-		if c.CustomResync == nil {
-			c.CustomResync = map[reflect.Type]time.Duration{}
+	periods = maps.Clone(periods)
+	return func(c *config.Config) {
+		if !c.ForAll("WithCustomResyncConfig") {
+			return
 		}
 		for example, period := range periods {
-			c.CustomResync[reflect.TypeOf(example)] = period
+			config.ApplyTo(c, config.Key{Type: reflect.TypeOf(example)}, []factory.Option{func(c *config.Config) { c.Resync = new(period) }})
 		}
 	}
 }

@@ -191,7 +191,7 @@ func TestDifferencesInRequests(t *testing.T) {
 		difference{failed, "[watch@6 stream@6]", "[watch@6 watch@6]"}.check(t, afterAWatch(func(src *source) { src.hangUp(); src.hangUp() }))
 	})
 	t.Run("503", func(t *testing.T) {
-		difference{"A watch that gets 502, 503 or 504", "[watch@6 stream@6]", "[watch@6 watch@6]"}.check(t, afterAWatch(func(src *source) {
+		difference{"A watch that gets 502, 503 or 504", "[watch@6 stream@6]", "[watch@6 list@/1]"}.check(t, afterAWatch(func(src *source) {
 			src.failing(apierrors.NewServiceUnavailable("away"))
 			src.hangUp()
 		}))
@@ -301,7 +301,7 @@ func TestDifferencesInDiagnostics(t *testing.T) {
 		})
 	})
 	t.Run("metrics", func(t *testing.T) {
-		difference{"Informer metrics", "[latency queue version] at 2", "[version] at 2"}.check(t, func(s *subject) string {
+		difference{"Informer metrics", "[latency queue version] at 2", "[latency queue version] at 2"}.check(t, func(s *subject) string {
 			name, err := cache.NewInformerName(s.Name())
 			must(s.T, err)
 			defer name.Release()

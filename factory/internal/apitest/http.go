@@ -12,6 +12,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
 
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
@@ -44,6 +45,36 @@ func (r Request) Verb() string {
 
 // Param returns a parameter of the URL.
 func (r Request) Param(name string) string { return r.URL.Query().Get(name) }
+
+// Namespace returns the one in the URL, or "".
+func (r Request) Namespace() string {
+	_, rest, _ := strings.Cut(r.URL.Path, "/namespaces/")
+	namespace, _, _ := strings.Cut(rest, "/")
+	return namespace
+}
+
+// selects reports whether the cactus, which may be nil, is in the request's scope.
+func (r Request) selects(cactus *gardenv1.Cactus) bool {
+	selector, err := labels.Parse(r.Param("labelSelector"))
+	return cactus != nil && err == nil && selector.Matches(labels.Set(cactus.Labels)) &&
+		(r.Namespace() == "" || r.Namespace() == cactus.Namespace)
+}
+
+// event returns a change as the request's watch shows it, or nil.
+func (r Request) event(c change) []byte {
+	switch was, is := r.selects(c.before), r.selects(c.cactus); {
+	case is && !was:
+		return Event(watch.Added, c.cactus)
+	case is:
+		return Event(c.kind, c.cactus)
+	case was:
+		last := c.before.DeepCopy()
+		last.ResourceVersion = c.cactus.ResourceVersion
+		return Event(watch.Deleted, last)
+	default:
+		return nil
+	}
+}
 
 // Verbs returns the verb of each request.
 func Verbs(requests []Request) []string {
@@ -80,8 +111,15 @@ func (s *Server) RoundTrip(httpRequest *http.Request) (*http.Response, error) {
 	defer s.mu.Unlock()
 	kind := kinds[path.Base(request.URL.Path)]
 	var cacti []*gardenv1.Cactus
-	if kind.Kind == "Cactus" {
-		cacti = s.sortedLocked()
+	switch {
+	case request.URL.Path == "/apis/garden.example.com/v1":
+		return Reply(http.StatusOK, "application/json", encode(metav1.APIResourceList{
+			APIResources: []metav1.APIResource{{Name: "cacti", Namespaced: true}, {Name: "greenhouses"}},
+		})), nil
+	case kind.Kind == "", kind.Kind == "Greenhouse" && request.Namespace() != "":
+		return NotFound(), nil
+	case kind.Kind == "Cactus":
+		cacti = slices.DeleteFunc(s.sortedLocked(), func(c *gardenv1.Cactus) bool { return !request.selects(c) })
 	}
 	if verb := request.Verb(); verb == List || verb == Metadata {
 		return s.listLocked(request, kind, cacti), nil
@@ -101,13 +139,13 @@ func (s *Server) listLocked(request Request, kind metav1.TypeMeta, cacti []*gard
 		if version != list.Metadata.ResourceVersion {
 			return Failure(apierrors.NewResourceExpired("the continue token is too old"))
 		}
-		list.Items = slices.DeleteFunc(list.Items, func(c *gardenv1.Cactus) bool { return c.Name <= after })
+		list.Items = slices.DeleteFunc(list.Items, func(c *gardenv1.Cactus) bool { return NameOf(c) <= after })
 	}
 	if limit, _ := strconv.Atoi(request.Param("limit")); limit > 0 && len(list.Items) > limit {
 		list.Items = list.Items[:limit]
-		list.Metadata.Continue = list.Metadata.ResourceVersion + "/" + list.Items[limit-1].Name
+		list.Metadata.Continue = list.Metadata.ResourceVersion + "/" + NameOf(list.Items[limit-1])
 	}
-	return Reply(http.StatusOK, "application/json", encode(list))
+	return Reply(http.StatusOK, "application/json", s.rewrite(encode(list)))
 }
 
 func (s *Server) watchLocked(request Request, kind metav1.TypeMeta, cacti []*gardenv1.Cactus) *http.Response {
@@ -116,12 +154,12 @@ func (s *Server) watchLocked(request Request, kind metav1.TypeMeta, cacti []*gar
 	if request.Verb() == StreamedList {
 		body.sent = s.version
 		for _, cactus := range cacti {
-			body.pending.Write(Event(watch.Added, cactus))
+			body.pending.Write(s.rewrite(Event(watch.Added, cactus)))
 		}
-		body.pending.Write(Event(watch.Bookmark, metav1.PartialObjectMetadata{TypeMeta: kind, ObjectMeta: metav1.ObjectMeta{
+		body.pending.Write(s.rewrite(Event(watch.Bookmark, metav1.PartialObjectMetadata{TypeMeta: kind, ObjectMeta: metav1.ObjectMeta{
 			ResourceVersion: strconv.Itoa(s.version),
 			Annotations:     map[string]string{metav1.InitialEventsAnnotationKey: "true"},
-		}}))
+		}})))
 	}
 	s.streams++
 	response := Reply(http.StatusOK, "application/json", nil)
@@ -177,11 +215,13 @@ func (w *stream) fill() (changed <-chan struct{}, err error) {
 		// As on a real server, this comes as an event after an HTTP 200.
 		w.pending.Write(Event(watch.Error, status(apierrors.NewResourceExpired("too old resource version"))))
 		w.expired = true
-	case s.credit != 0:
+	case s.credit != 0 && !slices.Contains(s.muted, w.request.Namespace()):
 		next, _ := slices.BinarySearchFunc(s.history, w.sent+1, func(c change, version int) int { return c.version - version })
-		if next < len(s.history) {
-			w.pending.Write(Event(s.history[next].kind, s.history[next].cactus))
+		for ; next < len(s.history) && w.pending.Len() == 0; next++ {
+			w.pending.Write(s.rewrite(w.request.event(s.history[next])))
 			w.sent = s.history[next].version
+		}
+		if w.pending.Len() > 0 {
 			s.credit--
 		}
 	}
@@ -210,6 +250,11 @@ func Reply(code int, contentType string, body []byte) *http.Response {
 // Failure returns the response that a server gives for an error.
 func Failure(err *apierrors.StatusError) *http.Response {
 	return Reply(int(err.Status().Code), "application/json", encode(status(err)))
+}
+
+// NotFound returns the response for a resource that is not installed.
+func NotFound() *http.Response {
+	return Reply(http.StatusNotFound, "text/plain", []byte("404 page not found"))
 }
 
 // Event returns one frame of a watch.

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
@@ -18,12 +17,14 @@ import (
 type Mirror struct {
 	// Hook, if set, is called at the end of each call.
 	Hook func()
+	// Scoped allows an object to come back, as it may under a selector or a reload.
+	Scoped bool
 
 	mu      sync.Mutex
 	calling bool
 	cacti   map[string]*gardenv1.Cactus
 	// last has the latest deletion of each name.
-	last   map[string]types.UID
+	last   map[string]*gardenv1.Cactus
 	faults []string
 }
 
@@ -31,10 +32,11 @@ type Mirror struct {
 func (m *Mirror) OnAdd(obj any, _ bool) {
 	added := obj.(*gardenv1.Cactus)
 	m.call(func() {
-		if m.cacti[added.Name] != nil || m.last[added.Name] == added.UID {
-			m.faults = append(m.faults, fmt.Sprintf("%s was added twice, or over another", added.UID))
+		last := m.last[NameOf(added)]
+		if m.cacti[NameOf(added)] != nil || (last != nil && (Version(added) < Version(last) || last.UID == added.UID && !m.Scoped)) {
+			m.faults = append(m.faults, fmt.Sprintf("%s was added twice, over another, or out of turn", added.UID))
 		}
-		m.cacti[added.Name] = added
+		m.cacti[NameOf(added)] = added
 	})
 }
 
@@ -42,10 +44,10 @@ func (m *Mirror) OnAdd(obj any, _ bool) {
 func (m *Mirror) OnUpdate(oldObj, obj any) {
 	old, updated := oldObj.(*gardenv1.Cactus), obj.(*gardenv1.Cactus)
 	m.call(func() {
-		if m.cacti[updated.Name] != old || old.UID != updated.UID || Version(updated) <= Version(old) {
+		if m.cacti[NameOf(updated)] != old || old.UID != updated.UID || Version(updated) <= Version(old) {
 			m.faults = append(m.faults, fmt.Sprintf("%s was updated from %d to %d out of turn", updated.UID, Version(old), Version(updated)))
 		}
-		m.cacti[updated.Name] = updated
+		m.cacti[NameOf(updated)] = updated
 	})
 }
 
@@ -56,18 +58,18 @@ func (m *Mirror) OnDelete(obj any) {
 	}
 	deleted := obj.(*gardenv1.Cactus)
 	m.call(func() {
-		if known := m.cacti[deleted.Name]; known == nil || known.UID != deleted.UID {
+		if known := m.cacti[NameOf(deleted)]; known == nil || known.UID != deleted.UID {
 			m.faults = append(m.faults, fmt.Sprintf("%s was deleted twice, or never added", deleted.UID))
 		}
-		delete(m.cacti, deleted.Name)
-		m.last[deleted.Name] = deleted.UID
+		delete(m.cacti, NameOf(deleted))
+		m.last[NameOf(deleted)] = deleted
 	})
 }
 
 func (m *Mirror) call(apply func()) {
 	m.mu.Lock()
 	if m.cacti == nil {
-		m.cacti, m.last = map[string]*gardenv1.Cactus{}, map[string]types.UID{}
+		m.cacti, m.last = map[string]*gardenv1.Cactus{}, map[string]*gardenv1.Cactus{}
 	}
 	if m.calling {
 		m.faults = append(m.faults, "two calls at once")

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/factory"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 )
 
@@ -16,6 +17,7 @@ import (
 //	update a=1>2
 //	delete a=2
 //	tombstone a=2
+//	left a=2     a tombstone for which factory.LeftScope is true
 type Recorder struct {
 	// Hook, if set, is called with each line after it is recorded.
 	Hook func(line string)
@@ -26,7 +28,7 @@ type Recorder struct {
 
 func describe(obj any) string {
 	cactus := obj.(*gardenv1.Cactus)
-	return fmt.Sprintf("%s=%d", cactus.Name, cactus.Spec.Water)
+	return fmt.Sprintf("%s=%d", NameOf(cactus), cactus.Spec.Water)
 }
 
 // OnAdd implements cache.ResourceEventHandler.
@@ -45,9 +47,12 @@ func (r *Recorder) OnUpdate(old, obj any) {
 
 // OnDelete implements cache.ResourceEventHandler.
 func (r *Recorder) OnDelete(obj any) {
-	if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
+	switch tombstone, ok := obj.(cache.DeletedFinalStateUnknown); {
+	case factory.LeftScope(obj):
+		r.record("left " + describe(tombstone.Obj))
+	case ok:
 		r.record("tombstone " + describe(tombstone.Obj))
-	} else {
+	default:
 		r.record("delete " + describe(obj))
 	}
 }

@@ -6,12 +6,15 @@
 package apitest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"net/http"
+	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,11 +28,14 @@ import (
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
 )
 
-// Namespace is where Put puts cacti.
+// Namespace is where a cactus is, unless its name is "namespace/name".
 const Namespace = "desert"
 
 // Server holds cacti. Its other collections are always empty.
 type Server struct {
+	// Host is for the clients that are made from then on.
+	Host string
+
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced at every change
 	version int
@@ -40,7 +46,10 @@ type Server struct {
 	// epoch counts disconnects. A stream from an earlier one is broken.
 	epoch int
 	// credit is how many changes open watches may still send; below zero, any number.
-	credit    int
+	credit int
+	// muted has the namespaces whose watches send no changes.
+	muted     []string
+	rewrite   func([]byte) []byte
 	intercept func(Request) (*http.Response, error)
 	requests  []Request
 	streams   int
@@ -49,17 +58,18 @@ type Server struct {
 type change struct {
 	version int
 	kind    watch.EventType
-	cactus  *gardenv1.Cactus
+	// cactus is as the change left it, and before as it found it, or nil.
+	cactus, before *gardenv1.Cactus
 }
 
 // New returns an empty server.
 func New() *Server {
-	return &Server{changed: make(chan struct{}), version: 1, cacti: map[string]*gardenv1.Cactus{}, credit: -1}
+	return &Server{Host: "http://localhost", changed: make(chan struct{}), version: 1, cacti: map[string]*gardenv1.Cactus{}, credit: -1, rewrite: slices.Clone[[]byte]}
 }
 
 // Config returns a client configuration that reaches s.
 func (s *Server) Config() *rest.Config {
-	return &rest.Config{Host: "http://localhost", Transport: s, QPS: -1}
+	return &rest.Config{Host: s.Host, Transport: s, QPS: -1}
 }
 
 // Clientset returns a real clientset that reaches s.
@@ -85,20 +95,25 @@ func (s *Server) edit(change func()) {
 	s.changed = make(chan struct{})
 }
 
-// Put creates or updates a cactus.
+// Put creates or updates a cactus. Its label "water" is "odd" or "even".
 func (s *Server) Put(name string, water int32) {
 	s.edit(func() {
 		s.version++
 		kind, uid := watch.Added, types.UID(fmt.Sprintf("%s-%d", name, s.version))
-		if old, ok := s.cacti[name]; ok {
+		old := s.cacti[name]
+		if old != nil {
 			kind, uid = watch.Modified, old.UID
 		}
+		namespace, short := path.Split(name)
 		s.cacti[name] = &gardenv1.Cactus{
-			TypeMeta:   metav1.TypeMeta{APIVersion: gardenv1.SchemeGroupVersion.String(), Kind: "Cactus"},
-			ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: name, UID: uid, ResourceVersion: strconv.Itoa(s.version)},
-			Spec:       gardenv1.CactusSpec{Water: water},
+			TypeMeta: metav1.TypeMeta{APIVersion: gardenv1.SchemeGroupVersion.String(), Kind: "Cactus"},
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: cmp.Or(strings.TrimSuffix(namespace, "/"), Namespace), Name: short, UID: uid, ResourceVersion: strconv.Itoa(s.version),
+				Labels: map[string]string{"water": [...]string{"even", "odd"}[water&1]},
+			},
+			Spec: gardenv1.CactusSpec{Water: water},
 		}
-		s.history = append(s.history, change{s.version, kind, s.cacti[name]})
+		s.history = append(s.history, change{s.version, kind, s.cacti[name], old})
 	})
 }
 
@@ -110,7 +125,7 @@ func (s *Server) Delete(name string) {
 			last := old.DeepCopy()
 			last.ResourceVersion = strconv.Itoa(s.version)
 			delete(s.cacti, name)
-			s.history = append(s.history, change{s.version, watch.Deleted, last})
+			s.history = append(s.history, change{s.version, watch.Deleted, last, old})
 		}
 	})
 }
@@ -143,6 +158,13 @@ func (s *Server) Disconnect() { s.edit(func() { s.epoch++ }) }
 // Allow lets watches send n more changes and then hold the rest back. Below zero
 // there is no limit.
 func (s *Server) Allow(n int) { s.edit(func() { s.credit = n }) }
+
+// Mute holds back the changes of the watches of these namespaces, and of no others.
+// "" stands for a watch of all namespaces.
+func (s *Server) Mute(namespaces ...string) { s.edit(func() { s.muted = namespaces }) }
+
+// Rewrite passes every list and event through edit.
+func (s *Server) Rewrite(edit func([]byte) []byte) { s.edit(func() { s.rewrite = edit }) }
 
 // Intercept lets reply answer requests. If it returns two nils, the server does.
 func (s *Server) Intercept(reply func(Request) (*http.Response, error)) {
@@ -178,6 +200,14 @@ func (s *Server) OpenWatches() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.streams
+}
+
+// NameOf returns the name under which Put knows a cactus.
+func NameOf(cactus metav1.Object) string {
+	if namespace := cactus.GetNamespace(); namespace != Namespace && namespace != "" {
+		return namespace + "/" + cactus.GetName()
+	}
+	return cactus.GetName()
 }
 
 // Version returns an object's resource version as a number.

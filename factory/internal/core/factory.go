@@ -1,118 +1,139 @@
 // Package core is the factory behind every generated one: a set of informers by
-// type, and their common lifecycle.
+// kind, and their common lifecycle.
 //
-// A factory has no state of its own but for being shut down. It is running while
-// any run that it started is live, and stopped otherwise, so that closing a stop
-// channel takes effect without a goroutine having to notice.
+// A factory is running while any run that it started is live, and stopped
+// otherwise, so that closing a stop channel takes effect without a goroutine having
+// to notice.
 package core
 
 import (
-	"fmt"
-	"reflect"
+	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/factory"
+	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
-	"github.com/safeinformer/safeinformer/factory/internal/shared"
 )
 
-// Sealed is part of factory.Lifecycle, which can therefore gain methods without
-// breaking anybody's implementation.
-type Sealed interface{ sealed() }
-
-// Factory holds one informer for each type.
+// Factory holds one informer for each kind.
 type Factory struct {
-	config      Config
+	config.Seal
+	// config is written under mu.
+	config atomic.Pointer[config.Config]
+	// refusal is what was wrong with the options that the factory was built with.
+	refusal     error
+	reloading   run.Turn
 	releaseName sync.Once
 
 	mu       sync.Mutex
-	entries  map[reflect.Type]*entry
+	entries  map[config.Key]*entry
 	members  []*entry // the entries that are built, in the order of request
 	runs     map[*run.Run]struct{}
+	started  context.Context // of the latest Start; nil before the first
+	stopped  bool            // by a Stop since then
 	shutDown bool
 }
 
-// entry is the informer for one type.
-type entry struct {
-	kind reflect.Type
-	// built is closed when the constructor has returned or panicked.
-	built    chan struct{}
-	informer cache.SharedIndexInformer
-	member   member
-	// covered says that a Start has seen the entry, so the sync wait includes it.
-	covered bool
+var _ factory.Lifecycle = (*Factory)(nil)
+
+// New returns a factory with no informers. C is the type of its client.
+func New[C any](client C, resync time.Duration, byResource bool, options []factory.Option) *Factory {
+	f := &Factory{reloading: run.NewTurn(), entries: map[config.Key]*entry{}, runs: map[*run.Run]struct{}{}}
+	applied, err := config.Apply(config.New(client, resync, byResource), options)
+	f.config.Store(applied)
+	f.refusal = err
+	return f
 }
 
-// New returns a factory with no informers.
-func New(config Config) *Factory {
-	return &Factory{config: config, entries: map[reflect.Type]*entry{}, runs: map[*run.Run]struct{}{}}
+// Config returns the factory's settings, which the caller must not change.
+func (f *Factory) Config() *config.Config { return f.config.Load() }
+
+// Request asks for an informer.
+type Request struct {
+	Key config.Key
+	// Construct runs under no lock, so it may request other kinds.
+	Construct func(client any, resync time.Duration) cache.SharedIndexInformer
+	// Scope is set if the informer is to follow the factory's namespaces and tweak.
+	// It has those that Construct passes on.
+	Scope *config.Settings
 }
 
-func (*Factory) sealed() {}
-
-// Config returns the factory's settings.
-func (f *Factory) Config() Config { return f.config }
-
-// InformerFor returns the informer for obj's type, calling construct if there is
-// none yet. construct runs under no lock, so it may request other types.
-func (f *Factory) InformerFor(obj runtime.Object, construct func(resync time.Duration) cache.SharedIndexInformer) cache.SharedIndexInformer {
-	kind := reflect.TypeOf(obj)
+// InformerFor returns the informer for a kind, and builds it if there is none yet.
+func (f *Factory) InformerFor(request Request) cache.SharedIndexInformer {
 	for {
-		e, isNew := f.claim(kind)
+		e, isNew := f.claim(request)
 		if isNew {
-			f.build(e, construct)
-			return e.informer
+			f.build(e)
+			return e.handle
 		}
-		if <-e.built; e.member != nil {
-			return e.informer
+		if <-e.built; e.informer != nil {
+			return e.handle
 		}
 	}
 }
 
-func (f *Factory) claim(kind reflect.Type) (e *entry, isNew bool) {
+func (f *Factory) claim(request Request) (e *entry, isNew bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if e, ok := f.entries[kind]; ok {
+	if e, ok := f.entries[request.Key]; ok {
 		return e, false
 	}
-	e = &entry{kind: kind, built: make(chan struct{})}
-	f.entries[kind] = e
+	e = &entry{Request: request, built: make(chan struct{})}
+	f.entries[request.Key] = e
 	return e, true
 }
 
-func (f *Factory) build(e *entry, construct func(time.Duration) cache.SharedIndexInformer) {
-	defer f.admit(e)
-	e.informer = construct(f.config.resyncFor(e.kind))
-	if e.informer == nil {
+// build ends a claim. If the constructor fails, the next request tries again.
+func (f *Factory) build(e *entry) {
+	admitted := false
+	defer func() {
+		if !admitted {
+			e.informer = nil
+			f.mu.Lock()
+			delete(f.entries, e.Key)
+			f.mu.Unlock()
+		}
+		close(e.built)
+	}()
+	settings := f.Config()
+	if !e.construct(settings) {
 		return
 	}
-	if f.config.Transform != nil {
-		// This fails only if the constructor has started the informer. As in client-go,
-		// it then keeps the transform that it has.
-		_ = e.informer.SetTransform(f.config.Transform)
+	e.informer.Adopt(e.specOrFailure(settings))
+	// A reload that was committed meanwhile did not know of this informer.
+	for !f.admit(e, settings) {
+		settings = f.Config()
+		e.informer.Prepare(e.specOrFailure(settings)).Commit()
 	}
-	if own, ok := shared.Unwrap(e.informer); ok {
-		own.Adopt(f.config.Registry, f.config.Backlog)
-		e.member = own
-	} else {
-		e.member = &foreign{informer: e.informer, name: fmt.Sprintf("the informer for %v", e.kind)}
-	}
+	admitted = true
 }
 
-// admit ends a claim. If the constructor failed, the next request tries again.
-func (f *Factory) admit(e *entry) {
+func (f *Factory) admit(e *entry, settings *config.Config) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	defer close(e.built)
-	if e.member == nil {
-		delete(f.entries, e.kind)
-		return
+	if f.Config() != settings {
+		return false
 	}
 	f.members = append(f.members, e)
 	if f.shutDown {
-		e.member.Retire()
+		e.informer.Retire()
 	}
+	return true
 }
+
+func (f *Factory) selectMembers(want func(*entry) bool) (selected []*entry) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, e := range f.members {
+		if want(e) {
+			selected = append(selected, e)
+		}
+	}
+	return selected
+}
+
+func (f *Factory) allMembers() []*entry { return f.selectMembers(func(*entry) bool { return true }) }

@@ -7,19 +7,23 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/shared"
 )
 
-var errStopCalled = errors.New("the factory's Stop was called")
+var (
+	errStopCalled = errors.New("the factory's Stop was called")
+	errRemoved    = errors.New("the factory's Remove was called")
+)
 
 // Start runs the informers that have never run, under ctx. If the factory is
 // stopped, it runs the others again too. It does not block.
 func (f *Factory) Start(ctx context.Context) {
-	if err := f.config.err(); err != nil {
-		utilruntime.HandleErrorWithContext(ctx, err, "The informer factory cannot start")
+	if f.refusal != nil {
+		utilruntime.HandleErrorWithContext(ctx, f.refusal, "The informer factory cannot start")
 		return
 	}
 	f.mu.Lock()
@@ -27,19 +31,20 @@ func (f *Factory) Start(ctx context.Context) {
 	if f.shutDown {
 		return
 	}
+	f.started, f.stopped = ctx, false
 	// While some informers run, one whose own stop channel has closed was stopped
 	// on purpose, and a Start for a newly requested one must not revive it.
 	running := slices.ContainsFunc(f.unfinishedLocked(), func(r *run.Run) bool { return r.Err() == nil })
 	for _, e := range f.members {
 		e.covered = true
-		if previous := e.member.Current(); previous != nil {
+		if previous := e.informer.Current(); previous != nil {
 			ended := previous.Err()
 			if ended == nil || (running && !errors.Is(ended, shared.ErrCannotRun)) {
 				continue
 			}
 			f.runs[previous] = struct{}{} // Run may have started it, rather than we.
 		}
-		if r := e.member.Start(ctx); r != nil {
+		if r := e.informer.Start(ctx); r != nil {
 			f.runs[r] = struct{}{}
 		}
 	}
@@ -57,8 +62,9 @@ func (f *Factory) Stop(ctx context.Context) error {
 	defer call.Leave()
 
 	f.mu.Lock()
+	f.stopped = true
 	for _, e := range f.members {
-		if r := e.member.Current(); r != nil {
+		if r := e.informer.Current(); r != nil {
 			r.Cancel(errStopCalled)
 			f.runs[r] = struct{}{}
 		}
@@ -72,6 +78,38 @@ func (f *Factory) Stop(ctx context.Context) error {
 	return nil
 }
 
+// Remove implements factory.Lifecycle.
+func (f *Factory) Remove(ctx context.Context, obj runtime.Object) error {
+	key, err := f.Config().KeyOf(obj)
+	if err != nil {
+		return fmt.Errorf("remove an informer: %w", err)
+	}
+	call := run.Enter()
+	defer call.Leave()
+
+	var runs []*run.Run
+	f.mu.Lock()
+	if at := slices.IndexFunc(f.members, func(e *entry) bool { return e.Key == key }); at >= 0 {
+		informer := f.members[at].informer
+		f.members = slices.Delete(f.members, at, at+1)
+		delete(f.entries, key)
+		informer.Retire()
+		if r := informer.Current(); r != nil {
+			r.Cancel(errRemoved)
+			f.runs[r] = struct{}{}
+		}
+		// A handler may still be in a call from an earlier run.
+		runs = informer.Unfinished()
+	}
+	f.unfinishedLocked()
+	f.mu.Unlock()
+
+	if err := call.Wait(ctx, runs...); err != nil {
+		return fmt.Errorf("remove the informer for %v: %w", key, err)
+	}
+	return nil
+}
+
 // Shutdown rules out further runs, and waits for the current ones to be ended.
 func (f *Factory) Shutdown() {
 	call := run.Enter()
@@ -80,12 +118,12 @@ func (f *Factory) Shutdown() {
 	f.mu.Lock()
 	f.shutDown = true
 	for _, e := range f.members {
-		e.member.Retire()
+		e.informer.Retire()
 	}
 	runs := f.unfinishedLocked()
 	f.mu.Unlock()
 
 	_ = call.Wait(context.Background(), runs...) // Only its context can fail a wait.
 	// A second release would take the name from whoever has it by then.
-	f.releaseName.Do(f.config.InformerName.Release)
+	f.releaseName.Do(f.Config().InformerName.Release)
 }

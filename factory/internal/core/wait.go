@@ -4,31 +4,48 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
-	"sync"
+	"time"
 
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 
+	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
+	"github.com/safeinformer/safeinformer/factory/internal/shared"
 )
 
-// WaitForSync waits for the informers that a Start has covered.
-func (f *Factory) WaitForSync(ctx context.Context) cache.SyncResult {
-	if err := f.config.err(); err != nil {
-		result := cache.SyncResult{Err: err, Synced: map[reflect.Type]bool{}}
-		for _, e := range f.selectMembers(func(*entry) bool { return true }) {
-			result.Synced[e.kind] = false
+// logEvery is how often a wait that drags on says why.
+const logEvery = 5 * time.Second
+
+// WaitForSync waits for the informers that a Start has covered, and says which of
+// them have synced.
+func (f *Factory) WaitForSync(ctx context.Context) (map[config.Key]bool, error) {
+	synced := map[config.Key]bool{}
+	if f.refusal != nil {
+		for _, e := range f.allMembers() {
+			synced[e.Key] = false
 		}
-		return result
+		return synced, f.refusal
 	}
-	return waitForAll(ctx, f.selectMembers(func(e *entry) bool { return e.covered }), member.WaitForSync)
+	entries := f.selectMembers(func(e *entry) bool { return e.covered })
+	errs := waitForInformers(ctx, entries, (*shared.Informer).WaitForSync)
+	for n, e := range entries {
+		synced[e.Key] = errs[n] == nil
+	}
+	return synced, errors.Join(errs...)
 }
 
-// WaitForFresh waits until every store holds at least what the server holds now.
+// LogUnsynced gives the cause of a failed sync wait whose caller gets only booleans.
+func LogUnsynced(ctx context.Context, err error) {
+	if err != nil {
+		klog.FromContext(ctx).Error(err, "Informer caches did not sync")
+	}
+}
+
+// WaitForFresh implements factory.Lifecycle.
 func (f *Factory) WaitForFresh(ctx context.Context) error {
-	err := f.config.err()
+	err := f.refusal
 	if err == nil {
-		err = waitForAll(ctx, f.selectMembers(func(*entry) bool { return true }), member.WaitForFresh).Err
+		err = errors.Join(waitForInformers(ctx, f.allMembers(), (*shared.Informer).WaitForFresh)...)
 	}
 	if err != nil {
 		return fmt.Errorf("wait for fresh caches: %w", err)
@@ -36,34 +53,50 @@ func (f *Factory) WaitForFresh(ctx context.Context) error {
 	return nil
 }
 
-func (f *Factory) selectMembers(want func(*entry) bool) (selected []*entry) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, e := range f.members {
-		if want(e) {
-			selected = append(selected, e)
-		}
-	}
-	return selected
+func waitForInformers(ctx context.Context, entries []*entry, wait func(*shared.Informer, context.Context) error) []error {
+	defer run.Enter().Leave()
+	return waitForAll(ctx, entries, "Waiting for an informer's cache",
+		func(e *entry) error { return e.informer.Progress() },
+		func(e *entry) error {
+			err := wait(e.informer, ctx)
+			if errors.Is(err, errRemoved) {
+				return nil // It is no longer one of the factory's.
+			}
+			return err
+		})
 }
 
-func waitForAll(ctx context.Context, entries []*entry, wait func(member, context.Context) error) cache.SyncResult {
-	defer run.Enter().Leave()
+// waitForAll calls wait for all the entries at once, and returns each one's error.
+// Meanwhile it logs the progress of those that are left.
+func waitForAll(ctx context.Context, entries []*entry, message string, progress, wait func(*entry) error) []error {
+	began := time.Now()
+	waited := func() time.Duration { return time.Since(began).Round(time.Millisecond) }
 
-	errs := make([]error, len(entries))
-	var waits sync.WaitGroup
+	errs, finished := make([]error, len(entries)), make(chan *entry)
+	left := make(map[*entry]bool, len(entries))
 	for n, e := range entries {
-		waits.Go(func() {
-			if err := wait(e.member, ctx); err != nil {
-				errs[n] = fmt.Errorf("%v: %w", e.kind, err)
+		left[e] = true
+		go func() {
+			defer func() { finished <- e }()
+			if err := wait(e); err != nil {
+				errs[n] = fmt.Errorf("%v, after %v: %w", e.Key, waited(), err)
 			}
-		})
+		}()
 	}
-	waits.Wait()
-
-	result := cache.SyncResult{Err: errors.Join(errs...), Synced: make(map[reflect.Type]bool, len(entries))}
-	for n, e := range entries {
-		result.Synced[e.kind] = errs[n] == nil
+	for due := time.After(logEvery); len(left) > 0; {
+		select {
+		case e := <-finished:
+			delete(left, e)
+		case <-due:
+			due = time.After(logEvery)
+			for e := range left {
+				reason := "it has not been shown to be up to date"
+				if problem := progress(e); problem != nil {
+					reason = problem.Error()
+				}
+				klog.FromContext(ctx).Info(message, "resource", e.informer.Name(), "waited", waited(), "reason", reason)
+			}
+		}
 	}
-	return result
+	return errs
 }

@@ -43,6 +43,9 @@ func Start(parent context.Context, name string, onEnd func()) *Run {
 // Cancel ends the run. It does not wait.
 func (r *Run) Cancel(cause error) { r.cancel(cause) }
 
+// Context returns the context of the run's tasks.
+func (r *Run) Context() context.Context { return r.ctx }
+
 // Done is closed soon after the run has ended. Tasks may still be returning.
 func (r *Run) Done() <-chan struct{} { return r.ctx.Done() }
 

@@ -1,6 +1,7 @@
 package shared
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -35,29 +36,30 @@ func (i *Informer) AddEventHandlerWithOptions(handler cache.ResourceEventHandler
 	if options.Logger != nil {
 		logger = *options.Logger
 	}
-	asked := i.config.ResyncPeriod
+	l := newListener(handler, i.description, registrationSite(), logger)
 	if options.ResyncPeriod != nil {
-		asked = *options.ResyncPeriod
+		l.ownResync = new(*options.ResyncPeriod)
 	}
-	l := newListener(handler, fmt.Sprintf("the handler of %s added at %s", i.description, registrationSite()), logger)
-	granted, err := i.register(l, asked)
+	period, err := i.register(l)
 	if err != nil {
 		return nil, err
 	}
-	if asked > 0 && granted != asked {
-		logger.Info("Warning: the informer cannot resync a handler at the period that it asked for", "type", i.description, "asked", asked, "granted", granted)
+	if period.asked > 0 && period.granted != period.asked {
+		logger.Info("Warning: the informer cannot resync a handler at the period that it asked for", "type", i.description, "asked", period.asked, "granted", period.granted)
 	}
 	return l, nil
 }
 
+type resyncPeriod struct{ asked, granted time.Duration }
+
 // register gives l the store's contents and then every change, with no gap.
-func (i *Informer) register(l *listener, resync time.Duration) (granted time.Duration, err error) {
+func (i *Informer) register(l *listener) (resyncPeriod, error) {
 	i.changes.Lock()
 	defer i.changes.Unlock()
 
-	granted, started, err := i.enlist(l, resync)
+	period, started, err := i.enlist(l)
 	if err != nil {
-		return 0, err
+		return period, err
 	}
 	// Before the first run, what a caller has put in the store is announced to nobody.
 	if started {
@@ -66,21 +68,22 @@ func (i *Informer) register(l *listener, resync time.Duration) (granted time.Dur
 	if i.HasSynced() {
 		l.synced.UpstreamHasSynced()
 	}
-	return granted, nil
+	return period, nil
 }
 
-func (i *Informer) enlist(l *listener, resync time.Duration) (granted time.Duration, started bool, err error) {
+func (i *Informer) enlist(l *listener) (period resyncPeriod, started bool, err error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.overLocked() {
-		return 0, false, fmt.Errorf("handler was not added: the informer for %s has stopped already", i.description)
+		return period, false, fmt.Errorf("handler was not added: the informer for %s has stopped already", i.description)
 	}
-	i.scheduleResyncLocked(l, resync)
+	asked := *cmp.Or(l.ownResync, &i.spec.Resync)
+	i.scheduleResyncLocked(l, asked, i.current == nil)
 	i.listeners.Store(new(append(slices.Clone(*i.listeners.Load()), l)))
 	if i.current != nil {
 		l.startIn(i.current.Run)
 	}
-	return l.resync, i.current != nil, nil
+	return resyncPeriod{asked, l.resync}, i.current != nil, nil
 }
 
 // snapshot returns an initial add, or an update that changes nothing, for every

@@ -12,52 +12,66 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/reflector"
-	"github.com/safeinformer/safeinformer/scheme"
 )
 
-// Config describes an informer.
+// Config describes an informer as its constructor built it.
 type Config struct {
 	cache.SharedIndexInformerOptions
 
 	Example runtime.Object
-	Tweak   func(*metav1.ListOptions)
-	// Connect returns the source for one run. The registry is the factory's, or nil.
-	Connect func(*scheme.Registry) (reflector.Source, error)
-	// Backlog is how many updates may wait for a handler before they merge. Zero
-	// leaves that to the factory or the default, and below zero they never do.
+	// Resource is empty if the constructor does not know it.
+	Resource schema.GroupVersionResource
+	// ClusterScoped says that the resource is known to have no namespaces.
+	ClusterScoped bool
+
+	Origin Origin
+	// Rebind, if set, returns the origin for another client of the same type.
+	Rebind    func(client any) Origin
+	Namespace string
+	Tweak     func(*metav1.ListOptions)
+	// Backlog is as in Spec, but zero leaves it to the factory.
 	Backlog int
 }
 
-// Informer is a cache.SharedIndexInformer that a factory can restart.
+// Informer is a cache.SharedIndexInformer that a factory can restart and reload.
 type Informer struct {
 	config      Config
 	description string
 	store       *store
 	synced      chan struct{}
+	changed     signal
 	mutations   cache.MutationDetector
+	relists     atomic.Int64
 
-	// Jobs that two runs must not do at once.
-	reflecting, detecting run.Turn
+	// Jobs that two runs, or two feeds, must not do at once.
+	detecting, transforming, reporting run.Turn
 
-	changes sync.Mutex
+	changes  sync.Mutex
+	contents *contents
+	shown    atomic.Pointer[layout] // written under changes; nil until synced
 
 	mu        sync.Mutex
 	adopted   bool // a factory owns it
-	registry  *scheme.Registry
+	spec      Spec
+	place     int
 	transform cache.TransformFunc
 	onError   cache.WatchErrorHandlerWithContext
-	reflector *reflector.Reflector // nil until the first run
-	current   *session             // the latest run; nil until the first
-	retired   bool                 // there will be no further run
+	current   *session   // the latest run; nil until the first
+	runs      []*run.Run // the latest, and earlier ones that had not finished by then
+	retired   bool       // there will be no further run
+	// clusterScoped says that the server has told us so.
+	clusterScoped bool
 	// resyncCheck is how often handlers are asked whether a resync is due.
 	resyncCheck time.Duration
 	nextCheck   time.Time
 
-	// Written under mu and read without it, for each event.
+	// Written under mu and read without it.
+	wanted    atomic.Pointer[layout] // empty until the first run
 	listeners atomic.Pointer[[]*listener]
 	backlog   atomic.Int64
 }
@@ -67,18 +81,26 @@ var _ cache.SharedIndexInformer = (*Informer)(nil)
 // New returns an informer. It starts no goroutine and makes no request.
 func New(config Config) *Informer {
 	i := &Informer{
-		config:      config,
-		description: describe(config),
-		store:       newStore(config.SharedIndexInformerOptions),
-		synced:      make(chan struct{}),
-		mutations:   cache.NewCacheMutationDetector(fmt.Sprintf("%T", config.Example)),
-		reflecting:  run.NewTurn(),
-		detecting:   run.NewTurn(),
-		resyncCheck: max(config.ResyncPeriod, 0),
+		config:       config,
+		description:  describe(config),
+		store:        newStore(config.SharedIndexInformerOptions),
+		synced:       make(chan struct{}),
+		mutations:    cache.NewCacheMutationDetector(fmt.Sprintf("%T", config.Example)),
+		detecting:    run.NewTurn(),
+		transforming: run.NewTurn(),
+		reporting:    run.NewTurn(),
 	}
+	i.contents = &contents{store: i.store, hidden: map[string]reflector.Stamp{}, strays: map[string]string{}}
+	i.wanted.Store(newLayout(nil))
 	i.listeners.Store(new([]*listener))
-	i.backlog.Store(int64(config.Backlog))
+	i.setSpecLocked(i.OwnSpec())
 	return i
+}
+
+// OwnSpec returns the spec that the informer was built with.
+func (i *Informer) OwnSpec() Spec {
+	c := &i.config
+	return Spec{Origin: &c.Origin, Namespaces: []string{c.Namespace}, Tweak: c.Tweak, Resync: c.ResyncPeriod, Backlog: c.Backlog}
 }
 
 func describe(config Config) string {
@@ -112,14 +134,6 @@ func Unwrap(informer cache.SharedIndexInformer) (*Informer, bool) {
 	return nil, false
 }
 
-// Adopt applies a factory's settings. A backlog bound of the informer's own stays.
-func (i *Informer) Adopt(registry *scheme.Registry, backlog int) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	i.adopted, i.registry = true, registry
-	i.backlog.CompareAndSwap(0, int64(backlog))
-}
-
 // GetStore implements cache.SharedInformer.
 func (i *Informer) GetStore() cache.Store { return i.store }
 
@@ -149,14 +163,15 @@ type syncedChecker struct{ informer *Informer }
 func (c syncedChecker) Name() string          { return "SharedIndexInformer " + c.informer.description }
 func (c syncedChecker) Done() <-chan struct{} { return c.informer.synced }
 
-// LastSyncResourceVersion implements cache.SharedInformer.
-func (i *Informer) LastSyncResourceVersion() string {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if i.reflector == nil {
-		return ""
+// LastSyncResourceVersion implements cache.SharedInformer. Over several namespaces
+// it is the earliest of their versions.
+func (i *Informer) LastSyncResourceVersion() (earliest string) {
+	for n, f := range i.wanted.Load().feeds {
+		if version := f.loop.Version(); n == 0 || version == "" || notAfter(version, earliest) {
+			earliest = version
+		}
 	}
-	return i.reflector.Version()
+	return earliest
 }
 
 // SetTransform implements cache.SharedInformer.

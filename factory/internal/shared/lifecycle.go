@@ -3,16 +3,13 @@ package shared
 import (
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"sync/atomic"
 
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"github.com/safeinformer/safeinformer/factory/internal/run"
-	"github.com/safeinformer/safeinformer/reflector"
 )
 
 // ErrCannotRun is in the cause of a run that ended because it had no source.
@@ -26,6 +23,8 @@ type session struct {
 	restart bool
 	// fresh says that a wait has seen the store catch up during this run.
 	fresh atomic.Bool
+	// endResync is guarded by the informer's mu. It is nil if there is no resync.
+	endResync context.CancelFunc
 }
 
 // Run implements cache.SharedInformer.
@@ -60,53 +59,27 @@ func (i *Informer) Start(ctx context.Context) *run.Run {
 }
 
 func (i *Informer) startLocked(ctx context.Context) *run.Run {
-	if i.reflector == nil {
-		i.reflector = i.newReflectorLocked()
+	if i.current == nil {
+		i.wantLocked(i.arrangeLocked(nil))
 	}
 	r := run.Start(ctx, "the end of the informer for "+i.description, i.releaseIfOver)
 	i.current = &session{Run: r, restart: i.current != nil}
+	i.runs = append(slices.DeleteFunc(i.runs, (*run.Run).Finished), r)
 
-	loop, registry := i.reflector, i.registry
-	r.Go("the list/watch loop of "+i.description+", or its transform, index function or error handler", func(ctx context.Context) {
-		// Reached without a cause only by a panic that the program has chosen to survive.
-		defer r.Cancel(errors.New("the list/watch loop panicked"))
-		i.reflecting.Do(ctx, func(ctx context.Context) {
-			source, err := i.config.Connect(registry)
-			if err != nil {
-				utilruntime.HandleErrorWithContext(ctx, err, "The informer cannot run", "type", i.description)
-				r.Cancel(fmt.Errorf("%w: %w", ErrCannotRun, err))
-				return
-			}
-			loop.Run(ctx, source)
-		})
-	})
+	for _, f := range i.wanted.Load().feeds {
+		f.startLocked(i.current)
+	}
+	if i.current.restart {
+		i.settleSoonLocked() // A reload may only have taken namespaces away.
+	}
 	r.Go("the mutation detector of "+i.description, func(ctx context.Context) {
 		i.detecting.Do(ctx, func(ctx context.Context) { i.mutations.Run(ctx.Done()) })
 	})
-	if i.resyncCheck > 0 {
-		r.Go("the resync of "+i.description, i.resyncLoop)
-	}
+	i.startResyncLocked()
 	for _, l := range *i.listeners.Load() {
 		l.startIn(r)
 	}
 	return r
-}
-
-func (i *Informer) newReflectorLocked() *reflector.Reflector {
-	onError := i.onError
-	if onError == nil {
-		onError = cache.DefaultWatchErrorHandler
-	}
-	// Error handlers take a client-go reflector, to read its names. It never runs.
-	nameplate := cache.NewReflectorWithOptions(&cache.ListWatch{}, nil, nil,
-		cache.ReflectorOptions{Name: "safeinformer", TypeDescription: i.description})
-	return reflector.New(&sink{Informer: i}, reflector.Options{
-		Description: i.description,
-		Example:     i.config.Example,
-		Tweak:       i.config.Tweak,
-		Transform:   i.transform,
-		OnError:     func(ctx context.Context, err error) { onError(ctx, nameplate, err) },
-	})
 }
 
 // Retire rules out further runs. The current one goes on until it is ended.
@@ -138,6 +111,13 @@ func (i *Informer) Current() *run.Run {
 		return s.Run
 	}
 	return nil
+}
+
+// Unfinished returns the runs that may still have goroutines.
+func (i *Informer) Unfinished() []*run.Run {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return slices.Clone(i.runs)
 }
 
 func (i *Informer) session() *session {

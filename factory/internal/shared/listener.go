@@ -20,6 +20,7 @@ const pauseAfterPanic = time.Second
 type listener struct {
 	handler cache.ResourceEventHandler
 	name    string
+	site    string // where it was added
 	logger  klog.Logger
 	synced  *synctrack.SingleFileTracker
 	// delivering keeps calls serial when a run starts while the last run's call
@@ -28,8 +29,11 @@ type listener struct {
 	wake       chan struct{}
 	shutdown   chan struct{}
 
+	// ownResync is the period that it asked for, or nil if it follows the informer's.
+	ownResync *time.Duration
+
 	// Guarded by the informer's mu.
-	resync     time.Duration // as asked for; zero for none
+	resync     time.Duration // as granted; zero for none
 	nextResync time.Time
 
 	mu      sync.Mutex
@@ -38,10 +42,12 @@ type listener struct {
 	removed bool
 }
 
-func newListener(handler cache.ResourceEventHandler, name string, logger klog.Logger) *listener {
+func newListener(handler cache.ResourceEventHandler, informer, site string, logger klog.Logger) *listener {
+	name := "the handler of " + informer + " added at " + site
 	return &listener{
 		handler:    handler,
 		name:       name,
+		site:       site,
 		logger:     logger,
 		synced:     synctrack.NewSingleFileTracker(name),
 		delivering: run.NewTurn(),
@@ -77,6 +83,12 @@ func (l *listener) push(bound int, notifications []notification) {
 	if wasEmpty {
 		l.signal()
 	}
+}
+
+func (l *listener) waiting() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.backlog.len()
 }
 
 func (l *listener) signal() {

@@ -11,10 +11,11 @@ import (
 	"runtime"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 )
 
-const gentypePackage = "k8s.io/client-go/gentype"
+const clientGo = "k8s.io/client-go/"
 
 // Client describes a typed client.
 type Client struct {
@@ -26,6 +27,10 @@ type Client struct {
 	REST                *rest.RESTClient
 	Resource, Namespace string
 	Accept              string
+	// Untyped says that it is the dynamic or the metadata client. Only those have
+	// a GroupVersion that is not REST's.
+	Untyped      bool
+	GroupVersion schema.GroupVersion
 	// Warnings is nil if the client uses the process's default handler.
 	Warnings rest.WarningHandlerWithContext
 }
@@ -40,7 +45,15 @@ func TypedClient(client any) Client {
 		if v = indirect(v); v.Kind() != reflect.Struct {
 			break
 		}
-		if t := v.Type(); t.PkgPath() == gentypePackage {
+		switch t := v.Type(); t.PkgPath() {
+		case clientGo + "dynamic/fake", clientGo + "metadata/fake":
+			return Client{Fake: true}
+		case clientGo + "dynamic", clientGo + "metadata":
+			if overridden {
+				return Client{}
+			}
+			return untyped(v)
+		case clientGo + "gentype":
 			if fake := strings.HasPrefix(t.Name(), "Fake"); fake || overridden {
 				return Client{Fake: fake}
 			}
@@ -66,6 +79,25 @@ func generic(v reflect.Value) Client {
 	headers, _ := field[http.Header](request, "headers")
 	warnings, _ := field[rest.WarningHandlerWithContext](request, "warningHandler")
 	return Client{REST: restClient, Resource: resource, Namespace: namespace, Accept: headers.Get("Accept"), Warnings: warnings}
+}
+
+// untyped reads the dynamic or the metadata client of one resource.
+func untyped(v reflect.Value) Client {
+	parent := indirect(v.FieldByName("client"))
+	restClient, _ := field[*rest.RESTClient](parent, "client")
+	if client, ok := field[rest.Interface](parent, "client"); ok {
+		restClient, _ = client.(*rest.RESTClient)
+	}
+	resource, hasResource := field[schema.GroupVersionResource](v, "resource")
+	namespace, hasNamespace := field[string](v, "namespace")
+	if restClient == nil || !hasResource || !hasNamespace {
+		return Client{}
+	}
+	warnings, _ := field[rest.WarningHandlerWithContext](reflect.ValueOf(restClient.Get()).Elem(), "warningHandler")
+	return Client{
+		REST: restClient, Resource: resource.Resource, Namespace: namespace, Warnings: warnings,
+		Untyped: true, GroupVersion: resource.GroupVersion(),
+	}
 }
 
 func field[T any](owner reflect.Value, name string) (value T, ok bool) {

@@ -1,0 +1,33 @@
+package dynamic
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/factory"
+	"github.com/safeinformer/safeinformer/factory/gensupport"
+)
+
+// WithClient sets a dynamic factory's client, for Reload. With new credentials for
+// the same server the informers resume; with another server they relist.
+func WithClient(client dynamic.Interface) factory.Option { return gensupport.WithClient(client) }
+
+// WithMetadataClient is [WithClient] for a metadata factory.
+func WithMetadataClient(client metadata.Interface) factory.Option {
+	return gensupport.WithClient(client)
+}
+
+// WithNamespace confines namespaced resources to one namespace. "" means all.
+func WithNamespace(namespace string) factory.Option { return gensupport.WithNamespace(namespace) }
+
+// WithTweakListOptions edits the options of every list and watch, as to add a selector.
+func WithTweakListOptions(tweak func(*metav1.ListOptions)) factory.Option {
+	return gensupport.WithTweakListOptions(tweak)
+}
+
+// WithTransform passes every object through transform before it is stored.
+func WithTransform(transform cache.TransformFunc) factory.Option {
+	return gensupport.WithTransform(transform)
+}

@@ -1,0 +1,218 @@
+// Package config holds what a factory's options set.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/watchlist"
+
+	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/scheme"
+)
+
+// Sealed is part of factory.Lifecycle, which can therefore gain methods without
+// breaking anybody's implementation.
+type Sealed interface{ sealed() }
+
+// Seal implements Sealed.
+type Seal struct{}
+
+func (Seal) sealed() {}
+
+// Settings can be given for all kinds or for one. A nil field was never set. An
+// option always stores a new pointer, which is how a reload knows that a value
+// that cannot be compared was passed again.
+type Settings struct {
+	// Client is of the type that the factory was built with.
+	Client *any
+	// Namespaces is sorted. A single "" means all.
+	Namespaces *[]string
+	Tweak      *func(*metav1.ListOptions)
+	Resync     *time.Duration
+	Backlog    *int
+	Backoff    *Backoff
+	Optional   *bool
+	SetAside   *bool
+	Build
+}
+
+// Build is the settings that shape stored objects. When it changes, every object
+// is read again.
+type Build struct {
+	Transform         *cache.TransformFunc
+	Registry          **scheme.Registry
+	DropManagedFields *bool
+	Relists           int
+}
+
+// Backoff is the first and the longest delay after an error.
+type Backoff struct{ First, Max time.Duration }
+
+// Value returns what a setting holds, or the zero value if it was never set.
+func Value[T any](setting *T) (value T) {
+	if setting != nil {
+		value = *setting
+	}
+	return value
+}
+
+func (s Settings) over(all Settings) Settings {
+	return Settings{
+		Client:     cmp.Or(s.Client, all.Client),
+		Namespaces: cmp.Or(s.Namespaces, all.Namespaces),
+		Tweak:      cmp.Or(s.Tweak, all.Tweak),
+		Resync:     cmp.Or(s.Resync, all.Resync),
+		Backlog:    cmp.Or(s.Backlog, all.Backlog),
+		Backoff:    cmp.Or(s.Backoff, all.Backoff),
+		Optional:   cmp.Or(s.Optional, all.Optional),
+		SetAside:   cmp.Or(s.SetAside, all.SetAside),
+		Build: Build{
+			Transform:         cmp.Or(s.Transform, all.Transform),
+			Registry:          cmp.Or(s.Registry, all.Registry),
+			DropManagedFields: cmp.Or(s.DropManagedFields, all.DropManagedFields),
+			Relists:           s.Relists + all.Relists,
+		},
+	}
+}
+
+// Config is a factory's configuration. Once applied it does not change.
+type Config struct {
+	Settings
+	InformerName   *cache.InformerName
+	Lists          *reflector.ListLimit
+	ReadinessGrace *time.Duration
+
+	// ByResource says that kinds are named by resource rather than by Go type.
+	ByResource bool
+	clientType reflect.Type
+
+	kinds map[Key]Settings
+
+	// For the length of one Apply.
+	kind       *Key           // that Settings is for; nil for all
+	namespaces map[Key]string // the option that set them; the zero Key is for all
+	refusals   []error
+}
+
+// New returns the configuration of a factory that has been given no option.
+func New[C any](client C, resync time.Duration, byResource bool) Config {
+	return Config{
+		Settings:   Settings{Client: new(any(client)), Namespaces: &[]string{metav1.NamespaceAll}, Resync: &resync},
+		ByResource: byResource,
+		clientType: reflect.TypeFor[C](),
+	}
+}
+
+// Apply returns c with the options applied, and what was wrong with them.
+func Apply[O ~func(*Config)](c Config, options []O) (*Config, error) {
+	c.kinds, c.namespaces = maps.Clone(c.kinds), map[Key]string{}
+	if c.kinds == nil {
+		c.kinds = map[Key]Settings{}
+	}
+	applyEach(&c, options)
+	err := errors.Join(c.refusals...)
+	c.namespaces, c.refusals = nil, nil
+	return &c, err
+}
+
+func applyEach[O ~func(*Config)](c *Config, options []O) {
+	for _, option := range options {
+		if option == nil {
+			c.Refuse("nil", errors.New("an option is nil"))
+			continue
+		}
+		option(c)
+	}
+}
+
+// ApplyTo applies options to one kind.
+func ApplyTo[O ~func(*Config)](c *Config, key Key, options []O) {
+	all := c.Settings
+	c.Settings, c.kind = c.kinds[key], &key
+	applyEach(c, options)
+	c.kinds[key], c.Settings, c.kind = c.Settings, all, nil
+}
+
+// For returns the settings of one kind.
+func (c *Config) For(key Key) Settings { return c.kinds[key].over(c.Settings) }
+
+// Refuse records a bad option.
+func (c *Config) Refuse(option string, why error) {
+	if c.kind != nil {
+		option = fmt.Sprintf("%s for %v", option, *c.kind)
+	}
+	c.refusals = append(c.refusals, fmt.Errorf("bad option %s: %w", option, why))
+}
+
+// ForAll reports whether the option is being applied to the whole factory, and
+// refuses it if not.
+func (c *Config) ForAll(option string) bool {
+	if c.kind != nil {
+		c.Refuse(option, errors.New("it applies to the whole factory, so it cannot be inside For"))
+	}
+	return c.kind == nil
+}
+
+// SetClient backs WithClient.
+func (c *Config) SetClient(client any) {
+	switch v := reflect.ValueOf(client); {
+	case client == nil, v.Kind() == reflect.Pointer && v.IsNil():
+		c.Refuse("WithClient", errors.New("the client is nil"))
+	case !v.Type().AssignableTo(c.clientType):
+		c.Refuse("WithClient", fmt.Errorf("a %T is not this factory's kind of client, which is %v", client, c.clientType))
+	default:
+		c.Client = &client
+	}
+}
+
+// SetTransform backs WithTransform.
+func (c *Config) SetTransform(transform cache.TransformFunc) { c.Transform = &transform }
+
+// SetTweak backs WithTweakListOptions.
+func (c *Config) SetTweak(tweak func(*metav1.ListOptions)) {
+	if _, err := Select(tweak); err != nil {
+		c.Refuse("WithTweakListOptions", err)
+	}
+	c.Tweak = &tweak
+}
+
+// SetNamespace backs WithNamespace.
+func (c *Config) SetNamespace(namespace string) {
+	// Tests on fakes use names that no server would take.
+	if namespace != metav1.NamespaceAll && !isFake(Value(c.Client)) {
+		c.checkNamespace("WithNamespace", namespace)
+	}
+	c.setNamespaces("WithNamespace", []string{namespace})
+}
+
+func isFake(client any) bool {
+	return client == nil || watchlist.DoesClientNotSupportWatchListSemantics(client)
+}
+
+// SetNamespaces backs WithNamespaces.
+func (c *Config) SetNamespaces(namespaces []string) {
+	if len(namespaces) == 0 || slices.Contains(namespaces, metav1.NamespaceAll) {
+		c.Refuse("WithNamespaces", errors.New(`the list is empty or has an empty name: for all namespaces, use WithNamespace("")`))
+		return
+	}
+	for _, namespace := range namespaces {
+		c.checkNamespace("WithNamespaces", namespace)
+	}
+	c.setNamespaces("WithNamespaces", slices.Compact(slices.Sorted(slices.Values(namespaces))))
+}
+
+func (c *Config) setNamespaces(option string, namespaces []string) {
+	key := Value(c.kind)
+	if earlier := c.namespaces[key]; earlier != "" && earlier != option && !slices.Equal(*c.Namespaces, namespaces) {
+		c.Refuse(option, fmt.Errorf("%q contradicts %s%q", namespaces, earlier, *c.Namespaces))
+	}
+	c.namespaces[key], c.Namespaces = option, &namespaces
+}

@@ -1,0 +1,60 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Key names one of a factory's informers: by Go type, or by resource.
+type Key struct {
+	Type     reflect.Type
+	Resource schema.GroupVersionResource
+}
+
+func (k Key) String() string {
+	if k.Resource.Empty() {
+		return fmt.Sprint(k.Type)
+	}
+	return Name(k.Resource)
+}
+
+// Name spells a resource as kubectl takes it: cacti.v1.garden.example.com, or pods.v1.
+func Name(resource schema.GroupVersionResource) string {
+	name := resource.Resource + "." + resource.Version
+	if resource.Group != "" {
+		name += "." + resource.Group
+	}
+	return name
+}
+
+// Resource is a runtime.Object that stands for a resource.
+type Resource schema.GroupVersionResource
+
+// GetObjectKind implements runtime.Object.
+func (Resource) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+
+// DeepCopyObject implements runtime.Object.
+func (r Resource) DeepCopyObject() runtime.Object { return r }
+
+// KeyOf returns the key that obj stands for in this factory.
+func (c *Config) KeyOf(obj runtime.Object) (Key, error) {
+	resource, isResource := obj.(Resource)
+	switch {
+	case obj == nil:
+		return Key{}, errors.New("the object is nil")
+	case c.ByResource && !isResource:
+		return Key{}, fmt.Errorf("a %T names no resource: in a dynamic factory, use factory.Resource", obj)
+	case !isResource:
+		return Key{Type: reflect.TypeOf(obj)}, nil
+	case !c.ByResource:
+		return Key{}, errors.New("factory.Resource is for dynamic factories: pass an object of the kind's type")
+	case resource.Version == "" || resource.Resource == "":
+		return Key{}, fmt.Errorf("%q lacks a version or a resource", schema.GroupVersionResource(resource))
+	default:
+		return Key{Resource: schema.GroupVersionResource(resource)}, nil
+	}
+}

@@ -1,0 +1,42 @@
+package factory
+
+import (
+	"reflect"
+
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/factory/internal/departed"
+)
+
+// LeftScope reports whether a delete came from a reload that took the object out
+// of the informer's namespaces, selectors or server. The object may well still
+// exist, so the handler should forget it and tear nothing down.
+//
+// It takes what OnDelete was given, or the object inside that tombstone, such as a
+// typed handler's OptionalObj. It does not recognise a copy.
+func LeftScope(obj any) bool {
+	switch tombstone := obj.(type) {
+	case cache.DeletedFinalStateUnknown:
+		obj = tombstone.Obj
+	case *cache.DeletedFinalStateUnknown:
+		obj = nil
+		if tombstone != nil {
+			obj = tombstone.Obj
+		}
+	case interface{ GetKey() string }:
+		obj = insideDeletedObject(tombstone)
+	}
+	return departed.Is(obj)
+}
+
+// insideDeletedObject unwraps a cache.DeletedObject, whatever its type argument.
+func insideDeletedObject(obj any) any {
+	v := reflect.Indirect(reflect.ValueOf(obj))
+	if v.Kind() != reflect.Struct || v.Type().PkgPath() != reflect.TypeFor[cache.Indexers]().PkgPath() {
+		return obj
+	}
+	if inner := v.FieldByName("OptionalObj"); inner.IsValid() {
+		return inner.Interface()
+	}
+	return obj
+}

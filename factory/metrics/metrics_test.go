@@ -1,0 +1,96 @@
+package metrics_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
+	"github.com/safeinformer/safeinformer/factory"
+	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+	"github.com/safeinformer/safeinformer/factory/metrics"
+	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
+)
+
+func TestMain(m *testing.M) { apitest.Main(m) }
+
+func TestTheCollectorFollowsAFactory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := apitest.New()
+		server.Put("a", 1)
+		server.Put("b", 1)
+		f := externalversions.NewSharedInformerFactoryWithOptions(server.Clientset(), 0, factory.WithNamespaces("desert", "east"))
+		t.Cleanup(f.Shutdown)
+		release := make(chan struct{})
+		defer close(release)
+		_, err := f.Garden().V1().Cacti().Informer().AddEventHandler(&apitest.Recorder{Hook: func(string) { <-release }})
+		apitest.Must(t, err)
+		f.StartWithContext(t.Context())
+		synctest.Wait()
+		apitest.Must(t, f.Reload(t.Context(), factory.Relist()))
+		server.Intercept(func(r apitest.Request) (*http.Response, error) {
+			if r.Namespace() == "east" {
+				return apitest.Reply(http.StatusBadGateway, "text/html", nil), nil
+			}
+			return nil, nil
+		})
+		server.Put("a", 2)
+		server.Put("east/c", 1)
+		synctest.Wait()
+		server.Disconnect()
+		synctest.Wait()
+
+		registry := prometheus.NewPedanticRegistry()
+		registry.MustRegister(metrics.NewCollector("garden", f))
+		families, err := registry.Gather()
+		apitest.Must(t, err)
+		got := map[string]float64{}
+		for _, family := range families {
+			for _, metric := range family.GetMetric() {
+				name := strings.TrimPrefix(family.GetName(), "safeinformer_")
+				for _, label := range metric.GetLabel() {
+					name += " " + strings.TrimSuffix(label.GetValue(), ".v1.garden.example.com")
+				}
+				got[name] = metric.GetGauge().GetValue() + metric.GetCounter().GetValue()
+			}
+		}
+		for name, want := range map[string]float64{
+			"factory_ready garden":                                 1,
+			"informer_ready garden cacti":                          1,
+			"informer_state garden cacti Retrying":                 1,
+			"informer_state garden cacti Watching":                 0,
+			"informer_objects garden cacti":                        3,
+			"informer_set_aside_objects garden cacti":              0,
+			"informer_streams garden cacti":                        2,
+			"informer_failing_streams garden cacti":                1,
+			"informer_relists_total garden cacti":                  2,
+			"informer_handlers garden cacti":                       1,
+			"informer_handler_backlog garden cacti":                3,
+			"informer_last_contact_timestamp_seconds garden cacti": 946684800, // when a bubble's clock starts
+		} {
+			if value, found := got[name]; !found || value != want {
+				t.Errorf("%s is %v (found: %t), want %v", name, value, found, want)
+			}
+		}
+		if problems, err := testutil.GatherAndLint(registry); err != nil || len(problems) > 0 {
+			t.Errorf("lint: %v, %v", problems, err)
+		}
+	})
+}
+
+type twins struct{ factory.Lifecycle }
+
+func (twins) InformerStatus() factory.Status {
+	return factory.Status{Informers: []factory.InformerStatus{{Resource: "*v1.Event"}, {Resource: "*v1.Event"}}}
+}
+
+func TestNamesThatRepeatDoNotFailAScrape(t *testing.T) {
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(metrics.NewCollector("one", twins{}), metrics.NewCollector("two", twins{}))
+	if count, err := testutil.GatherAndCount(registry, "safeinformer_informer_objects"); err != nil || count != 4 {
+		t.Errorf("got %d series: %v", count, err)
+	}
+}

@@ -1,0 +1,119 @@
+package factory_test
+
+import (
+	"net/http"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/safeinformer/safeinformer/factory"
+	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+)
+
+// failWith answers every request with reply for d, and returns the gaps between them.
+func (f *fixture) failWith(d time.Duration, reply func() (*http.Response, error)) (gaps []time.Duration) {
+	var mu sync.Mutex
+	var last time.Time
+	f.server.Intercept(func(apitest.Request) (*http.Response, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if !last.IsZero() {
+			gaps = append(gaps, time.Since(last))
+		}
+		last = time.Now()
+		return reply()
+	})
+	f.server.Disconnect()
+	time.Sleep(d)
+	synctest.Wait()
+	f.server.Intercept(nil)
+	mu.Lock()
+	defer mu.Unlock()
+	return gaps
+}
+
+func TestRecoveryFromAnOutageIsQuickAndCheap(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		time.Sleep(time.Minute)
+		var outage time.Duration
+		for _, gap := range f.failWith(15*time.Second, func() (*http.Response, error) { return nil, refused }) {
+			if gap < max(outage/16, 250*time.Millisecond) || gap > max(outage/8, 250*time.Millisecond) {
+				f.Errorf("%v into the outage, the delay was %v", outage, gap)
+			}
+			outage += gap
+		}
+		f.server.TakeRequests()
+		f.server.Put("a", 2)
+		time.Sleep(15 * time.Second / 8)
+		f.expectCalls("update a=1>2")
+		f.expectRequests(apitest.Metadata, apitest.Watch)
+	})
+}
+
+func TestRetryAfterIsHonoured(t *testing.T) {
+	for _, reply := range []func() *http.Response{
+		func() *http.Response { return apitest.Failure(apierrors.NewTooManyRequests("busy", 0)) },
+		func() *http.Response { return apitest.Reply(http.StatusServiceUnavailable, "text/html", nil) },
+	} {
+		bubble(t, func(f *fixture) {
+			f.sync()
+			gaps := f.failWith(100*time.Second, func() (*http.Response, error) {
+				response := reply()
+				response.Header.Set("Retry-After", "45")
+				return response, nil
+			})
+			if len(gaps) != 2 || gaps[0] != 45*time.Second {
+				f.Errorf("the delays were %v", gaps)
+			}
+		})
+	}
+}
+
+func TestBackoffOption(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		time.Sleep(time.Minute)
+		gaps := f.failWith(time.Minute, func() (*http.Response, error) { return apitest.Failure(apierrors.NewTooManyRequests("busy", 0)), nil })
+		for n, gap := range gaps {
+			if least := min(100*time.Millisecond<<min(n, 8), 2*time.Second); gap < least || gap > 2*least {
+				f.Errorf("delay %d was %v", n, gap)
+			}
+		}
+		if len(gaps) < 15 {
+			f.Errorf("the delays were %v", gaps)
+		}
+	}, factory.WithBackoff(100*time.Millisecond, 2*time.Second))
+}
+
+func TestSimultaneousListsAreCapped(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.factory.Weather().V1().Forecasts().Informer()
+		release := f.holdBack(func(apitest.Request) bool { return true })
+		f.factory.StartWithContext(f.Context())
+		f.expectRequests(apitest.StreamedList, apitest.StreamedList)
+		release()
+		f.start()
+		if f.server.OpenWatches() != 6 {
+			f.Errorf("%d watches are open", f.server.OpenWatches())
+		}
+	}, factory.WithMaxConcurrentLists(2), factory.WithNamespaces("desert", "east", "west"))
+}
+
+func TestARestoredServerIsNoticed(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.server.Put("c", 1)
+		f.server.Put("d", 1)
+		f.sync()
+		f.failWith(5*time.Second, func() (*http.Response, error) { return nil, refused })
+		f.server.Rewind(3)
+		f.server.Put("c", 9) // It gets the UID and the version that it had before.
+		time.Sleep(10 * time.Second)
+		f.expectCalls("tombstone d=1", "update c=1>9")
+		f.server.Put("a", 2)
+		f.expectCalls("update a=1>2")
+	})
+}

@@ -1,0 +1,504 @@
+package factory_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/factory"
+	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
+	weatherv1 "github.com/safeinformer/safeinformer/generate/example/apis/weather/v1"
+	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
+	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
+	"github.com/safeinformer/safeinformer/scheme"
+)
+
+func TestAReloadThatChangesNoSourceDoesNothing(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		f.reload()
+		f.reload(factory.WithNamespaces("east", "desert", "east"), selecting("x!=y,water==odd"), factory.WithResync(time.Hour),
+			factory.WithBacklog(3), factory.WithBackoff(time.Second, time.Minute), factory.Optional())
+		f.expectRequests()
+		f.expectCalls()
+	}, factory.WithNamespaces("desert", "east"), selecting("water=odd,x!=y"))
+}
+
+func TestReloadComparesWhatATweakProduces(t *testing.T) {
+	var selector atomic.Pointer[string]
+	selector.Store(new("water=odd"))
+	bubble(t, func(f *fixture) {
+		f.server.Put("b", 2)
+		f.sync()
+		selector.Store(new("water=even"))
+		f.reload()
+		f.expectCalls("left a=1", "add b=2")
+	}, externalversions.WithTweakListOptions(func(o *metav1.ListOptions) { o.LabelSelector = *selector.Load() }))
+}
+
+func TestReloadLeavesACommonNamespaceAlone(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.server.Put("east/c", 1)
+		f.server.Put("west/d", 1)
+		f.sync()
+		common := f.get("a")
+		f.reload(factory.WithNamespaces("desert", "west"))
+		f.expectLister("a=1", "b=1", "west/d=1")
+		f.expectCalls("left east/c=1", "add west/d=1")
+		f.expectWire("stream west")
+		if f.get("a") != common || f.server.OpenWatches() != 2 {
+			f.Errorf("a was replaced, or %d watches are open", f.server.OpenWatches())
+		}
+
+		f.server.Put("east/c", 2)
+		f.server.Delete("west/d")
+		f.expectCalls("delete west/d=1")
+		f.reload(factory.WithNamespaces("west"))
+		f.expectCalls("left a=1", "left b=1")
+		f.expectWire()
+	}, factory.WithNamespaces("desert", "east"))
+}
+
+// holdBack keeps matching requests waiting until the returned function is called.
+func (f *fixture) holdBack(match func(apitest.Request) bool) (release func()) {
+	released := make(chan struct{})
+	f.server.Intercept(func(r apitest.Request) (*http.Response, error) {
+		if match(r) {
+			select {
+			case <-released:
+			case <-r.Context().Done():
+				return nil, r.Context().Err()
+			}
+		}
+		return nil, nil
+	})
+	return func() { close(released) }
+}
+
+func TestTheOldCacheUpdatesUntilEveryNewSourceHasSynced(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.server.Put("east/c", 1)
+		f.sync()
+		release := f.holdBack(in("west"))
+		done := background(func() { f.reload(factory.WithNamespaces("desert", "west")) })
+		synctest.Wait()
+		f.server.Put("a", 2)
+		f.server.Put("east/c", 2)
+		f.server.Delete("b")
+		f.expectCalls("update a=1>2", "update east/c=1>2", "delete b=1")
+
+		release()
+		<-done
+		f.expectLister("a=2")
+		f.expectCalls("left east/c=2")
+	})
+}
+
+// The new watch has not heard of changes that the old one has delivered.
+func TestASwapNeverGoesBackInTime(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		release := f.holdBack(in("west"))
+		done := background(func() { f.reload(factory.WithNamespaces("desert", "west")) })
+		synctest.Wait()
+		f.server.Mute(apitest.Namespace)
+		f.server.Put("a", 2)
+		f.server.Put("c", 1)
+		f.server.Delete("b")
+		f.expectCalls("update a=1>2", "add c=1", "delete b=1")
+
+		release()
+		<-done
+		f.expectLister("a=2", "c=1")
+		f.server.Mute()
+		f.expectCalls()
+	})
+}
+
+func TestARealDeletionDuringAReloadIsNotADeparture(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		release := f.holdBack(in("west"))
+		done := background(func() { f.reload(factory.WithNamespaces("desert", "west"), selecting("water")) })
+		synctest.Wait()
+		f.server.Mute("")
+		f.server.Delete("b")
+		f.expectCalls()
+		release()
+		<-done
+		f.expectCalls("delete b=1")
+	})
+}
+
+func TestAFailedReloadChangesNothing(t *testing.T) {
+	for name, tc := range map[string]struct {
+		err  *apierrors.StatusError
+		verb string
+		took time.Duration
+		want string
+	}{
+		"403":             {forbidden, "", 0, `grant the verbs "list" and "watch" on resource "forecasts" in API group "weather.example.com" in namespace "east"`},
+		"403 for watches": {forbidden, apitest.Watch, 0, "failed to watch forecasts"},
+		"401":             {apierrors.NewUnauthorized("who?"), "", 0, "credentials"},
+		"400":             {apierrors.NewBadRequest("field label not supported"), "", 0, "field label not supported"},
+		"500":             {apierrors.NewInternalError(errors.New("oops")), "", time.Minute, "context deadline exceeded; failed to list forecasts"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(f *fixture) {
+				f.factory.Garden().V1().Greenhouses().Informer()
+				must(f.T, f.factory.Weather().V1().Forecasts().Informer().SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
+					f.Errorf("the error handler got %v", err)
+				}))
+				f.server.Put("east/c", 1)
+				f.sync()
+				f.refuseIf(tc.err, func(r apitest.Request) bool {
+					return strings.HasSuffix(r.URL.Path, "east/forecasts") && (tc.verb == "" || r.Verb() != apitest.List)
+				})
+
+				began := time.Now()
+				err := f.factory.Reload(f.within(time.Minute), factory.WithNamespaces("east"), factory.WithResync(time.Second))
+				expectError(f.T, err, tc.want)
+				if took := time.Since(began); took != tc.took || apierrors.ReasonForError(err) != tc.err.Status().Reason || strings.Contains(err.Error(), "Cactus") {
+					f.Errorf("after %v: %v", took, err)
+				}
+				time.Sleep(time.Minute)
+				f.server.Put("a", 2)
+				f.expectCalls("update a=1>2")
+				f.expectLister("a=2", "b=1")
+				if status := f.factory.InformerStatus(); !status.Ready || f.server.OpenWatches() != 3 {
+					f.Errorf("%d watches are open:\n%v", f.server.OpenWatches(), status)
+				}
+				f.server.TakeRequests()
+				f.reload() // The options that failed are forgotten.
+				f.expectRequests()
+			}, externalversions.WithNamespace(apitest.Namespace))
+		})
+	}
+}
+
+func TestBadOptionsAreRefusedByName(t *testing.T) {
+	type options = []factory.Option
+	cactus := &gardenv1.Cactus{}
+	for want, bad := range map[string]options{
+		`WithTweakListOptions: label selector "a in b"`: {selecting("a in b")},
+		`WithTweakListOptions: field selector "a"`:      {externalversions.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = "a" })},
+		"WithNamespaces: the list is empty":             {factory.WithNamespaces()},
+		"has an empty name":                             {factory.WithNamespaces("east", "")},
+		`WithNamespaces: "East" is not a namespace`:     {factory.WithNamespaces("East")},
+		`WithNamespace: "a/b" is not a namespace`:       {externalversions.WithNamespace("a/b")},
+		`["west"] contradicts WithNamespace["east"]`:    {externalversions.WithNamespace("east"), factory.WithNamespaces("west")},
+		"WithResync for *v1.Cactus: -1ns is negative":   {factory.For(cactus, factory.WithResync(-1))},
+		"cannot be inside For":                          {factory.For(cactus, factory.WithMaxConcurrentLists(1))},
+		"For: the object is nil":                        {factory.For(nil)},
+		"factory.Resource is for dynamic factories":     {factory.For(factory.Resource(cactiResource))},
+		"WithClient: the client is nil":                 {externalversions.WithClient(nil)},
+		"WithBackoff: got 1m0s and 1s":                  {factory.WithBackoff(time.Minute, time.Second)},
+		"WithInformerName: the name cannot change":      {externalversions.WithInformerName(&cache.InformerName{})},
+	} {
+		bubble(t, func(f *fixture) {
+			f.sync()
+			expectError(f.T, f.factory.Reload(f.Context(), append(bad, factory.Relist())...), want)
+			f.reload()
+			f.expectRequests()
+		})
+	}
+}
+
+func (f *fixture) clientWith(token string) versioned.Interface {
+	config := f.server.Config()
+	config.BearerToken = token
+	return versioned.NewForConfigOrDie(config)
+}
+
+func (f *fixture) acceptOnly(token string) {
+	f.refuseIf(apierrors.NewUnauthorized("no"), func(r apitest.Request) bool { return r.Header.Get("Authorization") != "Bearer "+token })
+}
+
+func TestNewCredentialsResume(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		f.acceptOnly("new")
+		if err := f.factory.Reload(f.Context(), externalversions.WithClient(f.clientWith("wrong"))); !apierrors.IsUnauthorized(err) {
+			f.Errorf("got %v", err)
+		}
+		f.server.Disconnect()
+		f.server.Put("a", 2)
+		f.expectState(factory.Retrying, true)
+		f.server.TakeRequests()
+
+		f.reload(externalversions.WithClient(f.clientWith("new")))
+		f.expectCalls("update a=1>2")
+		for _, r := range f.server.TakeRequests() {
+			if r.Verb() != apitest.Watch && r.Param("limit") != "1" {
+				f.Errorf("%v moves objects", r.URL)
+			}
+		}
+		f.expectState(factory.Watching, true)
+	})
+}
+
+func TestAnErrorHandlerMayRotateTheToken(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		must(f.T, f.informer.SetWatchErrorHandler(func(*cache.Reflector, error) {
+			f.reload(externalversions.WithClient(f.clientWith("new")), selecting("water"))
+		}))
+		f.acceptOnly("new")
+		f.start()
+		f.expectLister("a=1", "b=1")
+	})
+}
+
+func TestAnotherServerIsRelisted(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.server.Put("gone", 1)
+		f.sync()
+		other := apitest.New()
+		other.Host = "http://localhost/clusters/other"
+		other.Put("a", 1) // These two have the same UIDs and versions on both servers.
+		other.Put("b", 7)
+		other.Put("new", 1)
+		f.reload(externalversions.WithClient(other.Clientset()))
+		f.expectLister("a=1", "b=7", "new=1")
+		f.expectCalls("left gone=1", "update b=1>7", "add new=1")
+		if f.server.OpenWatches() != 0 {
+			f.Error("the old server is still watched")
+		}
+	})
+}
+
+func TestOptionsThatRebuildEveryObject(t *testing.T) {
+	registry, err := scheme.New(gardenv1.AddToScheme)
+	must(t, err)
+	for name, option := range map[string]factory.Option{
+		"Relist": factory.Relist(), "WithScheme": factory.WithScheme(registry), "DropManagedFields": factory.DropManagedFields(true),
+		"WithTransform": externalversions.WithTransform(nil),
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(f *fixture) {
+				f.sync()
+				for water := int32(5); water <= 6; water++ {
+					f.server.Tamper("a", water)
+					f.reload(option)
+					f.expectLister(fmt.Sprintf("a=%d", water), "b=1")
+				}
+				f.expectCalls("update a=1>5", "update a=5>6")
+			})
+		})
+	}
+}
+
+// withTens sets the tens of the water. client-go may transform an object twice.
+func withTens(tens int32) cache.TransformFunc {
+	return func(obj any) (any, error) {
+		spec := &obj.(*gardenv1.Cactus).Spec
+		spec.Water = 10*tens + spec.Water%10
+		return obj, nil
+	}
+}
+
+func TestTheLatestTransformWins(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		must(f.T, f.informer.SetTransform(withTens(2)))
+		f.sync()
+		f.reload(selecting("water"))
+		f.expectLister("a=21", "b=21")
+		f.reload(externalversions.WithTransform(withTens(3)))
+		f.expectCalls("update a=21>31", "update b=21>31")
+		f.reload(externalversions.WithTransform(nil))
+		f.expectLister("a=1", "b=1")
+	}, externalversions.WithTransform(withTens(1)))
+}
+
+func TestAReloadToASchemeWithoutTheKindFails(t *testing.T) {
+	registry, err := scheme.New(weatherv1.AddToScheme)
+	must(t, err)
+	bubble(t, func(f *fixture) {
+		f.sync()
+		expectError(f.T, f.factory.Reload(f.Context(), factory.WithScheme(registry)), "scheme lacks *v1.Cactus")
+		f.expectState(factory.Watching, true)
+	})
+}
+
+func TestHandlersFollowANewResyncPeriod(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.server.Delete("b")
+		never, own := &apitest.Recorder{}, &apitest.Recorder{}
+		for recorder, period := range map[*apitest.Recorder]time.Duration{never: 0, own: 20 * time.Second} {
+			_, err := f.informer.AddEventHandlerWithResyncPeriod(recorder, period)
+			must(f.T, err)
+		}
+		f.sync()
+		never.Take()
+		own.Take()
+		count := func(period time.Duration) [3]int {
+			f.reload(factory.WithResync(period))
+			time.Sleep(time.Minute + time.Second)
+			synctest.Wait()
+			return [3]int{len(f.calls.Take()), len(own.Take()), len(never.Take())}
+		}
+		if got := count(10 * time.Second); got != [3]int{6, 3, 0} {
+			f.Errorf("from 0 to 10s: %v resyncs", got)
+		}
+		if got := count(0); got != [3]int{0, 3, 0} {
+			f.Errorf("back to 0: %v resyncs", got)
+		}
+	})
+}
+
+func TestReloadOfAFactoryThatIsNotRunning(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.server.Put("east/c", 1)
+		f.reload(factory.WithNamespaces("desert", "east"))
+		f.sync()
+		f.stop()
+		f.reload(factory.WithNamespaces("desert", "west"))
+		f.expectRequests()
+		f.expectLister("a=1", "b=1", "east/c=1")
+
+		f.server.Put("west/d", 1)
+		f.start()
+		f.expectLister("a=1", "b=1", "west/d=1")
+		f.expectCalls("left east/c=1", "add west/d=1")
+
+		f.stop()
+		f.reload(factory.WithNamespaces("west"), externalversions.WithClient(f.clientWith("new")))
+		f.server.TakeRequests()
+		f.start()
+		f.expectLister("west/d=1")
+		for _, r := range f.server.TakeRequests() {
+			if r.Header.Get("Authorization") != "Bearer new" {
+				f.Errorf("%v had the old credentials", r.URL)
+			}
+		}
+
+		f.stop()
+		f.factory.Shutdown()
+		expectError(f.T, f.factory.Reload(f.Context()), "shut down")
+	})
+}
+
+func TestWhatHappensDuringAReload(t *testing.T) {
+	for name, meanwhile := range map[string]func(*fixture){
+		"stop":    (*fixture).stop,
+		"restart": func(f *fixture) { f.stop(); f.factory.StartWithContext(f.Context()) },
+		"request": func(f *fixture) { f.factory.Weather().V1().Forecasts().Informer(); f.start() },
+		"turn": func(f *fixture) {
+			if err := f.factory.Reload(f.within(time.Second), factory.Relist()); !errors.Is(err, context.DeadlineExceeded) {
+				f.Errorf("a second reload got %v", err)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(f *fixture) {
+				f.server.Put("east/c", 1)
+				f.sync()
+				release := f.holdBack(in("east"))
+				done := background(func() { f.reload(factory.WithNamespaces("east")) })
+				synctest.Wait()
+				meanwhile(f)
+				release()
+				<-done
+				f.start()
+				f.expectCalls("left a=1", "left b=1")
+				for _, informer := range f.factory.InformerStatus().Informers {
+					if len(informer.Streams) != 1 || informer.Streams[0].Namespace != "east" {
+						f.Errorf("got\n%v", f.factory.InformerStatus())
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestAHandlerMayReload(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		f.calls.Hook = func(line string) {
+			if line == "update b=1>2" {
+				f.reload(selecting("water=even"))
+			}
+		}
+		f.server.Put("b", 2)
+		f.expectCalls("update b=1>2", "left a=1")
+	})
+}
+
+// This one runs on the real clock, so that the reader is never idle.
+func TestAReaderAlwaysFindsWhatIsInBothScopes(t *testing.T) {
+	server := apitest.New()
+	server.Put("a", 1)
+	f := newFixture(t, server.Clientset())
+	mirror := &apitest.Mirror{Scoped: true}
+	f.handle(mirror)
+	f.start()
+
+	ctx, stop := context.WithCancel(t.Context())
+	var others sync.WaitGroup
+	others.Go(func() {
+		for seen := 0; ctx.Err() == nil; time.Sleep(10 * time.Microsecond) {
+			a, err := f.lister.Cacti(apitest.Namespace).Get("a")
+			if err != nil || apitest.Version(a) < seen {
+				t.Errorf("after version %d: %v, %v", seen, a, err)
+				return
+			}
+			seen = apitest.Version(a)
+		}
+	})
+	others.Go(func() {
+		for n := int32(0); ctx.Err() == nil; n++ {
+			server.Put("a", 2*n+1)
+			server.Put("east/c", n)
+			time.Sleep(100 * time.Microsecond)
+		}
+	})
+	scopes := []scope{{[]string{"desert"}, "odd"}, {[]string{"desert", "east"}, "odd"}, {[]string{"desert", "east"}, ""}, {}}
+	for n := range 200 {
+		f.reload(scopes[n%len(scopes)].options()...)
+	}
+	stop()
+	others.Wait()
+	f.waitForFresh()
+	apitest.Equal(t, "faults", mirror.Faults())
+}
+
+func TestLeftScopeTakesEveryFormOfADelete(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		var answers []bool
+		_, err := f.factory.Garden().V1().Cacti().TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*gardenv1.Cactus]{
+			DeleteFunc: func(deleted cache.DeletedObject[*gardenv1.Cactus]) {
+				answers = append(answers, factory.LeftScope(deleted), factory.LeftScope(deleted.OptionalObj))
+			},
+		})
+		must(f.T, err)
+		f.sync()
+		f.server.Delete("a")
+		synctest.Wait()
+		f.reload(factory.WithNamespaces("east"))
+		synctest.Wait()
+		answers = append(answers, factory.LeftScope(nil), factory.LeftScope((*gardenv1.Cactus)(nil)), factory.LeftScope("a"))
+		apitest.Equal(f.T, "answers", []string{fmt.Sprint(answers)}, "[false false true true false false false]")
+	})
+}
+
+func TestReloadOnAFake(t *testing.T) {
+	onFake(t, unwrapped, func(f *fixture, client fakeCacti) {
+		f.sync()
+		f.reload(factory.WithNamespaces("east"))
+		f.expectCalls("left a=1", "left b=1")
+		f.reload(externalversions.WithNamespace(""))
+		client.delete("a")
+		f.expectCalls("add a=1", "add b=1", "delete a=1")
+	})
+}

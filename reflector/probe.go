@@ -1,0 +1,38 @@
+package reflector
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Probe finds out whether Run could carry on with source: it lists the metadata
+// of at most one object, and opens and closes a watch. It may be called during a
+// Run. A failure is an [*Error].
+func (r *Reflector) Probe(ctx context.Context, source Source) error {
+	head, err := r.head(ctx, source)
+	if err != nil {
+		return &Error{Verb: "list", Err: err, Resource: r.options.Description}
+	}
+	a := attempt{Reflector: r, source: source}
+	w := a.newWatch(ctx, a.watchOptions(head))
+	defer w.close()
+	if err := w.open(); err != nil {
+		return &Error{Verb: "watch", Err: w.outcome(watching, err).err, Resource: r.options.Description}
+	}
+	return nil
+}
+
+// head returns the server's current version.
+func (r *Reflector) head(ctx context.Context, source Source) (string, error) {
+	position, err := r.readPage(ctx, source.listMetadata, r.consistent(metav1.ListOptions{Limit: 1}), func(payload) error { return nil })
+	return position.ResourceVersion, err
+}
+
+// consistent returns the tweaked options of a list of the latest state.
+func (r *Reflector) consistent(page metav1.ListOptions) metav1.ListOptions {
+	options := r.tweaked(page)
+	options.ResourceVersion, options.ResourceVersionMatch = "", ""
+	options.Limit, options.Continue = page.Limit, page.Continue
+	return options
+}

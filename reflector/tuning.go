@@ -1,0 +1,50 @@
+package reflector
+
+import (
+	"context"
+	"time"
+)
+
+// Tuning is the settings that can change while a [Reflector] runs.
+type Tuning struct {
+	// FirstDelay is the back-off after an error reply. It doubles with each further
+	// one up to MaxDelay, and up to as much again is added at random. MaxDelay also
+	// caps the delay in an outage. Zero means 0.8 and 30 seconds.
+	FirstDelay, MaxDelay time.Duration
+	// Lists, if set, caps the lists in progress among the reflectors that share it.
+	Lists *ListLimit
+	// Optional makes a 404 an answer rather than an error. It satisfies
+	// WaitForFresh, leaves the sink as it is, and is asked again within 10 seconds.
+	Optional bool
+	// SetAside lets a list or watch go on past an object that cannot be decoded or
+	// transformed. The sink keeps that object's last good version.
+	SetAside bool
+}
+
+// Tune replaces the tuning.
+func (r *Reflector) Tune(tuning Tuning) { r.tuned.Store(&tuning) }
+
+func (r *Reflector) tuning() Tuning {
+	if t := r.tuned.Load(); t != nil {
+		return *t
+	}
+	return Tuning{}
+}
+
+// ListLimit is a number of lists that may be in progress at once.
+type ListLimit struct{ taken chan struct{} }
+
+// NewListLimit returns a limit of n lists, or of one if n is less.
+func NewListLimit(n int) *ListLimit { return &ListLimit{make(chan struct{}, max(n, 1))} }
+
+func (l *ListLimit) acquire(ctx context.Context) (release func(), err error) {
+	if l == nil {
+		return func() {}, nil
+	}
+	select {
+	case l.taken <- struct{}{}:
+		return func() { <-l.taken }, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
