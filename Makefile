@@ -1,6 +1,6 @@
 .PHONY: demo test soak lint vet generate verify
 
-# Run the crashing reload sequence three ways against a real API server.
+# Run the crashing reload sequence four ways against a real API server.
 demo:
 	@cd hack && go run ./demo
 

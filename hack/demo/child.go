@@ -18,6 +18,7 @@ import (
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
 	"github.com/safeinformer/safeinformer/hack/internal/nfd/clientset/versioned"
+	"github.com/safeinformer/safeinformer/hack/internal/nodefeatures"
 	"github.com/safeinformer/safeinformer/hack/internal/server"
 )
 
@@ -80,7 +81,7 @@ func runChild(in io.Reader, out io.Writer) error {
 		return err
 	}
 
-	if err := c.start(); err != nil {
+	if err := c.start(ctx); err != nil {
 		return err
 	}
 	if err := c.sync(ctx); err != nil {
@@ -102,7 +103,7 @@ func (c *child) connect() error {
 		return err
 	}
 	c.controller = controller{way: c.Way, client: client, handler: c.tally}
-	c.admin, c.writer = admin, writer.Resource(nfd.SchemeGroupVersion.WithResource("nodefeatures")).Namespace(namespace)
+	c.admin, c.writer = admin, writer.Resource(nfd.SchemeGroupVersion.WithResource("nodefeatures")).Namespace(nodefeatures.Namespace)
 	return nil
 }
 
@@ -135,7 +136,7 @@ func (c *child) pacedReload(ctx context.Context) error {
 	halting := time.Since(began)
 	time.Sleep(readingConfig)
 	began = time.Now()
-	if err := c.start(); err != nil {
+	if err := c.start(ctx); err != nil {
 		return err
 	}
 	if err := c.sync(ctx); err != nil {
@@ -152,7 +153,7 @@ func (c *child) rapidReload(ctx context.Context) error {
 	if err := c.halt(ctx); err != nil {
 		return err
 	}
-	return c.start()
+	return c.start(ctx)
 }
 
 // check compares the cache and the handler's view with the server.
@@ -160,7 +161,7 @@ func (c *child) check(ctx context.Context) error {
 	if err := c.sync(ctx); err != nil {
 		return err
 	}
-	truth, err := c.admin.NfdV1alpha1().NodeFeatures(namespace).List(ctx, metav1.ListOptions{})
+	truth, err := c.admin.NfdV1alpha1().NodeFeatures(nodefeatures.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
@@ -169,7 +170,7 @@ func (c *child) check(ctx context.Context) error {
 		var unknown int
 		ghosts, unknown = c.tally.compare(truth.Items)
 		// Only a handler that lives through reloads can hear of every deletion.
-		return c.cacheEquals(truth.Items) && unknown == 0 && (ghosts == 0 || c.Way != safeRestart), nil
+		return c.cacheEquals(truth.Items) && unknown == 0 && (ghosts == 0 || !c.Way.keepsFactory()), nil
 	})
 	c.report.Differs = c.report.Differs || err != nil
 	if c.report.Checks++; c.report.Checks == 1 {
@@ -179,7 +180,7 @@ func (c *child) check(ctx context.Context) error {
 }
 
 func (c *child) cacheEquals(truth []nfd.NodeFeature) bool {
-	lister := c.features.Lister().NodeFeatures(namespace)
+	lister := c.features.Lister().NodeFeatures(nodefeatures.Namespace)
 	all, err := lister.List(labels.Everything())
 	return err == nil && len(all) == len(truth) && !slices.ContainsFunc(truth, func(want nfd.NodeFeature) bool {
 		got, err := lister.Get(want.Name)

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+
+	"github.com/safeinformer/safeinformer/hack/internal/nodefeatures"
 )
 
 const churnInterval = 50 * time.Millisecond
@@ -20,7 +22,7 @@ const churnInterval = 50 * time.Millisecond
 // deletes one and creates one. It uses the dynamic client, which does not read
 // the scheme that the controller writes to.
 func churn(ctx context.Context, client dynamic.ResourceInterface, objects int, stop <-chan struct{}) error {
-	pick := func() string { return fmt.Sprintf("node-%05d", rand.IntN(objects)) }
+	pick := func() string { return nodefeatures.Name(rand.IntN(objects)) }
 	for {
 		select {
 		case <-stop:
@@ -36,7 +38,7 @@ func churn(ctx context.Context, client dynamic.ResourceInterface, objects int, s
 		if err := client.Delete(ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
-		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(nodeFeature(name))
+		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(nodefeatures.New(name))
 		if err != nil {
 			return err
 		}

@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"math/rand/v2"
+	"time"
 
 	"k8s.io/client-go/tools/cache"
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
+	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/hack/internal/nfd/clientset/versioned"
 	"github.com/safeinformer/safeinformer/hack/internal/nfd/clientset/versioned/scheme"
 	listers "github.com/safeinformer/safeinformer/hack/internal/nfd/listers/nfd/v1alpha1"
@@ -13,16 +16,19 @@ import (
 	"github.com/safeinformer/safeinformer/hack/internal/nfd/stock"
 )
 
-// way is one of the three controllers, and its title.
+// way is one of the controllers, and its title.
 type way string
 
 const (
 	stockRebuild way = "client-go, new factory"
 	safeRebuild  way = "safeinformer, same program"
 	safeRestart  way = "safeinformer, Stop and Start"
+	safeReload   way = "safeinformer, Reload"
 )
 
-var ways = []way{stockRebuild, safeRebuild, safeRestart}
+var ways = []way{stockRebuild, safeRebuild, safeRestart, safeReload}
+
+func (w way) keepsFactory() bool { return w == safeRestart || w == safeReload }
 
 // informers is the part of a generated factory that the controller uses. Both
 // generators' output fits it, so the same program runs on either.
@@ -35,7 +41,7 @@ type informers struct {
 		Informer() cache.SharedIndexInformer
 		Lister() listers.NodeFeatureLister
 	}
-	stop func(context.Context) error // nil on client-go
+	lifecycle factory.Lifecycle // nil on client-go
 }
 
 func newInformers(w way, client versioned.Interface) informers {
@@ -48,10 +54,11 @@ func newInformers(w way, client versioned.Interface) informers {
 	f := safe.NewSharedInformerFactory(client, 0)
 	f.Nfd().V1alpha1().NodeFeatureRules().Informer()
 	f.Nfd().V1alpha1().NodeFeatureGroups().Informer()
-	return informers{factory: f, features: f.Nfd().V1alpha1().NodeFeatures(), stop: f.Stop}
+	return informers{factory: f, features: f.Nfd().V1alpha1().NodeFeatures(), lifecycle: f}
 }
 
-// controller reloads as node-feature-discovery did: stop, then start.
+// controller reloads as node-feature-discovery did: stop, then start. With Reload
+// it need not stop, and changes its resync period instead.
 type controller struct {
 	way     way
 	client  versioned.Interface
@@ -64,21 +71,28 @@ type controller struct {
 
 func (c *controller) halt(ctx context.Context) error {
 	if c.way == safeRestart {
-		return c.stop(ctx)
+		return c.lifecycle.Stop(ctx)
 	}
-	close(c.stopCh)
+	if c.way != safeReload {
+		close(c.stopCh)
+	}
 	return nil
 }
 
-func (c *controller) start() (err error) {
-	if c.way != safeRestart || c.factory == nil {
+func (c *controller) start(ctx context.Context) (err error) {
+	first := c.factory == nil
+	if first || !c.way.keepsFactory() {
 		c.informers = newInformers(c.way, c.client)
 		if c.registration, err = c.features.Informer().AddEventHandler(c.handler); err != nil {
 			return err
 		}
 	}
-	c.stopCh = make(chan struct{})
-	c.factory.Start(c.stopCh)
+	if first || c.way != safeReload {
+		c.stopCh = make(chan struct{})
+		c.factory.Start(c.stopCh)
+	} else if err := c.lifecycle.Reload(ctx, factory.WithResync(time.Hour+rand.N(time.Hour))); err != nil {
+		return err
+	}
 	// The fault: this writes to the scheme that client-go's informers are reading.
 	return nfd.AddToScheme(scheme.Scheme)
 }

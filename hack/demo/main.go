@@ -1,5 +1,5 @@
 // Command demo runs the reload sequence that crashed node-feature-discovery
-// against a real API server, three ways, and prints what happened.
+// against a real API server, four ways, and prints what happened.
 //
 // Each way runs in a child process, since one of them is expected to die.
 package main
@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/safeinformer/safeinformer/hack/internal/crds"
+	"github.com/safeinformer/safeinformer/hack/internal/nodefeatures"
 	"github.com/safeinformer/safeinformer/hack/internal/server"
 )
 
@@ -66,7 +67,7 @@ func runDemo(ctx context.Context, work workload) (err error) {
 
 	fmt.Printf("Loading %d NodeFeatures", work.Objects)
 	began := time.Now()
-	size, err := load(ctx, api.Config(), work.Objects)
+	size, err := nodefeatures.Load(ctx, api.Config(), work.Objects)
 	if err != nil {
 		return fmt.Errorf("load objects: %w", err)
 	}

@@ -76,6 +76,7 @@ func TestDemo(t *testing.T) {
 			`client-go, new factory: (crashed with|happened not to crash)`,
 			`safeinformer, same program +102 of 102 `,
 			`safeinformer, Stop and Start +102 of 102 .* 0\n`,
+			`safeinformer, Reload +102 of 102 .* 0\n`,
 		} {
 			if err != nil || !regexp.MustCompile(want).MatchString(output) {
 				t.Errorf("%v; want %q in:\n%s", err, want, output)

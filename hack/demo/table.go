@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"time"
 )
 
 func table(work workload, results []result) string {
@@ -18,7 +17,7 @@ func table(work workload, results []result) string {
 	for _, r := range results {
 		elapsed, bytes, calls, missed := "-", "-", "-", "-"
 		if len(r.Paced) > 0 {
-			elapsed = median(r.Paced, func(m measurement) time.Duration { return m.Time }).Round(time.Millisecond).String()
+			elapsed = fmt.Sprintf("%.1f ms", median(r.Paced, func(m measurement) float64 { return m.Time.Seconds() * 1000 }))
 			bytes = formatBytes(median(r.Paced, func(m measurement) int64 { return m.Bytes }))
 			calls = fmt.Sprint(median(r.Paced, func(m measurement) int64 { return m.Calls }))
 		}

@@ -1,4 +1,5 @@
-package main
+// Package nodefeatures makes NodeFeature objects of a realistic size.
+package nodefeatures
 
 import (
 	"context"
@@ -14,10 +15,11 @@ import (
 	"github.com/safeinformer/safeinformer/hack/internal/nfd/clientset/versioned"
 )
 
-const namespace = "node-feature-discovery"
+// Namespace is where Load puts them.
+const Namespace = "node-feature-discovery"
 
-// load creates n objects, and returns the size of one as the server sends it.
-func load(ctx context.Context, config *rest.Config, n int) (size int64, err error) {
+// Load creates n objects, and returns the size of one as the server sends it.
+func Load(ctx context.Context, config *rest.Config, n int) (size int64, err error) {
 	client, err := versioned.NewForConfig(config)
 	if err != nil {
 		return 0, err
@@ -26,7 +28,7 @@ func load(ctx context.Context, config *rest.Config, n int) (size int64, err erro
 	writers.SetLimit(8)
 	for i := range n {
 		writers.Go(func() error {
-			created, err := client.NfdV1alpha1().NodeFeatures(namespace).Create(ctx, nodeFeature(fmt.Sprintf("node-%05d", i)), metav1.CreateOptions{})
+			created, err := client.NfdV1alpha1().NodeFeatures(Namespace).Create(ctx, New(Name(i)), metav1.CreateOptions{})
 			if err != nil || i > 0 {
 				return err
 			}
@@ -39,9 +41,12 @@ func load(ctx context.Context, config *rest.Config, n int) (size int64, err erro
 	return size, err
 }
 
-// nodeFeature returns the kind of thing that a worker reports about a node: CPU
+// Name returns that of the i-th object that Load creates.
+func Name(i int) string { return fmt.Sprintf("node-%05d", i) }
+
+// New returns the kind of thing that a worker reports about a node: CPU
 // flags, kernel modules and options, and devices. The values are made up.
-func nodeFeature(name string) *nfd.NodeFeature {
+func New(name string) *nfd.NodeFeature {
 	flags := func(format string, n int) nfd.FlagFeatureSet {
 		set := nfd.FlagFeatureSet{Elements: map[string]nfd.Nil{}}
 		for range n {
