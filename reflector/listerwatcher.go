@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -165,11 +166,17 @@ func (s *channelStream) receive() (watch.Event, error) {
 	return watch.Event{}, context.Cause(s.ctx)
 }
 
+// closesItsChannel reports whether w has a goroutine that outlives Stop, and closes
+// the channel as it ends. That of watch.Filter ends only if it is drained. Other
+// watches need not ever close theirs.
+func closesItsChannel(w watch.Interface) bool {
+	_, decodes := w.(*watch.StreamWatcher)
+	return decodes || reflect.TypeOf(w).String() == "*watch.filteredWatch"
+}
+
 func (s *channelStream) close() {
 	s.watch.Stop()
-	// A StreamWatcher decodes on a goroutine that outlives Stop, and closes the
-	// channel as it ends. Other watches need not ever close theirs.
-	if _, decodes := s.watch.(*watch.StreamWatcher); !decodes {
+	if !closesItsChannel(s.watch) {
 		return
 	}
 	giveUp := time.After(abandonAfter)

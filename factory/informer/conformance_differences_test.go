@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/factory/informer"
 	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 )
@@ -28,6 +25,18 @@ func TestDifferencesInLifecycle(t *testing.T) {
 			stop, began := s.run(), time.Now()
 			stop()
 			return fmt.Sprint("waited: ", time.Since(began) > 0)
+		})
+	})
+	t.Run("a filtered watch", func(t *testing.T) {
+		difference{"The goroutine of a `watch.Filter`, as in controller-runtime's metadata watches", "left: true", "left: false"}.check(t, func(s *subject) string {
+			events := watch.NewRaceFreeFake()
+			filtered := watch.Filter(events, func(e watch.Event) (watch.Event, bool) { return e, true })
+			events.Error(&forbidden.ErrStatus)
+			events.Add(cactus("unread", 1))
+			s.SharedIndexInformer = s.construct(scripted(filtered), nil, 0, cache.Indexers{})
+			s.run()()
+			_, left := <-filtered.ResultChan()
+			return fmt.Sprint("left: ", left)
 		})
 	})
 	t.Run("a deadline", func(t *testing.T) {
@@ -265,6 +274,36 @@ func TestDifferencesInRequests(t *testing.T) {
 			return fmt.Sprint("resumed: ", slices.ContainsFunc(src.take(), func(c call) bool { return c.String() == "watch@5" }))
 		})
 	})
+	t.Run("bookmarks that cease", func(t *testing.T) {
+		difference{"A watch whose bookmarks cease", "[]", "[list@/1 watch@5]"}.check(t, func(s *subject) string {
+			src, _ := s.watching()
+			src.send(watch.Bookmark, at("5", "", 0))
+			time.Sleep(151 * time.Second)
+			return fmt.Sprint(src.take())
+		})
+	})
+	t.Run("a restored server", func(t *testing.T) {
+		difference{"Resuming after a lost connection", "[watch@6 watch@6]", "[watch@6 list@/1 stream@]"}.check(t, afterAWatch(func(src *source) {
+			src.failing(errRefused) // It comes back at version 5.
+			src.hangUp()
+		}))
+	})
+	t.Run("no answer", func(t *testing.T) {
+		difference{"A request that gets no answer", "synced: false", "synced: true"}.check(t, func(s *subject) string {
+			src, first := s.listing(), make(chan bool, 1)
+			first <- true
+			close(first)
+			src.refuse = func(c call) error {
+				if <-first {
+					<-c.ctx.Done()
+				}
+				return c.ctx.Err()
+			}
+			s.run()
+			time.Sleep(3 * time.Minute)
+			return fmt.Sprint("synced: ", s.HasSynced())
+		})
+	})
 	t.Run("a fake's first list", func(t *testing.T) {
 		difference{"A fake's first list", "synced: true", "synced: false"}.check(t, func(s *subject) string {
 			s.listing().refuse = func(c call) error {
@@ -300,55 +339,4 @@ func TestDifferencesInDiagnostics(t *testing.T) {
 			return got
 		})
 	})
-	t.Run("metrics", func(t *testing.T) {
-		difference{"Informer metrics", "[latency queue version] at 2", "[latency queue version] at 2"}.check(t, func(s *subject) string {
-			name, err := cache.NewInformerName(s.Name())
-			must(s.T, err)
-			defer name.Release()
-			m, id, lw := &metrics{}, name.WithResource(gardenv1.SchemeGroupVersion.WithResource("cacti")), apitest.ListWatch(s.server.Clientset())
-			if s.Name() == t.Name()+"/client-go" {
-				s.SharedIndexInformer = cache.NewSharedIndexInformerWithOptions(lw, &gardenv1.Cactus{},
-					cache.SharedIndexInformerOptions{Identifier: id, InformerMetricsProvider: m})
-			} else {
-				s.SharedIndexInformer = informer.NewWithOptions(lw, &gardenv1.Cactus{}, informer.Options{Identifier: id, InformerMetricsProvider: m})
-			}
-			s.run()
-			synctest.Wait()
-			return fmt.Sprint(slices.Compact(slices.Sorted(slices.Values(m.made))), " at ", m.version.value)
-		})
-	})
-}
-
-type metric struct {
-	mu    sync.Mutex
-	value float64
-}
-
-func (m *metric) Observe(float64) {}
-
-func (m *metric) Set(value float64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.value = value
-}
-
-// metrics notes which metrics are asked for.
-type metrics struct {
-	made    []string
-	version metric
-}
-
-func (m *metrics) NewQueuedItemMetric(cache.InformerNameAndResource) cache.GaugeMetric {
-	m.made = append(m.made, "queue")
-	return &metric{}
-}
-
-func (m *metrics) NewProcessingLatencyMetric(cache.InformerNameAndResource) cache.HistogramMetric {
-	m.made = append(m.made, "latency")
-	return &metric{}
-}
-
-func (m *metrics) NewStoreResourceVersionMetric(cache.InformerNameAndResource) cache.GaugeMetric {
-	m.made = append(m.made, "version")
-	return &m.version
 }

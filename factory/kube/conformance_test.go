@@ -320,6 +320,16 @@ func TestDifferencesInTheFactory(t *testing.T) {
 		_, err := waitAMinute(s)
 		return fmt.Sprint("explains: ", strings.Contains(fmt.Sprint(err), "out of order"))
 	})
+	differ(t, "`InformerFor`, if the constructor builds client-go's informer", "its own: true, built: 1", "its own: false, built: 2", func(s *subject) string {
+		var built []cache.SharedIndexInformer
+		got := s.InformerFor(&corev1.Pod{}, func(client kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
+			built = append(built, coreinformers.NewPodInformer(client, "shop", resync, cache.Indexers{}))
+			return built[len(built)-1]
+		})
+		s.start()()
+		s.start()
+		return fmt.Sprint("its own: ", got == built[0], ", built: ", len(built))
+	})
 	differ(t, "A second `Shutdown`", "the name is free: true", "the name is free: false", func(s *subject) string {
 		name, err := cache.NewInformerName("shared")
 		must(s.T, err)
