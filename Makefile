@@ -1,4 +1,4 @@
-.PHONY: demo test soak lint vet generate verify
+.PHONY: demo test soak bench lint vet generate verify
 
 # Run the crashing reload sequence four ways against a real API server.
 demo:
@@ -17,7 +17,12 @@ SEED ?= 1
 soak:
 	SOAK=1 go test -race -count=1 -timeout=30m -v -run 'Soak|Flat' ./factory ./scheme
 	go test -race -count=1 -timeout=30m -run EndEqual ./factory -rapid.checks=5000 -rapid.seed=$(SEED)
+	cd hack && SOAK=1 KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -count=1 -timeout=30m -v -run ThroughoutReloads ./e2e
 	cd hack && SOAK=1 KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -count=1 -timeout=30m -v ./election
+
+# Every benchmark beside client-go, and the chart in the docs.
+bench:
+	hack/scripts/bench.sh
 
 lint:
 	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run ./...

@@ -13,6 +13,9 @@
 // they missed, once. After such a restart, WaitForCacheSync waits until the
 // stores have caught up with the server.
 //
+// Reload changes namespaces, selectors or the client while the factory runs, and
+// InformerStatus and [Readiness] tell how its informers are doing.
+//
 // Every method may be called from any goroutine, in any order, and from a
 // handler too.
 package factory

@@ -5,7 +5,9 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/factory"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned/fake"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
@@ -39,4 +41,31 @@ func ExampleLifecycle() {
 	// Output:
 	// while stopped: <nil>
 	// after the restart: greenhouse.garden.example.com "east" not found
+}
+
+func ExampleLeftScope() {
+	check := func(err error) {
+		if err != nil {
+			panic(err)
+		}
+	}
+	ctx := context.Background()
+	client := fake.NewSimpleClientset()
+	_, err := client.GardenV1().Cacti("east").Create(ctx, &gardenv1.Cactus{ObjectMeta: metav1.ObjectMeta{Name: "saguaro"}}, metav1.CreateOptions{})
+	check(err)
+
+	f := externalversions.NewSharedInformerFactoryWithOptions(client, 0, factory.WithNamespaces("east", "west"))
+	leftScope := make(chan bool)
+	_, err = f.Garden().V1().Cacti().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		DeleteFunc: func(obj any) { leftScope <- factory.LeftScope(obj) },
+	})
+	check(err)
+	f.StartWithContext(ctx)
+	check(f.WaitForCacheSyncWithContext(ctx).AsError())
+
+	check(f.Reload(ctx, factory.WithNamespaces("west", "north")))
+	fmt.Println("it only left the scope:", <-leftScope)
+	check(f.Stop(ctx))
+
+	// Output: it only left the scope: true
 }
