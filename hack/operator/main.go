@@ -1,0 +1,145 @@
+// Command operator is a sample controller for the example API. It marks each Cactus
+// as observed, reloads its configuration while it runs, and outlives its lease.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/safeinformer/safeinformer/factory"
+	"github.com/safeinformer/safeinformer/factory/leader"
+	"github.com/safeinformer/safeinformer/factory/metrics"
+	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
+	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
+)
+
+type options struct {
+	kubeconfig, config, listen string
+	checkConfig                bool
+	election                   leader.Config
+}
+
+func main() {
+	o := options{election: leader.Config{Namespace: "garden", Name: "gardener"}}
+	flags := flag.NewFlagSet("operator", flag.ExitOnError)
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "A kubeconfig file. The default is kubectl's, and then the pod's service account.")
+	flags.StringVar(&o.config, "config", "config.yaml", "The configuration file. It is read again when it changes, and on SIGHUP.")
+	flags.BoolVar(&o.checkConfig, "check-config", false, "Print what the configuration file means, and exit.")
+	flags.StringVar(&o.listen, "listen", ":8080", "The address of /healthz, /readyz and /metrics.")
+	o.election.AddFlags(flags)
+	klog.InitFlags(flags)
+	_ = flags.Parse(os.Args[1:]) // It exits on an error.
+	if flags.NArg() > 0 {
+		exit(fmt.Errorf("unexpected argument %q; a boolean flag takes its value after =", flags.Arg(0)))
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal kills.
+	exit(run(ctx, o))
+}
+
+func exit(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "operator:", err)
+		klog.FlushAndExit(100*time.Millisecond, 1)
+	}
+	klog.FlushAndExit(klog.ExitFlushTimeout, 0)
+}
+
+func run(ctx context.Context, o options) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	file := readFile(o.config)
+	config, err := file.parse()
+	if err != nil {
+		return err
+	}
+	if o.checkConfig {
+		_, err := fmt.Println(config)
+		return err
+	}
+
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = o.kubeconfig
+	restConfig, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	if err != nil {
+		return err
+	}
+	client, err := versioned.NewForConfig(restConfig)
+	if err != nil {
+		return err
+	}
+	elector, err := leader.New(restConfig, o.election)
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", o.listen)
+	if err != nil {
+		return err
+	}
+
+	informers := externalversions.NewSharedInformerFactoryWithOptions(client, 0, config.options()...)
+	controller := newController(client, informers)
+	server := newServer(informers, elector)
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	var background sync.WaitGroup
+	failed := make(chan error, 1)
+	background.Go(func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			failed <- err
+			cancel(err)
+		}
+	})
+	// The informers run through standby, so that a new leader works at once.
+	informers.StartWithContext(ctx)
+	background.Go(func() { followFile(ctx, file, hangups, informers) })
+
+	err = elector.Run(ctx, controller.run)
+	if errors.Is(err, leader.ErrWorkStuck) {
+		exit(err) // Wait for nothing: another replica is about to lead.
+	}
+	cancel(err)
+	err = errors.Join(err, server.Close())
+	background.Wait()
+	informers.Shutdown()
+	close(failed)
+	return errors.Join(err, <-failed)
+}
+
+func newServer(informers factory.Lifecycle, elector *leader.Elector) *http.Server {
+	prometheus.MustRegister(metrics.NewCollector("garden", informers))
+	promauto.NewGaugeFunc(prometheus.GaugeOpts{Name: "gardener_leading", Help: "Whether this replica is in a term."}, func() float64 {
+		if elector.Status().State == leader.Leading {
+			return 1
+		}
+		return 0
+	})
+	promauto.NewCounterFunc(prometheus.CounterOpts{Name: "gardener_terms_total", Help: "Terms that this replica has begun."}, func() float64 {
+		return float64(elector.Status().Terms)
+	})
+
+	mux := http.NewServeMux()
+	// An outage must not fail this: a restart would cure nothing, and lose the cache.
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprintf(w, "ok\nelection: %s\n", elector.Status().State) // The prober has gone.
+	})
+	mux.Handle("GET /readyz", factory.Readiness(informers))
+	mux.Handle("GET /metrics", promhttp.Handler())
+	return &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+}

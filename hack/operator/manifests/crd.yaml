@@ -1,0 +1,1 @@
+../../internal/crds/example/cacti.yaml
