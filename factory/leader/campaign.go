@@ -71,10 +71,10 @@ func (c *campaign) serve(ctx context.Context, work func(context.Context) error) 
 	case <-ctx.Done():
 	}
 	if ctx.Err() != nil {
-		return finished, nil //nolint:nilerr // An end between terms is not a failure.
+		return finished, nil // An end between terms is not a failure.
 	}
 	if _, err := c.timeLeft(); err != nil {
-		return lost, nil //nolint:nilerr // The news of the win came too late to use.
+		return lost, nil // The news of the win came too late to use.
 	}
 
 	term, cancel := context.WithCancelCause(ctx)

@@ -111,7 +111,7 @@ func (e *Elector) Run(ctx context.Context, work func(term context.Context) error
 func (e *Elector) runAlone(ctx context.Context, work func(context.Context) error) error {
 	defer e.status.enter(Idle)
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // As between terms.
+		return nil // As between terms.
 	}
 	term, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -57,7 +57,10 @@ func testStuckWork(c *cluster) {
 	config := steady
 	config.LeaseDuration, config.RenewDeadline = 12*time.Second, 5*time.Second
 	history := c.history()
-	a := c.replica("a", config).start(func(context.Context) error { return obedient(c.Context()) })
+	a := c.replica("a", config).start(func(context.Context) error {
+		<-c.Context().Done() // Not the term's.
+		return nil
+	})
 	a.await(leader.Leading)
 	b := c.replica("b", config).start(func(term context.Context) error {
 		if !a.exited() {
