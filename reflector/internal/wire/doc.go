@@ -7,17 +7,20 @@
 // Whatever client-go decodes, this package decodes to an equal object, down to
 // TypeMeta: a typed watch event has none, and a list item has what the server
 // sent. Where the fast decoder rejects an object or cannot handle its Go type,
-// client-go's decides. There are four differences:
+// client-go's decides. These are the differences:
 //
 //   - A reply that is not the expected list is an error. client-go takes most of
 //     them for an empty list, which to a cache means that everything was deleted.
 //   - One undecodable object does not spoil its list or stream.
 //   - Beside a correct "kind" or "apiVersion", a key that differs from it only by
 //     letter case is ignored. client-go lets it choose the type.
+//   - Letter case also matters in a list of whole objects that is read for its
+//     metadata. The metadata client reads that with encoding/json.
+//   - A custom kind named Status or APIGroup is unstructured, like any other.
 //   - managedFields that are to be dropped need not be of the right type.
 //
 // JSON is read by a plan that is made once for each Go type. That takes about half
-// the CPU time of encoding/json/v2, and needs neither unsafe nor generated code.
+// the CPU time of JSON v2, and needs neither unsafe nor generated code.
 // Protobuf is read by the generated methods.
 //
 // No object shares memory with the reply, and no error quotes an object's values.

@@ -16,6 +16,12 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
+// With go test -fuzz, counting coverage in all of client-go leaves a few runs a
+// second. This counts it here only, and makes thousands:
+//
+//	go test -c -gcflags=-d=libfuzzer
+//	./wire.test -test.run '^$' -test.fuzz FuzzList -test.fuzzcachedir "$(mktemp -d)" -test.fuzzminimizetime 5x
+
 var typeKey = regexp.MustCompile(`(?i)"(kind|apiVersion)"`)
 
 // skipOtherCases leaves out the one case in which client-go picks another type.
@@ -133,8 +139,16 @@ func FuzzWatch(f *testing.F) {
 		s, mediaType := fuzzedReply(which)
 		checkFraming(t, s.watch, mediaType, body, piece)
 		skipOtherCases(t, body)
-		s.agreeOnWatch(t, mediaType, body)
+		// The dynamic client takes a Status or APIGroup of any API group for its own.
+		if !s.dynamic || !errors.Is(s.watchByClientGo(canned{mediaType, body}).err, errUnusable) {
+			s.agreeOnWatch(t, mediaType, body)
+		}
 	})
+}
+
+func isTrimmedList(mediaType string, body []byte) bool {
+	_, kind, _ := formatOf(mediaType).Serializer.Decode(body, nil, nil)
+	return kind != nil && *kind == metav1.SchemeGroupVersion.WithKind("PartialObjectMetadataList")
 }
 
 // FuzzList lets us refuse what client-go accepts, since that takes nearly anything
@@ -143,8 +157,9 @@ func FuzzList(f *testing.F) {
 	addReplies(f, oddLists, func(listed, _ []byte) []byte { return listed })
 	f.Fuzz(func(t *testing.T, body []byte, which, piece uint8) {
 		s, mediaType := fuzzedReply(which)
-		// The metadata decoder also reads lists that client-go's metadata client cannot.
-		if checkFraming(t, s.list, mediaType, body, piece).err == nil && (s.name != "metadata" || s.listByClientGo(canned{mediaType, body}).err == nil) {
+		// The metadata client reads any other list with encoding/json, or not at all.
+		compared := s.name != "metadata" || isTrimmedList(mediaType, body)
+		if checkFraming(t, s.list, mediaType, body, piece).err == nil && compared {
 			skipOtherCases(t, body)
 			s.agreeOnList(t, mediaType, body)
 		}

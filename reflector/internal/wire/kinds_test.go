@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"os"
@@ -79,7 +80,6 @@ func TestEveryKindEqualsClientGo(t *testing.T) {
 		t.Run(kind.GroupVersion().String()+"/"+kind.Kind, func(t *testing.T) {
 			t.Parallel()
 			for seed := range seeds {
-				// Every version of a kind would otherwise get the same options.
 				options := Options{DropManagedFields: (i+seed)%4 == 3}
 				testKind(t, kind, int64(seed*len(kinds)+i), options)
 			}
@@ -92,6 +92,13 @@ func testKind(t *testing.T, kind schema.GroupVersionKind, seed int64, options Op
 	objects := randomObjects(seed, s.kind.New)
 	var trimmed []runtime.Object
 	for _, object := range objects {
+		// Falling back to client-go's decoder would agree with it too.
+		data := bytes.TrimSpace(encode(asJSON, object))
+		for _, s := range []subject{s, untyped(options), partial(options)} {
+			if size := must(s.newReply(asJSON)).decodeFast(data, s.kind.New()); size != len(data) {
+				t.Errorf("%s: the fast decoder gave up on %s", s.name, data)
+			}
+		}
 		trimmed = append(trimmed, &metav1.PartialObjectMetadata{ObjectMeta: *object.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta)})
 	}
 	for _, mediaType := range []string{asJSON, asProtobuf} {
