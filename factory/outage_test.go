@@ -3,6 +3,7 @@ package factory_test
 import (
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -115,5 +116,50 @@ func TestARestoredServerIsNoticed(t *testing.T) {
 		f.expectCalls("tombstone d=1", "update c=1>9")
 		f.server.Put("a", 2)
 		f.expectCalls("update a=1>2")
+	})
+}
+
+// A restarted kube-apiserver has no history, so it answers every resume with 410.
+func TestRecoveryFromARestartIsAsQuick(t *testing.T) {
+	for range 20 { // The delays are random.
+		bubble(t, func(f *fixture) {
+			f.sync()
+			time.Sleep(time.Minute)
+			f.failWith(15*time.Second, func() (*http.Response, error) { return nil, refused })
+			f.server.Put("a", 2)
+			f.server.Compact()
+			time.Sleep(15*time.Second/8 + 250*time.Millisecond)
+			f.expectCalls("update a=1>2")
+		})
+	}
+}
+
+func TestRetryAfterHoldsBackTheFallbackList(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.answer(apitest.StreamedList, func(apitest.Request) *http.Response {
+			response := apitest.Reply(http.StatusServiceUnavailable, "text/plain", nil)
+			response.Header.Set("Retry-After", "5")
+			return response
+		})
+		f.factory.StartWithContext(f.Context())
+		time.Sleep(5*time.Second - time.Millisecond)
+		f.expectRequests(apitest.StreamedList)
+		f.expectState(factory.Retrying, false)
+		time.Sleep(time.Millisecond)
+		f.expectRequests(apitest.List, apitest.Watch)
+	})
+}
+
+// A kube-apiserver that is starting answers 403 until it has read its roles.
+func TestARestoreIsNoticedThoughTheFirstCheckIsForbidden(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.server.Put("c", 1)
+		f.sync()
+		f.failWith(5*time.Second, func() (*http.Response, error) { return nil, refused })
+		f.server.Rewind(3)
+		var requests atomic.Int32
+		f.refuseIf(forbidden, func(apitest.Request) bool { return requests.Add(1) == 1 })
+		time.Sleep(10 * time.Second)
+		f.expectCalls("tombstone c=1")
 	})
 }

@@ -42,15 +42,30 @@ func (a *attempt) resume(ctx context.Context) outcome {
 		return outcome{step: watching, err: errRelistWanted}
 	}
 	from, began := a.mirror.resumePoint(), time.Now()
-	if err := a.checkNotRestored(ctx, from); err != nil {
+	checkFailed := func(err error) outcome {
 		return outcome{step: watching, err: err, checking: true, lasted: time.Since(began)}
+	}
+	unchecked := a.checkNotRestored(ctx, from)
+	if unchecked != nil && !listRefused(unchecked) {
+		return checkFailed(unchecked)
 	}
 	w := a.newWatch(ctx, a.watchOptions(from))
 	defer w.close()
 	if err := w.open(); err != nil {
 		return w.outcome(watching, err)
 	}
+	if unchecked != nil {
+		// A server that is starting refuses everything, and this one may just have finished.
+		if err := a.checkNotRestored(ctx, from); err != nil && !listRefused(err) {
+			return checkFailed(err)
+		}
+	}
 	return a.follow(ctx, w)
+}
+
+// listRefused reports whether we may not list. We may still be allowed to watch.
+func listRefused(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err)
 }
 
 // checkNotRestored makes sure, after a lost connection, that the server is not
@@ -60,14 +75,10 @@ func (a *attempt) checkNotRestored(ctx context.Context, from string) error {
 		return nil
 	}
 	head, err := a.head(ctx, a.source)
-	switch {
-	case apierrors.IsForbidden(err), apierrors.IsMethodNotSupported(err):
-		return nil // We may still be allowed to watch.
-	case err == nil && orderable(head) && !reached(head, from):
+	if err == nil && orderable(head) && !reached(head, from) {
 		return fmt.Errorf("%w: it is at version %s, and had sent %s", errRestored, head, from)
-	default:
-		return err
 	}
+	return err
 }
 
 func (a *attempt) watchOptions(from string) metav1.ListOptions {

@@ -104,6 +104,12 @@ func serverWasAway(err error) bool {
 	return why == unreachable || (why == busy && !apierrors.IsTooManyRequests(err))
 }
 
+// asksForDelay reports whether a reply came with a Retry-After.
+func asksForDelay(err error) bool {
+	_, ok := apierrors.SuggestsClientDelay(err)
+	return ok
+}
+
 // watchRefused reports whether the server turned a watch down, and would again.
 func watchRefused(o outcome) bool { return !o.opened && !o.checking && classify(o.err) == rejected }
 

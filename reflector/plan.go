@@ -86,8 +86,9 @@ type plan struct {
 	can           abilities
 	tuning        Tuning
 	backoff       backoff
-	failures      int // attempts since the last sound watch
-	failedWatches int // those of them that a list might get around
+	failures      int  // attempts since the last sound watch
+	failedWatches int  // those of them that a list might get around
+	lostVersion   bool // one of them found our version useless
 }
 
 // firstPlan starts a run.
@@ -131,8 +132,8 @@ func (p plan) afterList(o outcome, jitter float64) plan {
 		p.step = p.listStep()
 	case o.step == streamedList && notAboutTheRequest(o.err):
 		p.step = streamedList
-	case why == unreachable:
-		// Something on the way may be breaking long replies.
+	case why == unreachable, asksForDelay(o.err):
+		// Something on the way may be breaking long replies, or turning streams away.
 		p.step = pagedList
 	default:
 		// The server may not stream lists. Finding that out again is cheap, unless
@@ -155,8 +156,11 @@ func (p plan) afterWatch(o outcome, jitter float64) plan {
 		return p
 	case expired, ahead:
 		p.step = p.listStep()
-		if p.failures == 0 {
-			p.failures, p.delay = 1, time.Duration(jitter*float64(relistSpread))
+		// The first is no sign of load, whatever failed before: it is how a restarted
+		// server answers every watch.
+		if !p.lostVersion {
+			p.failures++
+			p.lostVersion, p.delay = true, time.Duration(jitter*float64(relistSpread))
 			return p
 		}
 	case missing:
@@ -191,8 +195,7 @@ func (p plan) backOff(o outcome, jitter float64) plan {
 // reports reports whether client-go would pass the error to an informer's error
 // handler. Some programs exit there, so we pass no others.
 func (p plan) reports(o outcome) bool {
-	_, retryAfter := apierrors.SuggestsClientDelay(o.err)
-	if (retryAfter || brokenConnection(o.err)) && p.failures < silentRetries {
+	if (asksForDelay(o.err) || brokenConnection(o.err)) && p.failures < silentRetries {
 		return false
 	}
 	if p.tuning.Optional && classify(o.err) == missing {

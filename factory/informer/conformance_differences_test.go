@@ -200,7 +200,8 @@ func TestDifferencesInRequests(t *testing.T) {
 		difference{failed, "[watch@6 stream@6]", "[watch@6 watch@6]"}.check(t, afterAWatch(func(src *source) { src.hangUp(); src.hangUp() }))
 	})
 	t.Run("503", func(t *testing.T) {
-		difference{"A watch that gets 502, 503 or 504", "[watch@6 stream@6]", "[watch@6 list@/1]"}.check(t, afterAWatch(func(src *source) {
+		difference{"A watch that gets 502, 503 or 504", "[watch@6 stream@6]", "[watch@6 list@/1 watch@6]"}.check(t, afterAWatch(func(src *source) {
+			src.version = "6"
 			src.failing(apierrors.NewServiceUnavailable("away"))
 			src.hangUp()
 		}))
