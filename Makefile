@@ -1,4 +1,4 @@
-.PHONY: demo test soak bench lint vet generate verify
+.PHONY: demo test soak faults fault-soak bench lint vet generate verify
 
 # Run the crashing reload sequence four ways against a real API server.
 demo:
@@ -23,6 +23,17 @@ soak:
 # Every benchmark beside client-go, and the chart in the docs.
 bench:
 	hack/scripts/bench.sh
+
+# The fault suite alone, on kube-apiserver KUBERNETES if that is given. SOAK=1 runs
+# it with longer faults, and with the default back-off and deadlines.
+FAULTS = cd hack && assets="$$(scripts/kube-assets.sh $(KUBERNETES))" && KUBEBUILDER_ASSETS="$$assets" go test -race -count=1 -parallel=4 -v ./faults
+faults:
+	$(FAULTS) -timeout=30m -skip Soak
+
+# Random faults for DURATION.
+DURATION ?= 10m
+fault-soak:
+	export SOAK=1; $(FAULTS) -timeout=0 -run Soak -seed=$(SEED) -duration=$(DURATION)
 
 lint:
 	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run ./...

@@ -1,9 +1,15 @@
 #!/usr/bin/env bash
 # Prints the directory that holds kube-apiserver and etcd, installing them under
 # .tools if need be. Fails, saying how to get them, if it cannot.
+#
+# Usage: kube-assets.sh [VERSION]. A version of Kubernetes outranks KUBEBUILDER_ASSETS.
 set -euo pipefail
 
-kubernetes=1.34.3
+if [[ $# -gt 1 || ! "${1:-}" =~ ^([0-9]+\.[0-9]+\.[0-9]+)?$ ]]; then
+	echo "usage: kube-assets.sh [VERSION], with a version such as 1.34.3; got: $*" >&2
+	exit 2
+fi
+kubernetes=${1:-1.34.3}
 etcd=3.4.16
 tools="$(cd "$(dirname "$0")/../.." && pwd)/.tools"
 prefix="$tools/kubernetes-$kubernetes"
@@ -15,7 +21,7 @@ offer() {
 	fi
 }
 
-if [[ -n "${KUBEBUILDER_ASSETS:-}" ]]; then
+if [[ -z "${1:-}" && -n "${KUBEBUILDER_ASSETS:-}" ]]; then
 	offer "$KUBEBUILDER_ASSETS"
 	echo "KUBEBUILDER_ASSETS=$KUBEBUILDER_ASSETS lacks kube-apiserver or etcd; looking further" >&2
 fi
