@@ -1,5 +1,7 @@
 package shared
 
+import "sync"
+
 // DefaultBacklog is how many updates may wait for a handler before they merge.
 const DefaultBacklog = 4096
 
@@ -30,6 +32,12 @@ type notification struct {
 // keptCapacity is the largest buffer that an empty backlog holds on to.
 const keptCapacity = 256
 
+// burstBuffer takes over from that one. Growing a buffer for each burst would cost
+// more than delivering it does, so these are shared until they are collected.
+type burstBuffer [DefaultBacklog]notification
+
+var burstBuffers = sync.Pool{New: func() any { return new(burstBuffer) }}
+
 // backlog is the queue of calls that one handler has yet to get.
 //
 // While bound updates are waiting, a further update is folded into the last
@@ -58,7 +66,31 @@ func (b *backlog) push(n notification, bound int) {
 	if b.last != nil {
 		b.last[n.key] = b.dropped + len(b.queue)
 	}
+	if len(b.queue) == cap(b.queue) && len(b.queue) >= keptCapacity {
+		b.move()
+	}
 	b.queue = append(b.queue, n)
+}
+
+// move puts what is waiting in a buffer of at least twice its size.
+func (b *backlog) move() {
+	old := b.queue
+	if room := 2 * b.len(); room > len(burstBuffer{}) {
+		b.queue = make([]notification, 0, room)
+	} else {
+		b.queue = burstBuffers.Get().(*burstBuffer)[:0]
+	}
+	b.queue = append(b.queue, old[b.head:]...)
+	clear(old[b.head:])
+	b.dropped, b.head = b.dropped+b.head, 0
+	recycle(old)
+}
+
+// recycle takes a buffer that has been cleared.
+func recycle(queue []notification) {
+	if cap(queue) == len(burstBuffer{}) {
+		burstBuffers.Put((*burstBuffer)(queue[:cap(queue)]))
+	}
 }
 
 func (b *backlog) merge(update notification) bool {
@@ -92,13 +124,13 @@ func (b *backlog) pop() (notification, bool) {
 
 	switch {
 	case b.len() == 0 && cap(b.queue) > keptCapacity:
+		recycle(b.queue)
 		*b = backlog{}
 	case b.len() == 0:
 		*b = backlog{queue: b.queue[:0]}
-	case b.head > keptCapacity && b.head > b.len():
-		// The handler may never catch up, so the spent half is given back now.
-		b.queue = append([]notification(nil), b.queue[b.head:]...)
-		b.dropped, b.head = b.dropped+b.head, 0
+	case b.head > len(burstBuffer{}) && b.head > 4*b.len():
+		// The handler may never catch up, so the spent part is given back now.
+		b.move()
 	}
 	return n, true
 }

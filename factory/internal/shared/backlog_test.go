@@ -74,3 +74,29 @@ func TestBacklogOfAHandlerThatNeverCatchesUpStaysSmall(t *testing.T) {
 		t.Errorf("%d waiting, room for %d", b.len(), cap(b.queue))
 	}
 }
+
+func TestBacklogsKeepTheirOrderThroughLargeBursts(t *testing.T) {
+	var backlogs [2]backlog
+	var pushed, popped [2]int
+	for round, burst := range []int{300, 3000, 5000, 40_000, 100, 4096, 700, 700} {
+		for i := range backlogs {
+			b := &backlogs[i]
+			for range burst {
+				b.push(notification{verb: added, object: [2]int{i, pushed[i]}}, DefaultBacklog)
+				pushed[i]++
+			}
+			for left := (round + i) % 2 * burst / 10; b.len() > left; popped[i]++ {
+				if n, _ := b.pop(); n.object != [2]int{i, popped[i]} {
+					t.Fatalf("backlog %d gave %v, want number %d", i, n.object, popped[i])
+				}
+			}
+			if popped[i]+b.len() != pushed[i] {
+				t.Fatalf("backlog %d gave %d and holds %d, of %d", i, popped[i], b.len(), pushed[i])
+			}
+			// Another backlog may get the buffer next, and it must keep no object alive.
+			if spent := slices.Concat(b.queue[:b.head], b.queue[len(b.queue):cap(b.queue)]); slices.ContainsFunc(spent, func(n notification) bool { return n.object != nil }) {
+				t.Fatalf("backlog %d still refers to an object that it gave out", i)
+			}
+		}
+	}
+}
