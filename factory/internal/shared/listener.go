@@ -119,6 +119,7 @@ func (l *listener) startIn(r *run.Run) {
 // deliver takes one notification at a time, so that what a stop finds queued
 // stays queued for the next run.
 func (l *listener) deliver(ctx context.Context) {
+	defer l.rest()
 	for ctx.Err() == nil {
 		n, taken, removed := l.take()
 		switch {
@@ -130,6 +131,7 @@ func (l *listener) deliver(ctx context.Context) {
 			case <-ctx.Done():
 			}
 		case !l.call(n):
+			l.rest()
 			select {
 			case <-time.After(pauseAfterPanic):
 			case <-ctx.Done():
@@ -138,16 +140,20 @@ func (l *listener) deliver(ctx context.Context) {
 	}
 }
 
+// take also ends the last call, which saves taking the lock for that.
 func (l *listener) take() (n notification, taken, removed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.restLocked()
 	n, l.calling = l.backlog.pop()
 	return n, l.calling, l.removed
 }
 
 // call reports whether the handler returned, rather than panicked.
 func (l *listener) call(n notification) (returned bool) {
-	defer l.finish(n)
+	if n.initial {
+		defer l.synced.Finished()
+	}
 	defer utilruntime.HandleCrashWithLogger(l.logger)
 	switch n.verb {
 	case added:
@@ -160,14 +166,16 @@ func (l *listener) call(n notification) (returned bool) {
 	return true
 }
 
-func (l *listener) finish(n notification) {
-	if n.initial {
-		l.synced.Finished()
-	}
+// rest notes that no call is in progress.
+func (l *listener) rest() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.calling = false
-	if l.removed {
+	l.restLocked()
+}
+
+func (l *listener) restLocked() {
+	if l.calling && l.removed {
 		close(l.shutdown)
 	}
+	l.calling = false
 }
