@@ -127,21 +127,33 @@ func callOrAbandon[T any](ctx context.Context, call func() (T, error), discard f
 }
 
 type channelStream struct {
-	ctx    context.Context
-	watch  watch.Interface
-	events <-chan watch.Event
-	ending bool
-	unread int // once ending: the buffered events still to hand out
+	ctx     context.Context
+	watch   watch.Interface
+	events  <-chan watch.Event
+	current decoded // valid until the next event, as any payload is
+	ending  bool
+	unread  int // once ending: the buffered events still to hand out
 }
 
 func (s *channelStream) next() (watch.EventType, payload, error) {
 	event, err := s.receive()
-	return event.Type, decoded{event.Object}, err
+	s.current = decoded{event.Object}
+	return event.Type, &s.current, err
 }
 
 // receive hands out what was already buffered when the context ended. A fake
 // cannot send those events again.
 func (s *channelStream) receive() (watch.Event, error) {
+	if len(s.events) > 0 && s.ctx.Err() == nil {
+		// In a burst, this is several times cheaper than choosing between two channels.
+		select {
+		case event, open := <-s.events:
+			if open {
+				return event, nil
+			}
+		default:
+		}
+	}
 	if !s.ending {
 		select {
 		case event, open := <-s.events:
