@@ -37,6 +37,7 @@ type feed struct {
 	// running keeps a run from starting before the last has returned.
 	running run.Turn
 	context atomic.Pointer[context.Context] // of the run that has that turn
+	session atomic.Pointer[session]         // which that run belongs to
 
 	spec atomic.Pointer[Spec] // the latest that it serves
 	// candidate says that it belongs to a reload that has not been committed.
@@ -76,6 +77,7 @@ func (f *feed) useStock(transform cache.TransformFunc, onError cache.WatchErrorH
 		Description: f.informer.description,
 		Transform:   transform,
 		OnError:     onError,
+		Context:     f.handlerContext,
 		Quiet:       f.candidate.Load,
 		OnStatus:    f.onStatus,
 	})
@@ -108,7 +110,7 @@ func (f *feed) useReflector(transform cache.TransformFunc, onError cache.WatchEr
 				klog.FromContext(ctx).V(2).Info("A reload's new source failed", "err", err)
 				return
 			}
-			i.reporting.Do(ctx, func(ctx context.Context) { onError(ctx, nameplate, err) })
+			i.reporting.Do(ctx, func(context.Context) { onError(f.handlerContext(), nameplate, err) })
 		},
 	})
 	f.loop, f.run = r, func(ctx context.Context, origin *Origin) error {
@@ -119,6 +121,10 @@ func (f *feed) useReflector(transform cache.TransformFunc, onError cache.WatchEr
 		return err
 	}
 }
+
+// handlerContext is for error handlers. It outlasts the feed's own, which a reload
+// that the handler calls may end.
+func (f *feed) handlerContext() context.Context { return f.session.Load().Context() }
 
 // oneAtATime keeps an informer's feeds from calling a transform at once, which
 // client-go's informer never does.
@@ -170,6 +176,7 @@ func (f *feed) startLocked(s *session) {
 		}()
 		f.running.Do(ctx, func(ctx context.Context) {
 			f.context.Store(&ctx)
+			f.session.Store(s)
 			err = f.run(ctx, origin)
 		})
 	})

@@ -29,6 +29,8 @@ type Options struct {
 	Description string
 	Transform   cache.TransformFunc
 	OnError     cache.WatchErrorHandlerWithContext
+	// Context returns what an error handler is given.
+	Context func() context.Context
 	// Quiet says that an error is for OnStatus only.
 	Quiet    func() bool
 	OnStatus func(context.Context, reflector.Status)
@@ -121,7 +123,7 @@ func (l *Loop) errorHandler(informer cache.SharedIndexInformer, next cache.Watch
 		})
 		l.options.OnStatus(ctx, l.Status())
 		if !l.options.Quiet() && (!optional || !apierrors.IsNotFound(err)) {
-			next(ctx, r, err)
+			next(l.options.Context(), r, err)
 		}
 	}
 }
