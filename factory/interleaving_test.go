@@ -2,11 +2,17 @@ package factory_test
 
 import (
 	"context"
+	"net/http"
+	"path"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/factory"
+	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 )
 
@@ -30,4 +36,35 @@ func TestAnErrorHandlerMayReloadWithItsOwnContext(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestOldFeedsRunWhileALateInformerHoldsUpAReload(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		cacti, forecasts := make(chan struct{}), make(chan struct{})
+		f.server.Intercept(func(r apitest.Request) (*http.Response, error) {
+			if r.Namespace() == apitest.Namespace {
+				select {
+				case <-map[string]chan struct{}{"cacti": cacti, "forecasts": forecasts}[path.Base(r.URL.Path)]:
+				case <-r.Context().Done():
+				}
+			}
+			return nil, r.Context().Err()
+		})
+		done := background(func() { f.reload(factory.WithNamespaces(apitest.Namespace)) })
+		synctest.Wait()
+		f.factory.Weather().V1().Forecasts().Informer()
+		f.start()
+		close(cacti)
+		time.Sleep(time.Minute)
+
+		// The new feed falls behind again, so it has to catch up again.
+		f.server.Mute(apitest.Namespace)
+		f.server.Put("a", 2)
+		f.expectCalls("update a=1>2")
+		close(forecasts)
+		<-done
+		f.expectLister("a=2", "b=1")
+		f.expectCalls()
+	})
 }

@@ -75,14 +75,16 @@ func (r *reload) try(ctx context.Context) error {
 		}
 	}()
 	var swapped []<-chan struct{}
+	var busy []*entry
 	// An informer that is requested meanwhile makes another round.
 	for committed := false; !committed; {
-		busy, err := r.prepare()
-		if err == nil {
-			err = r.each(ctx, busy, (*shared.Change).Sync)
-		}
-		if err == nil {
-			err = r.catchUp(ctx, busy)
+		more, err := r.prepare()
+		if err == nil && len(more) > 0 {
+			r.resume(busy) // A sync may take any time.
+			busy = append(busy, more...)
+			if err = r.each(ctx, more, (*shared.Change).Sync); err == nil {
+				err = r.catchUp(ctx, busy)
+			}
 		}
 		if err == nil {
 			swapped, committed, err = r.commit(ctx)
@@ -158,14 +160,18 @@ func (r *reload) catchUp(ctx context.Context, entries []*entry) error {
 		if err == nil || !overdue || ctx.Err() != nil {
 			return err
 		}
-		for _, e := range entries {
-			r.parts[e].Resume()
-		}
+		r.resume(entries)
 		select {
 		case <-time.After(firstPause):
 		case <-ctx.Done():
 			return fmt.Errorf("%w; before that: %w", context.Cause(ctx), err)
 		}
+	}
+}
+
+func (r *reload) resume(entries []*entry) {
+	for _, e := range entries {
+		r.parts[e].Resume()
 	}
 }
 
