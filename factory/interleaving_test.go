@@ -13,6 +13,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 )
 
@@ -66,5 +67,27 @@ func TestOldFeedsRunWhileALateInformerHoldsUpAReload(t *testing.T) {
 		<-done
 		f.expectLister("a=2", "b=1")
 		f.expectCalls()
+	})
+}
+
+// taggedClient cannot be compared with ==.
+type taggedClient struct {
+	versioned.Interface
+	tags []string
+}
+
+func TestAClientThatCannotBeComparedIsStillTheSame(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := apitest.New()
+		f := newFixture(t, taggedClient{server.Clientset(), []string{"test"}})
+		f.server = server
+		f.factory.Weather().V1().Forecasts().Informer()
+		constructed := f.useStock(asItIs)
+		f.sync()
+		f.reload(factory.WithResync(time.Hour))
+		f.expectRequests()
+		if constructed.Load() != 1 {
+			t.Errorf("constructed %d times", constructed.Load())
+		}
 	})
 }

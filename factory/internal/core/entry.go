@@ -35,7 +35,7 @@ type entry struct {
 
 // binding is what the constructor makes of one client.
 type binding struct {
-	client any
+	client *any // as the settings have it
 	own    shared.Spec
 }
 
@@ -59,7 +59,7 @@ func (e *entry) construct(c *config.Config) bool {
 		})
 		e.handle = e.informer
 	}
-	e.binding = binding{client, e.informer.OwnSpec()}
+	e.binding = binding{settings.Client, e.informer.OwnSpec()}
 	e.followsResync = e.binding.own.Resync == resync
 	return true
 }
@@ -89,20 +89,20 @@ func (e *entry) isStock() bool { return e.binding.own.Origin.Construct != nil }
 // caller's, that takes another call, whose informer gives up its source and is
 // dropped.
 func (e *entry) bind(settings config.Settings) (binding, error) {
-	next := binding{*settings.Client, e.binding.own}
-	if reflect.ValueOf(next.client).Comparable() && next.client == e.binding.client || next.client == nil {
+	next, client := binding{settings.Client, e.binding.own}, *settings.Client
+	if next.client == e.binding.client || reflect.ValueOf(client).Comparable() && client == *e.binding.client {
 		return e.binding, nil
 	}
 	if rebind := e.informer.Config().Rebind; rebind != nil && e.Scope != nil {
-		next.own.Origin = new(rebind(next.client))
+		next.own.Origin = new(rebind(client))
 		return next, nil
 	}
-	made := e.Construct(next.client, *settings.Resync)
+	made := e.Construct(client, *settings.Resync)
 	switch donor, ours := shared.Unwrap(made); {
 	case made == nil:
 		return next, errors.New("its constructor returned nil for the new client")
 	case e.isStock():
-		next.own.Origin = new(e.stockOrigin(next.client, *settings.Resync, made))
+		next.own.Origin = new(e.stockOrigin(client, *settings.Resync, made))
 	case !ours:
 		return next, fmt.Errorf("its constructor returned another kind of informer for the new client: a %T", made)
 	default:
