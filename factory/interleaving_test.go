@@ -1,6 +1,7 @@
 package factory_test
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"path"
@@ -89,5 +90,21 @@ func TestAClientThatCannotBeComparedIsStillTheSame(t *testing.T) {
 		if constructed.Load() != 1 {
 			t.Errorf("constructed %d times", constructed.Load())
 		}
+	})
+}
+
+// Retiring the old feed would stop the informer under the new one.
+func TestAReloadRefusesTheStockInformerThatIsRunning(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		var only cache.SharedIndexInformer
+		f.useStock(func(informer cache.SharedIndexInformer) cache.SharedIndexInformer {
+			only = cmp.Or(only, informer)
+			return only
+		})
+		f.sync()
+		err := f.factory.Reload(f.within(time.Hour), factory.Relist())
+		f.server.Put("a", 2)
+		f.expectCalls("update a=1>2")
+		expectError(f.T, err, "did not return a new informer")
 	})
 }

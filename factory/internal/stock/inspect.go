@@ -59,6 +59,14 @@ func Resync(informer cache.SharedIndexInformer, otherwise time.Duration) time.Du
 	return otherwise
 }
 
+// storeAddress returns 0 if the informer's store has none.
+func storeAddress(informer cache.SharedIndexInformer) uintptr {
+	if store := reflect.ValueOf(informer.GetIndexer()); store.Kind() == reflect.Pointer {
+		return store.Pointer()
+	}
+	return 0
+}
+
 // itemOf takes an object or a tombstone from an informer's store, so it has a key.
 func itemOf(obj any) reflector.Item {
 	item := reflector.Item{Object: obj}

@@ -56,9 +56,27 @@ type Loop struct {
 // New returns a loop that writes to sink.
 func New(sink reflector.Sink, options Options) *Loop { return &Loop{sink: sink, options: options} }
 
+// running has the informers that loops are running, by their stores' addresses,
+// which a wrapper does not hide. Such an informer ends with its loop, so no other
+// loop can depend on it.
+var running sync.Map
+
+func isRunByALoop(informer cache.SharedIndexInformer) bool {
+	_, found := running.Load(storeAddress(informer))
+	return found
+}
+
+func run(ctx context.Context, informer cache.SharedIndexInformer) {
+	if at := storeAddress(informer); at != 0 {
+		running.Store(at, informer)
+		defer running.Delete(at)
+	}
+	informer.RunWithContext(ctx)
+}
+
 // Run runs informer until ctx ends.
 func (l *Loop) Run(ctx context.Context, informer cache.SharedIndexInformer) error {
-	if informer == nil || informer.IsStopped() {
+	if informer == nil || isRunByALoop(informer) || informer.IsStopped() {
 		return errors.New("its constructor was called again and did not return a new informer")
 	}
 	l.mu.Lock()
@@ -89,7 +107,7 @@ func (l *Loop) Run(ctx context.Context, informer cache.SharedIndexInformer) erro
 		case <-ctx.Done():
 		}
 	})
-	informer.RunWithContext(ctx)
+	run(ctx, informer)
 	<-ctx.Done() // It returns at once if its maker runs it.
 	lister.Wait()
 	return informer.RemoveEventHandler(registration)
