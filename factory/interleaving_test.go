@@ -14,6 +14,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 )
@@ -106,5 +107,14 @@ func TestAReloadRefusesTheStockInformerThatIsRunning(t *testing.T) {
 		f.server.Put("a", 2)
 		f.expectCalls("update a=1>2")
 		expectError(f.T, err, "did not return a new informer")
+	})
+}
+
+func TestAMalformedNamespaceForOneKindIsRefused(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		err := f.factory.Reload(f.within(time.Minute), factory.For(&gardenv1.Cactus{}, externalversions.WithNamespace("Desert")))
+		f.expectCalls()
+		expectError(f.T, err, `WithNamespace for *v1.Cactus: "Desert" is not a namespace`)
 	})
 }

@@ -98,6 +98,7 @@ type Config struct {
 
 	// For the length of one Apply.
 	kind       *Key           // that Settings is for; nil for all
+	forAll     Settings       // while kind is set
 	namespaces map[Key]string // the option that set them; the zero Key is for all
 	refusals   []error
 }
@@ -135,10 +136,9 @@ func applyEach[O ~func(*Config)](c *Config, options []O) {
 
 // ApplyTo applies options to one kind.
 func ApplyTo[O ~func(*Config)](c *Config, key Key, options []O) {
-	all := c.Settings
-	c.Settings, c.kind = c.kinds[key], &key
+	c.forAll, c.Settings, c.kind = c.Settings, c.kinds[key], &key
 	applyEach(c, options)
-	c.kinds[key], c.Settings, c.kind = c.Settings, all, nil
+	c.kinds[key], c.Settings, c.forAll, c.kind = c.Settings, c.forAll, Settings{}, nil
 }
 
 // For returns the settings of one kind.
@@ -187,7 +187,7 @@ func (c *Config) SetTweak(tweak func(*metav1.ListOptions)) {
 // SetNamespace backs WithNamespace.
 func (c *Config) SetNamespace(namespace string) {
 	// Tests on fakes use names that no server would take.
-	if namespace != metav1.NamespaceAll && !isFake(Value(c.Client)) {
+	if namespace != metav1.NamespaceAll && !isFake(Value(cmp.Or(c.Client, c.forAll.Client))) {
 		c.checkNamespace("WithNamespace", namespace)
 	}
 	c.setNamespaces("WithNamespace", []string{namespace})
