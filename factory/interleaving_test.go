@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
@@ -117,4 +118,19 @@ func TestAMalformedNamespaceForOneKindIsRefused(t *testing.T) {
 		f.expectCalls()
 		expectError(f.T, err, `WithNamespace for *v1.Cactus: "Desert" is not a namespace`)
 	})
+}
+
+var notFound = apierrors.NewNotFound(gardenv1.Resource("cacti"), "")
+
+func TestAnAbsentKindHasTheReadinessGrace(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.refuse(notFound)
+		f.sync()
+		time.Sleep(time.Hour)
+		f.refuse(apierrors.NewServiceUnavailable("restarting"))
+		time.Sleep(15 * time.Second)
+		f.expectState(factory.Retrying, true)
+		time.Sleep(time.Minute)
+		f.expectState(factory.Retrying, false)
+	}, factory.Optional())
 }

@@ -136,6 +136,9 @@ func (r *Reflector) record(ctx context.Context, o outcome, next plan) {
 		r.health.edit(func(s *Status) {
 			s.Err = failure
 			if o.step == pagedList {
+				if s.Missing && why != missing && next.tuning.Optional {
+					s.Down = time.Now()
+				}
 				s.Missing = why == missing
 			}
 			s.Polling = o.step == watching && watchRefused(o) && (o.afterList || s.Polling)

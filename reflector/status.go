@@ -25,8 +25,8 @@ type Status struct {
 	// Watching says that a watch is open. After watches that failed as soon as they
 	// opened, it must also have brought something or lasted a second.
 	Watching bool
-	// Down is when the last working watch ended. It is zero while Watching, and
-	// before the first list.
+	// Down is when the last working watch ended, or an optional resource stopped
+	// getting a 404. It is zero while Watching, and before the first list or 404.
 	Down time.Time
 	// Err is the last failure since then, or nil.
 	Err *Error
@@ -96,7 +96,7 @@ func (h *health) edit(change func(*Status)) {
 func (h *health) listed() {
 	h.heard()
 	h.edit(func(s *Status) {
-		if s.Lists++; s.Lists == 1 {
+		if s.Lists++; s.Lists == 1 || s.Missing {
 			s.Down = time.Now()
 		}
 		s.Missing = false
