@@ -134,3 +134,31 @@ func TestAnAbsentKindHasTheReadinessGrace(t *testing.T) {
 		f.expectState(factory.Retrying, false)
 	}, factory.Optional())
 }
+
+// The new source says nothing of the old objects until the kind is installed there.
+func TestObjectsKeptThroughA404StillLeaveTheScope(t *testing.T) {
+	for name, between := range map[string][]factory.Option{"at once": nil, "after another reload": {factory.Relist()}} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(f *fixture) {
+				f.sync()
+				f.server = apitest.New()
+				f.server.Host = "http://localhost/clusters/other"
+				f.refuse(notFound)
+				f.reload(externalversions.WithClient(f.server.Clientset()))
+				f.reload(between...)
+				f.expectCalls()
+
+				f.server.Put("c", 1)
+				f.server.Intercept(nil)
+				f.waitForFresh()
+				f.expectCalls("left a=1", "left b=1", "add c=1")
+
+				f.stop()
+				f.server.Delete("c")
+				f.server.Compact()
+				f.start()
+				f.expectCalls("tombstone c=1")
+			}, factory.Optional())
+		})
+	}
+}

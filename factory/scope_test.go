@@ -155,7 +155,7 @@ func TestAnOptionalKindComesAndGoes(t *testing.T) {
 		f.server.Delete("b")
 		f.server.Intercept(nil)
 		f.waitForFresh()
-		f.expectCalls("tombstone b=1")
+		f.expectCalls("left b=1") // It is not among what the new selector gives.
 	}, factory.For(&gardenv1.Cactus{}, factory.Optional()))
 }
 

@@ -56,6 +56,9 @@ type feed struct {
 	live    bool    // it writes to the store
 	shadow  *shadow // nil before the first list, and once live
 	version string  // of the last write
+	// inherits says that it went live on a 404, over objects that came from another
+	// server or selector. Its first list shows which of them have left the scope.
+	inherits bool
 }
 
 // newFeedLocked returns a feed that is not running. If consistent, its first list

@@ -70,8 +70,11 @@ func (i *Informer) settleLocked() {
 	}
 	// All feeds of a layout have the same place and selection.
 	now := wanted.feeds[0]
-	moved := shown != nil && shown.feeds[0].place != now.place
+	moved := shown != nil && slices.ContainsFunc(shown.feeds, func(f *feed) bool { return f.place != now.place || f.inherits })
 	reselected := shown != nil && shown.feeds[0].selection != now.selection
+	for _, f := range absent {
+		f.inherits = moved || reselected
+	}
 
 	i.store.spread.Store(len(wanted.feeds) > 1)
 	i.swapLocked(swap{

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/safeinformer/safeinformer/factory/internal/departed"
 	"github.com/safeinformer/safeinformer/reflector"
 )
 
@@ -55,8 +56,14 @@ func (f *feed) Replace(items []reflector.Item, version string) {
 		lists:    []list{{f, items}},
 		version:  version,
 		replaces: func(key string) bool { return i.contents.belongsTo(f, key) },
-		farewell: func(old reflector.Item, _ bool) any { return tombstone(old) },
+		farewell: func(old reflector.Item, _ bool) any {
+			if f.inherits {
+				departed.Mark(old.Object)
+			}
+			return tombstone(old)
+		},
 	})
+	f.inherits = false
 }
 
 func (f *feed) Apply(event reflector.Event) {
