@@ -3,9 +3,11 @@ package factory_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"path"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -161,4 +163,23 @@ func TestObjectsKeptThroughA404StillLeaveTheScope(t *testing.T) {
 			}, factory.Optional())
 		})
 	}
+}
+
+// The new client passes its trial, and the restarted loop fails as the old one did.
+func TestAnErrorHandlerThatAlwaysReloadsMakesNoHotLoop(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		var reloads atomic.Int32
+		must(f.T, f.informer.SetWatchErrorHandler(func(*cache.Reflector, error) {
+			if reloads.Add(1) < 100 {
+				f.reload(externalversions.WithClient(f.server.Clientset()))
+			}
+		}))
+		f.refuse(apierrors.NewInternalError(errors.New("oops")), apitest.StreamedList, apitest.List)
+		f.factory.StartWithContext(f.Context())
+		time.Sleep(10 * time.Second)
+		if n := reloads.Load(); n < 2 || n > 15 {
+			f.Errorf("%d lists failed in 10s", n)
+		}
+		f.stop()
+	})
 }

@@ -56,6 +56,10 @@ type Reflector struct {
 	pagesLists     bool // it has no watch cache, so even a list at a version is paged
 	sendsBookmarks bool // so a long silence means a dead connection
 	lostConnection bool // it may have been restored since we last heard from it
+
+	// restUntil delays a run whose predecessor ended during OnError. A handler that
+	// restarts the loop would otherwise skip every back-off. Only Run touches it.
+	restUntil time.Time
 }
 
 // New returns a reflector that writes to sink. It makes no request.
@@ -97,6 +101,7 @@ func (r *Reflector) Run(ctx context.Context, source Source) {
 
 	r.health.edit(func(s *Status) { s.Err = nil })
 	p := firstPlan(can, r.mirror.attach(ctx, source))
+	sleep(ctx, time.Until(r.restUntil))
 	for forWaiter := false; ctx.Err() == nil; {
 		a := attempt{Reflector: r, source: source, latest: p.latest, forWaiter: forWaiter}
 		o := a.run(ctx, p.step)
@@ -151,7 +156,9 @@ func (r *Reflector) record(ctx context.Context, o outcome, next plan) {
 		if o.step == watching {
 			err = o.err // client-go wraps only the errors of lists.
 		}
-		r.options.OnError(ctx, err)
+		if r.options.OnError(ctx, err); ctx.Err() != nil {
+			r.restUntil = time.Now().Add(min(next.delay, cmp.Or(next.tuning.FirstDelay, firstErrorDelay)))
+		}
 		return
 	}
 	// An outage is tried often, so only its start is logged by default.
