@@ -183,3 +183,27 @@ func TestAnErrorHandlerThatAlwaysReloadsMakesNoHotLoop(t *testing.T) {
 		f.stop()
 	})
 }
+
+func TestStopEndsAReloadBetweenTwoTriesToCatchUp(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		f.server.Mute(apitest.Namespace)
+		release := f.holdBack(in("west"))
+		done := background(func() { f.reload(factory.WithNamespaces(apitest.Namespace, "west")) })
+		synctest.Wait()
+		f.server.Put("a", 2)
+		f.refuse(apierrors.NewServiceUnavailable("restarting"), apitest.Metadata)
+		synctest.Wait()
+		release()
+		time.Sleep(11 * time.Second)
+		if isClosed(done) {
+			f.Fatal("the reload has caught up")
+		}
+		f.stop()
+		synctest.Wait()
+		if !isClosed(done) {
+			f.Error("the reload is still waiting")
+		}
+		<-done
+	})
+}

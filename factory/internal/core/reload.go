@@ -161,9 +161,12 @@ func (r *reload) catchUp(ctx context.Context, entries []*entry) error {
 			return err
 		}
 		r.resume(entries)
-		select {
-		case <-time.After(firstPause):
-		case <-ctx.Done():
+		rest, cancel := context.WithTimeout(ctx, firstPause)
+		for _, e := range entries {
+			r.parts[e].Rest(rest)
+		}
+		cancel()
+		if ctx.Err() != nil {
 			return fmt.Errorf("%w; before that: %w", context.Cause(ctx), err)
 		}
 	}

@@ -244,6 +244,14 @@ func (c *Change) Resume() {
 	c.paused = nil
 }
 
+// Rest waits until ctx ends, or the run that a change that is not idle builds on.
+func (c *Change) Rest(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-c.session.Done():
+	}
+}
+
 // Stale reports whether the informer runs, and not as it did at Prepare. The reload
 // must then begin again.
 func (c *Change) Stale() bool {
