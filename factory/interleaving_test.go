@@ -19,6 +19,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
+	typedgardenv1 "github.com/safeinformer/safeinformer/generate/example/clientset/versioned/typed/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 )
 
@@ -205,5 +206,28 @@ func TestStopEndsAReloadBetweenTwoTriesToCatchUp(t *testing.T) {
 			f.Error("the reload is still waiting")
 		}
 		<-done
+	})
+}
+
+// The two watches' versions cannot be compared, and the new one is behind.
+func TestAnObjectThatCameAndWentDuringAReloadIsAnnouncedOnce(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		release := f.holdBack(in("west"))
+		wrapped := wrappedClientset{f.server.Clientset(), func(c typedgardenv1.CactusInterface) typedgardenv1.CactusInterface {
+			return selectingWatch{c}
+		}}
+		done := background(func() {
+			f.reload(factory.WithNamespaces(apitest.Namespace, "west"), externalversions.WithClient(wrapped))
+		})
+		synctest.Wait()
+		f.server.Mute(apitest.Namespace)
+		f.server.Put("c", 1)
+		f.server.Delete("c")
+		f.expectCalls("add c=1", "delete c=1")
+		release()
+		<-done
+		f.server.Mute()
+		f.expectCalls()
 	})
 }

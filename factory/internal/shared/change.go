@@ -205,8 +205,12 @@ func (c *Change) CatchUp(ctx context.Context) error {
 		if !needed {
 			return nil
 		}
+		err := f.loop.WaitForVersion(ctx, version)
+		if version == "" {
+			version = f.loop.Applied() // By f's own count, they got no further than this.
+		}
 		f.told.Store(&version)
-		return f.loop.WaitForVersion(ctx, version)
+		return err
 	})
 }
 
