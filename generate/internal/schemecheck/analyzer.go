@@ -53,6 +53,10 @@ type checker struct {
 	// stored is what is assigned to each local variable and field that holds a scheme.
 	stored  map[place][]ssa.Value
 	ignored map[line]bool
+
+	// What starts and inLongLoop have found.
+	finalStarts map[*ssa.Function][]ssa.Instruction
+	longLoops   map[*ssa.BasicBlock]bool
 }
 
 func run(pass *analysis.Pass) (any, error) {
@@ -86,6 +90,9 @@ func newChecker(pass *analysis.Pass) *checker {
 		uses:      map[*ssa.Function][]use{},
 		ignored:   map[line]bool{},
 		stored:    map[place][]ssa.Value{},
+
+		finalStarts: map[*ssa.Function][]ssa.Instruction{},
+		longLoops:   map[*ssa.BasicBlock]bool{},
 	}
 	if pass.Module != nil {
 		c.module = pass.Module.Path

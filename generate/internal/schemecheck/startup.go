@@ -31,10 +31,16 @@ func (c *checker) findStarters() {
 			}
 		}
 	}
+	for _, f := range c.functions {
+		c.finalStarts[f] = c.starts(f)
+	}
 }
 
 // starts returns the instructions of f that end start-up.
 func (c *checker) starts(f *ssa.Function) (found []ssa.Instruction) {
+	if final, known := c.finalStarts[f]; known {
+		return final
+	}
 	for at := range instructions(f) {
 		switch at := at.(type) {
 		case *ssa.Go:
@@ -94,25 +100,39 @@ func (c *checker) afterStartUp(at ssa.Instruction) cause {
 		}
 	}
 
-	// A loop over a list of things to register is part of start-up. One that waits
-	// for something, or never ends, is not.
-	ahead := successors(block)
-	if !ahead[block] {
-		return ""
-	}
-	ends := false
-	for other := range ahead {
-		if !successors(other)[block] {
-			_, panics := other.Instrs[len(other.Instrs)-1].(*ssa.Panic)
-			ends = ends || !panics
-		} else if slices.ContainsFunc(other.Instrs, c.waits) {
-			return inLoop
-		}
-	}
-	if !ends {
+	if c.inLongLoop(block) {
 		return inLoop
 	}
 	return ""
+}
+
+// inLongLoop reports whether block is in a loop that waits for something, or never
+// ends. A loop over a list of things to register is part of start-up.
+//
+// Generated decoders have loops of thousands of blocks, so each is judged once.
+func (c *checker) inLongLoop(block *ssa.BasicBlock) bool {
+	if long, known := c.longLoops[block]; known {
+		return long
+	}
+	c.longLoops[block] = false
+	behind := predecessors(block)
+	if !behind[block] {
+		return false
+	}
+	var loop []*ssa.BasicBlock
+	var ends, waits bool
+	for other := range successors(block) {
+		if behind[other] {
+			loop = append(loop, other)
+			waits = waits || slices.ContainsFunc(other.Instrs, c.waits)
+		} else if _, panics := other.Instrs[len(other.Instrs)-1].(*ssa.Panic); !panics {
+			ends = true
+		}
+	}
+	for _, member := range loop {
+		c.longLoops[member] = waits || !ends
+	}
+	return c.longLoops[block]
 }
 
 func (c *checker) waits(at ssa.Instruction) bool {
@@ -136,11 +156,20 @@ func precedes(a, b ssa.Instruction) bool {
 
 // successors returns the blocks that can run after block.
 func successors(block *ssa.BasicBlock) map[*ssa.BasicBlock]bool {
+	return reach(block, func(b *ssa.BasicBlock) []*ssa.BasicBlock { return b.Succs })
+}
+
+// predecessors returns the blocks that can run before block.
+func predecessors(block *ssa.BasicBlock) map[*ssa.BasicBlock]bool {
+	return reach(block, func(b *ssa.BasicBlock) []*ssa.BasicBlock { return b.Preds })
+}
+
+func reach(block *ssa.BasicBlock, edges func(*ssa.BasicBlock) []*ssa.BasicBlock) map[*ssa.BasicBlock]bool {
 	seen := map[*ssa.BasicBlock]bool{}
-	for queue := slices.Clone(block.Succs); len(queue) > 0; queue = queue[1:] {
+	for queue := slices.Clone(edges(block)); len(queue) > 0; queue = queue[1:] {
 		if next := queue[0]; !seen[next] {
 			seen[next] = true
-			queue = append(queue, next.Succs...)
+			queue = append(queue, edges(next)...)
 		}
 	}
 	return seen
