@@ -1,4 +1,4 @@
-.PHONY: demo test soak faults fault-soak bench lint vet generate verify
+.PHONY: demo test soak faults fault-soak bench consumer lint vet generate verify
 
 # Run the crashing reload sequence four ways against a real API server.
 demo:
@@ -34,6 +34,10 @@ faults:
 DURATION ?= 10m
 fault-soak:
 	export SOAK=1; $(FAULTS) -timeout=0 -run Soak -seed=$(SEED) -duration=$(DURATION)
+
+# Install, generate and sync in a module outside the checkout, by each install route.
+consumer:
+	hack/scripts/consumer.sh
 
 lint:
 	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run ./...

@@ -41,4 +41,32 @@ func TestGatewayAPI(t *testing.T) {
 		"safe/externalversions/apis/v1/gateway.go": `WithResource("gateways")`,
 		"kept/generic.go":                          `apiGatewayV1beta1.SchemeGroupVersion.WithResource("gateways")`,
 	})
+
+	// A guessed plural would be "gatewaies". The fake and the tree were made for client-go v0.36.
+	p.write("main.go", `package main
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "sigs.k8s.io/gateway-api/apis/v1"
+	"sigs.k8s.io/gateway-api/pkg/client/clientset/versioned/fake"
+
+	"example.com/app/kept"
+)
+
+func main() {
+	ctx, client := context.Background(), fake.NewSimpleClientset()
+	f := kept.NewSharedInformerFactory(client, 0)
+	gateways := f.Gateway().V1().Gateways().Informer()
+	for _, name := range []string{"east", "west"} {
+		_, err := client.GatewayV1().Gateways("edge").Create(ctx, &v1.Gateway{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+		f.StartWithContext(ctx)
+		fmt.Println(err, f.WaitForFresh(ctx), len(gateways.GetStore().List()), f.Stop(ctx))
+	}
+}`)
+	if got, want := p.run(p.dir, "go", "run", "."), "<nil> <nil> 1 <nil>\n<nil> <nil> 2 <nil>"; got != want {
+		t.Errorf("on a fake, got\n%s\nwant\n%s", got, want)
+	}
 }

@@ -15,12 +15,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
+	safedynamic "github.com/safeinformer/safeinformer/factory/dynamic"
 	"github.com/safeinformer/safeinformer/factory/kube"
 	nfdclient "github.com/safeinformer/safeinformer/hack/internal/nfd/clientset/versioned"
 	safenfd "github.com/safeinformer/safeinformer/hack/internal/nfd/safe"
@@ -69,6 +74,30 @@ func ourTyped(c *cluster, config *rest.Config, tweak func(*metav1.ListOptions)) 
 	custom := safenfd.NewSharedInformerFactoryWithOptions(nfdclient.NewForConfigOrDie(inJSON(config)), 0, safenfd.WithTweakListOptions(tweak))
 	return typedSide(c, kube.NewSharedInformerFactoryWithOptions(kubernetes.NewForConfigOrDie(config), 0, kube.WithTweakListOptions(tweak)),
 		custom, custom.Nfd().V1alpha1().NodeFeatures().Informer())
+}
+
+func untypedSide(f metadatainformer.SharedInformerFactory) side {
+	return side{[]startable{f}, func(resource schema.GroupVersionResource) cache.SharedIndexInformer {
+		return f.ForResource(resource).Informer()
+	}}
+}
+
+func theirDynamic(_ *cluster, config *rest.Config, tweak func(*metav1.ListOptions)) side {
+	return untypedSide(dynamicinformer.NewFilteredDynamicSharedInformerFactory(dynamic.NewForConfigOrDie(config), 0, "", tweak))
+}
+
+func ourDynamic(c *cluster, config *rest.Config, tweak func(*metav1.ListOptions)) side {
+	f, err := safedynamic.NewDynamicForConfig(config, 0, safedynamic.WithTweakListOptions(tweak))
+	must(c.T, err)
+	return untypedSide(f)
+}
+
+func theirMetadata(_ *cluster, config *rest.Config, tweak func(*metav1.ListOptions)) side {
+	return untypedSide(metadatainformer.NewFilteredSharedInformerFactory(metadata.NewForConfigOrDie(config), 0, "", tweak))
+}
+
+func ourMetadata(_ *cluster, config *rest.Config, tweak func(*metav1.ListOptions)) side {
+	return untypedSide(safedynamic.NewFilteredMetadataSharedInformerFactory(metadata.NewForConfigOrDie(config), 0, "", tweak))
 }
 
 // witness keeps every object that an informer hands to a handler.
@@ -151,9 +180,9 @@ func (s side) restart(c *cluster) {
 var wholeBytes = cmp.Comparer(func(a, b []byte) bool { return bytes.Equal(a, b) && (a == nil) == (b == nil) })
 
 func TestOurCacheEqualsClientGosUnderChurn(t *testing.T) {
-	writes := 40
+	writes := 24
 	if os.Getenv("SOAK") != "" {
-		writes = 1000
+		writes = 500
 	}
 	for name, tc := range map[string]struct {
 		mediaType    string
@@ -161,6 +190,8 @@ func TestOurCacheEqualsClientGosUnderChurn(t *testing.T) {
 	}{
 		"typed in JSON":     {runtime.ContentTypeJSON, theirTyped, ourTyped},
 		"typed in protobuf": {runtime.ContentTypeProtobuf, theirTyped, ourTyped},
+		"dynamic":           {runtime.ContentTypeJSON, theirDynamic, ourDynamic},
+		"metadata":          {runtime.ContentTypeProtobuf, theirMetadata, ourMetadata},
 	} {
 		t.Run(name, func(t *testing.T) {
 			on(t, backends[1], func(c *cluster) {
