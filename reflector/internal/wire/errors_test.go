@@ -3,7 +3,9 @@ package wire
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -80,6 +82,23 @@ func TestNoErrorHoldsContents(t *testing.T) {
 	})
 }
 
+func TestBadFieldIsNamedWhereClientGoDecodes(t *testing.T) {
+	type quoted struct {
+		A int `json:"a,string"`
+	}
+	type promoted struct {
+		A int              `json:"a"`
+		B struct{ keeper } `json:"b"`
+	}
+	for field, shape := range map[string]shapeCase{"spec": of[quoted](), "spec.a": of[promoted]()} {
+		d := NewDecoder(runtime.NewClientNegotiator(codecs, shapesVersion), Kind{New: shape.object.DeepCopyObject, NewList: shape.list.DeepCopyObject}, Options{})
+		_, failures := decodeAll(d, asJSON, []byte(`{"items":[{"metadata":{"name":"bad"},"spec":{"a":"`+secret+`"}}]}`), nil)
+		if text := fmt.Sprint(failures); !strings.Contains(text, "object bad: field "+field+":") || strings.Contains(text, secret) {
+			t.Errorf("%T: got %s", shape.object, text)
+		}
+	}
+}
+
 type explosive struct{}
 
 func (*explosive) UnmarshalJSON(data []byte) error {
@@ -90,12 +109,14 @@ func (*explosive) UnmarshalJSON(data []byte) error {
 }
 
 func TestPanicInAnUnmarshalerSpoilsOneObject(t *testing.T) {
+	const good = `{"spec":1,"metadata":{"name":"good"}}`
 	d := NewDecoder(runtime.NewClientNegotiator(codecs, shapesVersion), Kind{
 		New:     func() runtime.Object { return &holder[explosive]{} },
 		NewList: func() runtime.Object { return &holderList[explosive]{} },
 	}, Options{})
-	names, failures := decodeAll(d, asJSON, []byte(`{"items":[{"spec":"`+secret+`","metadata":{"name":"bad"}},{"spec":1,"metadata":{"name":"good"}}]}`), nil)
-	same(t, "decoded objects", []string{"good"}, names)
+	names, failures := decodeAll(d, asJSON, []byte(`{"items":[`+
+		strings.Repeat(good+",", 5)+`{"spec":"`+secret+`","metadata":{"name":"bad"}},`+good+`]}`), nil)
+	same(t, "decoded objects", slices.Repeat([]string{"good"}, 6), names)
 	if text := errors.Join(failures...).Error(); !strings.Contains(text, "object bad") || !strings.Contains(text, "panicked") || strings.Contains(text, secret) {
 		t.Errorf("got %q", text)
 	}

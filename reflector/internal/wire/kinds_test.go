@@ -44,9 +44,9 @@ func newFiller(seed int64, nilChance float64) *randfill.Filler {
 	)
 }
 
-// randomObjects returns sparse objects and full ones.
+// randomObjects returns sparse objects, and then a full one.
 func randomObjects(seed int64, newObject func() runtime.Object) (objects []runtime.Object) {
-	for i, nilChance := range []float64{0.1, 0.5, 1, 0} {
+	for i, nilChance := range []float64{1, 0.6, 0.8, 0} {
 		object := newObject()
 		filler := newFiller(4*seed+int64(i), nilChance)
 		if nilChance == 0 {
@@ -90,29 +90,36 @@ func TestEveryKindEqualsClientGo(t *testing.T) {
 func testKind(t *testing.T, kind schema.GroupVersionKind, seed int64, options Options) {
 	s := typed(kind, options)
 	objects := randomObjects(seed, s.kind.New)
-	var trimmed []runtime.Object
 	for _, object := range objects {
 		// Falling back to client-go's decoder would agree with it too.
 		data := bytes.TrimSpace(encode(asJSON, object))
-		for _, s := range []subject{s, untyped(options), partial(options)} {
+		for _, s := range []subject{s, untyped(options)} {
 			if size := must(s.newReply(asJSON)).decodeFast(data, s.kind.New()); size != len(data) {
 				t.Errorf("%s: the fast decoder gave up on %s", s.name, data)
 			}
 		}
-		trimmed = append(trimmed, &metav1.PartialObjectMetadata{ObjectMeta: *object.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta)})
 	}
 	for _, mediaType := range []string{asJSON, asProtobuf} {
-		listed, watched := replies(mediaType, partialKind, &metav1.PartialObjectMetadataList{}, trimmed...)
-		partial(options).agreeOnAll(t, mediaType, len(objects), listed, watched)
-
 		if _, ok := objects[0].(protoMessage); !ok && mediaType == asProtobuf {
 			continue
 		}
-		listed, watched = replies(mediaType, kind, s.kind.NewList(), objects...)
+		listed, watched := replies(mediaType, kind, s.kind.NewList(), objects...)
 		s.agreeOnAll(t, mediaType, len(objects), listed, watched)
 		if mediaType == asJSON {
 			untyped(options).agreeOnAll(t, mediaType, len(objects), listed, watched)
 			partial(options).agreeOnList(t, mediaType, listed)
+		}
+	}
+}
+
+// A trimmed object is the same whatever its kind.
+func TestTrimmedObjectsEqualClientGo(t *testing.T) {
+	for seed := range int64(20) {
+		s := partial(Options{DropManagedFields: seed%2 == 1})
+		objects := randomObjects(seed, s.kind.New)
+		for _, mediaType := range []string{asJSON, asProtobuf} {
+			listed, watched := replies(mediaType, partialKind, s.kind.NewList(), objects...)
+			s.agreeOnAll(t, mediaType, len(objects), listed, watched)
 		}
 	}
 }
