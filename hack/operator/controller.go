@@ -39,7 +39,7 @@ func (c *controller) run(term context.Context) error {
 	// The cache may not yet hold the last leader's writes.
 	if err := c.informers.WaitForFresh(term); err != nil {
 		if term.Err() != nil {
-			return nil //nolint:nilerr // The term is over, which is no failure.
+			return nil // The term is over, which is no failure.
 		}
 		return err
 	}
