@@ -120,7 +120,7 @@ func (c *Change) Sync(ctx context.Context) error {
 func (c *Change) forEach(ctx context.Context, feeds []*feed, job func(context.Context, *feed) error) error {
 	err := c.informer.forEach(ctx, c.session, c.layout, feeds, "the reload", job)
 	if c.session.Err() != nil || c.layout != c.informer.wanted.Load() {
-		return nil
+		return nil //nolint:nilerr // The jobs were called off, and Stale decides what follows.
 	}
 	return err
 }

@@ -59,7 +59,7 @@ func (l *Loop) WaitForFresh(ctx context.Context) error {
 		// An object that has been deleted since never arrives, hence another list.
 		matched := wait.PollUntilContextTimeout(ctx, poll, patience, true, func(context.Context) (bool, error) {
 			if err != nil {
-				return false, nil
+				return false, nil //nolint:nilerr // A failed list is made again once the patience has run out.
 			}
 			return l.holds(target)
 		})
