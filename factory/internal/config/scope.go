@@ -42,6 +42,11 @@ func Select(tweak func(*metav1.ListOptions)) (Selection, error) {
 	return selection, nil
 }
 
+// Impose makes options select what s does.
+func (s Selection) Impose(options *metav1.ListOptions) {
+	options.LabelSelector, options.FieldSelector, options.ShardSelector = s.labels, s.fields, s.shard
+}
+
 func (c *Config) checkNamespace(option, namespace string) {
 	if problems := validation.IsDNS1123Label(namespace); len(problems) > 0 {
 		c.Refuse(option, fmt.Errorf("%q is not a namespace: %s", namespace, strings.Join(problems, "; ")))

@@ -75,6 +75,9 @@ func (i *Informer) Prepare(spec Spec) *Change {
 	}
 	for _, f := range spare {
 		c.leaving = append(c.leaving, f)
+		if f.selection != spec.Selection {
+			f.pinned.Store(true)
+		}
 	}
 	return c
 }

@@ -43,6 +43,9 @@ type feed struct {
 	// candidate says that it belongs to a reload that has not been committed.
 	candidate atomic.Bool
 	retired   atomic.Bool
+	// pinned says that a reload has asked for another selection. The tweak may read a
+	// variable that now gives that one, and the feed must keep to its own.
+	pinned atomic.Bool
 	// broken is why a candidate cannot run.
 	broken atomic.Pointer[error]
 	// told is a version up to which handlers have heard from an earlier feed.
@@ -101,6 +104,9 @@ func (f *feed) useReflector(transform cache.TransformFunc, onError cache.WatchEr
 		Tweak: func(options *metav1.ListOptions) {
 			if tweak := f.spec.Load().Tweak; tweak != nil {
 				tweak(options)
+			}
+			if f.pinned.Load() {
+				f.selection.Impose(options)
 			}
 		},
 		DropManagedFields: config.Value(f.build.DropManagedFields),
