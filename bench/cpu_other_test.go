@@ -1,4 +1,4 @@
-//go:build !unix
+//go:build !linux && !darwin
 
 package bench
 
@@ -8,6 +8,8 @@ import (
 )
 
 func processCPU(b *testing.B) time.Duration {
-	b.Skip("this system has no getrusage")
+	b.Skip("CPU time is measured only on Linux and macOS")
 	return 0
 }
+
+func threadCPU(b *testing.B) time.Duration { return processCPU(b) }

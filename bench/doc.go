@@ -6,7 +6,8 @@
 // Replies are encoded beforehand and read from memory, so neither a server nor a
 // network is in any figure. The figure to compare is cpu-ns, the CPU time of the
 // whole process, garbage collection included. Unlike ns/op, it counts every
-// goroutine and leaves out time spent waiting for a core.
+// goroutine and leaves out time spent waiting for a core. For listers and schemes
+// it is the time of the reading thread only.
 //
 // Each benchmark fails unless every object and event arrived.
 package bench

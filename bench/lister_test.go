@@ -11,8 +11,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// BenchmarkLister reads while 5,000 updates a second arrive. Its figure is ns/op,
-// which includes waiting for the store's lock.
+// BenchmarkLister reads while 5,000 updates a second arrive. Waiting for the
+// store's lock shows only in ns/op.
 func BenchmarkLister(b *testing.B) {
 	s := newServer(b, podsProtobuf, objects, true)
 	s.modified()
@@ -64,7 +64,7 @@ func underWrites(b *testing.B, s *server, read func(*testing.B, listersv1.PodLis
 				b.Errorf("a handler is %d calls short", handler.missing.Load())
 			}
 		})
-		read(b, listersv1.NewPodLister(synced.informer.GetIndexer()))
+		measureReader(b, func() { read(b, listersv1.NewPodLister(synced.informer.GetIndexer())) })
 		stopWriting()
 		s.check(b, synced.informer.GetStore())
 	})

@@ -51,6 +51,16 @@ func (m *meter) measure(units int, work func()) {
 	m.units += units
 }
 
+// measureReader runs a benchmark's loop, and reports the CPU time of its thread
+// alone, since that of the process would count the writer's.
+func measureReader(b *testing.B, loop func()) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	before := threadCPU(b)
+	loop()
+	b.ReportMetric(float64(threadCPU(b)-before)/float64(b.N), "cpu-ns/op")
+}
+
 func liveHeap() float64 {
 	runtime.GC()
 	runtime.GC() // Empties the pools.

@@ -12,7 +12,7 @@ import (
 	"github.com/safeinformer/safeinformer/scheme"
 )
 
-// BenchmarkScheme reads a Registry while another goroutine registers 100 times a
+// BenchmarkScheme reads a Registry while another goroutine registers 10 times a
 // second. A bare Scheme would crash, so for it that goroutine works on a Registry
 // that nobody reads, which loads the process just as much.
 func BenchmarkScheme(b *testing.B) {
@@ -28,13 +28,14 @@ func BenchmarkScheme(b *testing.B) {
 	run := func(call string, onScheme, onRegistry func(*testing.B)) {
 		b.Run("call="+call, func(b *testing.B) {
 			compare(b, func(b *testing.B, i impl) {
-				defer every(b, 10*time.Millisecond, func() {
+				defer every(b, 100*time.Millisecond, func() {
 					if err := registry.Register(corev1.AddToScheme); err != nil {
 						b.Error(err)
 					}
 				})()
 				b.ReportAllocs()
-				map[impl]func(*testing.B){stock: onScheme, safe: onRegistry}[i](b)
+				loop := map[impl]func(*testing.B){stock: onScheme, safe: onRegistry}[i]
+				measureReader(b, func() { loop(b) })
 			})
 		})
 	}

@@ -153,8 +153,8 @@ var shapeCases = []shapeCase{
 	}](),
 	of[struct {
 		A int `json:"a b"`
-		B int `json:"'b'"`           //nolint:staticcheck // An invalid name falls back to the field's.
-		C int `json:"c,case:ignore"` //nolint:staticcheck // Only JSON v2 knows the option.
+		B int `json:"'b'"`           // An invalid name falls back to the field's.
+		C int `json:"c,case:ignore"` // Only JSON v2 knows the option.
 		D int `json:"é"`
 	}](),
 }
