@@ -87,6 +87,27 @@ func TestTheDeadlineRunsFromTheRequestNotTheReply(t *testing.T) {
 	})
 }
 
+// client-go sends a failed renewal's record again, with its old time. A rival could
+// take that for the same renewal, which would leave work less time to stop.
+func TestARepeatedRenewalLeavesWorkItsTimeToStop(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a := w.named("a", stopsIn(2*s))
+		a.set(silent)
+		w.at(3 * s) // The renewal at 2s hangs, and is repeated at 7s.
+		a.set(nil)
+		w.at(8 * s)
+		expect(w, "the renewal's time", w.lease.Spec.RenewTime.Sub(w.began), 7*s)
+		a.set(refused)
+		w.at(30 * s)
+		select {
+		case <-a.done:
+			w.Fatalf("Run returned: %v", a.err)
+		default:
+		}
+		a.is(leader.Unreachable, 1)
+	})
+}
+
 func TestTheNextTermWaitsForWork(t *testing.T) {
 	inWorld(t, func(w *world) {
 		a := w.named("a", stopsIn(2*s))

@@ -109,7 +109,7 @@ func (l *lock) Create(ctx context.Context, record resourcelock.LeaderElectionRec
 	if time.Since(l.missingSince) < l.rivalsLease {
 		return errors.New("the Lease was deleted while another replica held it, which may still be working")
 	}
-	return l.write(ctx, record, func() error {
+	return l.write(ctx, record, func(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 		// A failed Create leaves client-go's lock with a nameless Lease to update.
 		attempt := l.LeaseLock
 		err := attempt.Create(ctx, record)
@@ -121,19 +121,22 @@ func (l *lock) Create(ctx context.Context, record resourcelock.LeaderElectionRec
 }
 
 func (l *lock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.write(ctx, record, func() error { return l.LeaseLock.Update(ctx, record) })
+	return l.write(ctx, record, l.LeaseLock.Update)
 }
 
-func (l *lock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func() error) error {
+func (l *lock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
 	if _, taken := l.tenure(); taken != nil {
 		return taken
 	}
 	sent := time.Now()
-	if second := record.RenewTime.Unix(); second != l.second {
+	// The elector repeats a failed write with its old time. A rival that saw the first
+	// would not count the second as a renewal.
+	record.RenewTime = metav1.NewTime(sent)
+	if second := sent.Unix(); second != l.second {
 		l.second, l.firstSent = second, sent
 	}
 	l.mayHold = true
-	err := send()
+	err := send(ctx, record)
 	switch {
 	case err == nil:
 		l.rivalsLease = 0
