@@ -160,6 +160,8 @@ func TestWhatIsNotTheListIsAnError(t *testing.T) {
 		{canned: canned{asJSON, []byte(`{"error":"` + secret + `"}`)}},
 		{canned: canned{asJSON, []byte(`{"items":[]}`)}},
 		{canned: canned{asJSON, []byte(`{"kind":"Status","apiVersion":"v1","status":"Success"}`)}},
+		{canned: canned{asJSON, []byte(`{"kind":"APIResourceList","apiVersion":"v1","groupVersion":"apps/v1","resources":[]}`)}},
+		{canned: canned{asJSON, []byte(`{"kind":"APIGroupList","apiVersion":"v1","groups":[]}`)}},
 		{canned: canned{asJSON, filled(`{"kind":"PodList","apiVersion":"v1","items":[@],"items":[]}`)}},
 		{canned: canned{asJSON, encode(asJSON, pod)}},
 		{canned: canned{asJSON, []byte(`{"kind":"NodeList","apiVersion":"v1","items":[]}`)}, typedOnly: true},

@@ -68,7 +68,8 @@ func (r *reply) checkHeader(header []byte) error {
 // checkIsList rejects a reply that merely decodes as a list, as nearly anything does.
 func (r *reply) checkIsList(listMeta metav1.ListMeta, hasItemsField bool, items int) error {
 	switch kind := r.list.Kind; {
-	case strings.HasSuffix(kind, "List"):
+	// Discovery documents are named like lists, and have no items.
+	case strings.HasSuffix(kind, "List") && kind != "APIResourceList" && kind != "APIGroupList":
 		return nil
 	case kind != "" && !hasItemsField:
 		return malformed("it is a %s, not a list", printable(kind))
