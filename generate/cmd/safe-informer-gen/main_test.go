@@ -192,6 +192,7 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 	}{
 		{"example.com/app/nowhere", nil, []string{"example.com/app/nowhere"}},
 		{"nowhere", nil, []string{all, "./nowhere"}},
+		{"example.com/app/apis/zo/... matches no packages", api("apis/zoo/v1", "", kind("Cage")), []string{"example.com/app/apis/shop/...", "example.com/app/apis/zo/..."}},
 		{"no input packages", nil, []string{}},
 		{"no kinds found in ./apis/bad/v1", api(bad, ""), []string{"./" + bad}},
 		{"--listers-package must be specified", nil, []string{"--listers-package=", all}},

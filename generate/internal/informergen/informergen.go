@@ -60,7 +60,7 @@ func runOverAPI(options args.Args, patterns []string) error {
 	}
 
 	loader := parser.NewWithOptions(parser.Options{BuildTags: []string{gengo.StdBuildTag}})
-	if err := loader.LoadPackages(patterns...); err != nil {
+	if err := load(loader, patterns); err != nil {
 		return explainLoad(patterns, err)
 	}
 	context, err := generator.NewContext(loader, generators.NameSystems(plurals), generators.DefaultNameSystem())

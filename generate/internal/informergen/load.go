@@ -7,7 +7,32 @@ import (
 	"strings"
 
 	"golang.org/x/tools/go/packages"
+	"k8s.io/gengo/v2/parser"
 )
+
+// load is loader.LoadPackages, except that a wildcard must match something. The go
+// command only warns of a misspelt one, whose informers would be removed as stale.
+func load(loader *parser.Parser, patterns []string) error {
+	if err := loader.LoadPackages(patterns...); err != nil {
+		return err
+	}
+	if len(patterns) == 1 {
+		return nil // If it matched nothing, no kinds will be found.
+	}
+	for _, pattern := range patterns {
+		if !strings.Contains(pattern, "...") {
+			continue
+		}
+		matched, err := loader.FindPackages(pattern)
+		if err != nil {
+			return err
+		}
+		if len(matched) == 0 {
+			return fmt.Errorf("%s matches no packages", pattern)
+		}
+	}
+	return nil
+}
 
 // explainLoad adds the cure to those errors of the go command that lack one.
 func explainLoad(patterns []string, err error) error {
