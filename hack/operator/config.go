@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -38,6 +39,10 @@ func (c config) options() []factory.Option {
 	}
 }
 
+// loneTag finds "selector: ! key". The parser leaves no trace of that tag, so the
+// selector would match the opposite of what was meant.
+var loneTag = regexp.MustCompile(`(?m)^[^#\n]*selector["']?\s*:\s+!\s`)
+
 // parseConfig takes values as they were typed: a namespace may be called no, or 007.
 func parseConfig(text string) (config, error) {
 	var keys, more map[string]yaml.Node
@@ -59,6 +64,9 @@ func parseConfig(text string) (config, error) {
 		if err := c.set(key, &node); err != nil {
 			return config{}, fmt.Errorf("line %d: %s: %w", node.Line, key, err)
 		}
+	}
+	if loneTag.MatchString(text) {
+		return config{}, fmt.Errorf("line %d: selector: YAML drops a lone !; put the value in quotes", keys["selector"].Line)
 	}
 	if len(c.namespaces) == 0 {
 		// An empty file, such as one that is being written, must not mean everywhere.

@@ -63,6 +63,7 @@ func TestBadConfigs(t *testing.T) {
 		good + "selecter: a=b":      "line 2: selecter: unknown key",
 		good + "selector: a in b":   "line 2: selector: unable to parse",
 		good + "selector: !dormant": "put the value in quotes",
+		good + "selector: ! asleep": "line 2: selector: YAML drops a lone !",
 		good + "selector: {a: b}":   "want one value",
 		good + "resync: 600":        `got "600"`,
 		good + "resync: -1m":        `got "-1m"`,
