@@ -91,7 +91,7 @@ func TestLayoutsThatInformerGenTakes(t *testing.T) {
 	p.generateClientset("versioned", plurals, "--input="+strings.Join(versioned, ","))
 	p.generateClientset("internalversion", "--input="+internal+"/")
 	p.generate("lister-gen", "listers", append(versioned, internal, plurals)...)
-	arguments := slices.Concat(versioned, []string{internal, plurals, clientsetFlag, listersFlag, "--internal-clientset-package="+app+"/clientset/internalversion"})
+	arguments := slices.Concat(versioned, []string{internal, plurals, clientsetFlag, listersFlag, "--internal-clientset-package=" + app + "/clientset/internalversion"})
 	p.generate("informer-gen", "stock", arguments...)
 	p.generate("safe-informer-gen", "safe", arguments...)
 	trees := []string{"externalversions", "internalversion"}
