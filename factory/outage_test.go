@@ -163,3 +163,12 @@ func TestARestoreIsNoticedThoughTheFirstCheckIsForbidden(t *testing.T) {
 		f.expectCalls("tombstone c=1")
 	})
 }
+
+func TestASilentServerIsNotBlamedForAMissingBookmark(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.server.Intercept(untilDone)
+		f.factory.StartWithContext(f.Context())
+		expectError(f.T, f.factory.WaitForCacheSyncWithContext(f.within(time.Minute)).Err, "did not answer")
+		f.expectRequests(apitest.StreamedList, apitest.List)
+	})
+}

@@ -17,6 +17,7 @@ var (
 	errBadObject      = errors.New("unusable object")
 	errListCut        = errors.New("the list broke off")
 	errListStalled    = errors.New("the streamed list went quiet before its closing bookmark")
+	errListUnanswered = errors.New("the server did not answer a streamed list in time")
 	errOverdue        = errors.New("the server kept the watch open past its timeout")
 	errUnanswered     = errors.New("the server did not answer in time")
 	errSilent         = errors.New("the watch went silent, with no bookmark")
@@ -60,7 +61,7 @@ func classify(err error) fault {
 		return badObject
 	case errors.Is(err, errRelistWanted):
 		return interrupted
-	case errors.Is(err, errListStalled):
+	case errors.Is(err, errListStalled), errors.Is(err, errListUnanswered):
 		return stalled
 	case errors.Is(err, errRestored):
 		return ahead

@@ -95,11 +95,13 @@ func (a *attempt) streamList(ctx context.Context) outcome {
 
 // stageStream opens w and reads it up to the bookmark that closes the list.
 func (a *attempt) stageStream(ctx context.Context, w *openWatch, list *staging) error {
-	stall := time.AfterFunc(stallAfter, func() { w.cancel(errListStalled) })
-	defer stall.Stop()
-	if err := w.open(); err != nil {
+	unanswered := time.AfterFunc(stallAfter, func() { w.cancel(errListUnanswered) })
+	err := w.open()
+	if unanswered.Stop(); err != nil {
 		return err
 	}
+	stall := time.AfterFunc(stallAfter, func() { w.cancel(errListStalled) })
+	defer stall.Stop()
 	paced := &pacedStream{stream: w.stream, stall: stall}
 	w.stream = paced
 	defer func() { w.stream = paced.stream }()

@@ -100,7 +100,7 @@ func revoking(verbs ...string) func([]*rig) func() {
 }
 
 // unanswered matches the ways in which a silence is noticed.
-const unanswered = "connection lost|did not answer in time|past its timeout|went silent|went quiet|handshake timeout"
+const unanswered = "connection lost|did not answer|past its timeout|went silent|handshake timeout"
 
 // The faults of the network.
 var (

@@ -100,6 +100,7 @@ func testBasics(t *testing.T, s *site, base setup, more ...fault) {
 			endure(blackHole, hold(), newRig(t, s, alert(base, protocol)).warm())
 		})
 	}
+	g.run(blackHole.name+" from the start", func(t *testing.T) { endure(blackHole, 0, newRig(t, s, base)) })
 	g.run("slow", func(t *testing.T) { testSlow(t, s, base) })
 	if !s.isKube { // Whether kube-apiserver streams depends on its version and its etcd.
 		g.run("way of listing", func(t *testing.T) {
