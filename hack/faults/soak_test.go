@@ -37,7 +37,9 @@ func testSoak(t *testing.T, s *site, other kind, faults []fault) {
 	var rigs []*rig
 	for _, protocol := range []proxy.Protocol{proxy.HTTP1, proxy.HTTP2} {
 		for _, k := range []kind{forecasts, other} {
-			rigs = append(rigs, newRig(t, s, alert(setup{kind: k, brisk: true}, protocol)).warm())
+			// The proxy answers pings for a paused server, so only a timeout notices that.
+			setup := alert(setup{kind: k, brisk: true, watchTimeout: 8 * time.Second}, protocol)
+			rigs = append(rigs, newRig(t, s, setup).warm())
 		}
 	}
 	random, tally, total := rand.New(rand.NewPCG(*seed, 0)), map[string]int{}, 0
