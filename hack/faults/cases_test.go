@@ -30,13 +30,11 @@ func testSlow(t *testing.T, s *site, setup setup) {
 	r.awaitHealth()
 
 	r.proxy.Disconnect()
-	r.change()
 	r.eventually(func() error { return r.shows(factory.Retrying, false, "connection lost") })
+	r.change()
 	r.awaitHealth()
 	r.checkPace(start, fault{name: "slow"})
-	if relists := r.status().Relists; relists != 0 {
-		t.Errorf("%d relists", relists)
-	}
+	r.expectResumed()
 }
 
 func testStalledList(t *testing.T, s *site) {
@@ -47,9 +45,20 @@ func testStalledList(t *testing.T, s *site) {
 	r.eventually(func() error { return r.syncWaitSays("still listing") })
 	r.awaitHealth()
 	r.checkPace(start, fault{name: "stalled list"})
-	r.expectLogged("went quiet before its closing bookmark")
+	r.expectLogged(`"step"="streamed list"`)
 }
 
+func (r *rig) logged(text string) bool { return strings.Contains(r.said.String(), text) }
+
+// expectResumed allows a relist only if the server had dropped its history.
+func (r *rig) expectResumed() {
+	r.Helper()
+	if relists := r.status().Relists; relists != 0 && !r.logged("too old resource version") {
+		r.Errorf("%d relists", relists)
+	}
+}
+
+// expectLogged looks only at verbosity 0.
 func (r *rig) expectLogged(text string) {
 	r.Helper()
 	for line := range strings.Lines(r.said.String()) {
@@ -65,9 +74,7 @@ func (r *rig) expectLogged(text string) {
 func testLongOutage(t *testing.T, s *site) {
 	r := newRig(t, s, setup{kind: cacti}).warm()
 	endure(timed(refused), 15*time.Second, r)
-	if relists := r.status().Relists; relists != 0 {
-		t.Errorf("%d relists", relists)
-	}
+	r.expectResumed()
 }
 
 // timed returns f, changed to log how soon after its end each rig sees a new change.

@@ -105,7 +105,9 @@ func testBasics(t *testing.T, s *site, base setup, more ...fault) {
 	if !s.isKube { // Whether kube-apiserver streams depends on its version and its etcd.
 		g.run("way of listing", func(t *testing.T) {
 			r := newRig(t, s, base).warm()
-			if streams, lists := r.tap.count("stream"), r.tap.count("list"); (streams == 0) != base.paged || (lists > 0) != base.paged {
+			// A starved server can miss the deadline of a streamed list.
+			paged := base.paged || r.logged("did not answer a streamed list") || r.logged("went quiet")
+			if streams, lists := r.tap.count("stream"), r.tap.count("list"); (streams == 0) != base.paged || (lists > 0) != paged {
 				t.Errorf("%d streamed lists and %d paged ones", streams, lists)
 			}
 		})
