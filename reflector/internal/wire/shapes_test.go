@@ -52,6 +52,10 @@ type (
 		A string `json:"a"`
 		C []int  `json:"c"`
 	}
+	// Embedded side by side, each one's A cancels the other's.
+	left  struct{ A, B int32 }
+	right struct{ A string }
+
 	tree struct {
 		A *tree           `json:"a"`
 		B map[string]tree `json:"b"`
@@ -140,8 +144,8 @@ var shapeCases = []shapeCase{
 		*Other `json:"b"`
 	}](),
 	of[struct {
-		pair
-		Other //nolint:govet // Its "a" must cancel the other one.
+		left
+		right
 	}](),
 	of[struct {
 		Other
