@@ -7,17 +7,18 @@ demo:
 # Leaving out packages with no tests saves compiling the API server with -race.
 HAS_TESTS = {{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}
 
-# Without kube-apiserver its tests skip, or under CI=true fail.
+# Without kube-apiserver its tests skip, or under CI=true fail. Tests on real servers
+# mostly wait, hence -p. Vetting is left to make vet.
 test:
-	go test -race ./...
-	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -count=1 $$(go list -f '$(HAS_TESTS)' ./...)
+	go test -race -vet=off ./...
+	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -vet=off -p=4 -count=1 $$(go list -f '$(HAS_TESTS)' ./...)
 
 # The long forms of the soak and property tests. SEED picks the random steps.
 SEED ?= 1
 soak:
 	SOAK=1 go test -race -count=1 -timeout=30m -v -run 'Soak|Flat' ./factory ./scheme
 	go test -race -count=1 -timeout=30m -run EndEqual ./factory -rapid.checks=5000 -rapid.seed=$(SEED)
-	cd hack && SOAK=1 KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -count=1 -timeout=30m -v -run ThroughoutReloads ./e2e
+	cd hack && SOAK=1 KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -count=1 -timeout=30m -v ./e2e
 	cd hack && SOAK=1 KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -count=1 -timeout=30m -v ./election
 
 # Every benchmark beside client-go, and the chart in the docs.
