@@ -5,5 +5,6 @@
 //	listers/    from lister-gen
 //	informers/  from safe-informer-gen
 //
+// It is there to be read and tested against, not to be imported by other modules.
 // Run "make generate" after changing the types or the generator.
 package example
