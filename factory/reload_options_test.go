@@ -1,6 +1,7 @@
 package factory_test
 
 import (
+	"bytes"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -14,6 +15,7 @@ import (
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	weatherv1 "github.com/safeinformer/safeinformer/generate/example/apis/weather/v1"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
+	typedgardenv1 "github.com/safeinformer/safeinformer/generate/example/clientset/versioned/typed/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 	"github.com/safeinformer/safeinformer/scheme"
 )
@@ -155,6 +157,30 @@ func TestHandlersFollowANewResyncPeriod(t *testing.T) {
 		}
 		if got := count(0); got != [3]int{0, 3, 0} {
 			f.Errorf("back to 0: %v resyncs", got)
+		}
+	})
+}
+
+func TestManagedFieldsAreDroppedBeforeTheTransform(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.server.Rewrite(func(body []byte) []byte {
+			return bytes.ReplaceAll(body, []byte(`"uid":`), []byte(`"managedFields":[{"manager":"kubectl"}],"uid":`))
+		})
+		f.sync()
+		wrapped := wrappedClientset{f.server.Clientset(), func(c typedgardenv1.CactusInterface) typedgardenv1.CactusInterface {
+			return selectingWatch{c}
+		}}
+		for _, client := range []versioned.Interface{f.server.Clientset(), wrapped} {
+			for drop, want := range map[bool]int32{false: 1, true: 0} {
+				f.reload(externalversions.WithClient(client), factory.DropManagedFields(drop), externalversions.WithTransform(func(obj any) (any, error) {
+					cactus := obj.(*gardenv1.Cactus)
+					cactus.Spec.Water = int32(len(cactus.ManagedFields))
+					return cactus, nil
+				}))
+				if got := f.get("a").Spec.Water; got != want {
+					f.Errorf("%T, drop=%t: the transform saw %d managers", client, drop, got)
+				}
+			}
 		}
 	})
 }
