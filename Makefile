@@ -41,8 +41,9 @@ fault-soak:
 consumer:
 	hack/scripts/consumer.sh
 
+# In hack, staticcheck would take minutes to analyse the API server and etcd.
 lint:
-	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run ./...
+	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run --disable=staticcheck ./...
 
 vet:
 	go vet ./...
