@@ -16,18 +16,12 @@ const embeddedPackage = "github.com/safeinformer/safeinformer/hack/cmd/apiserver
 // resources and their definitions, and needs only Go. The working directory must
 // be inside this module.
 func Embedded(ctx context.Context) (*Server, error) {
-	// The binary is built without -race, and stays in Go's build cache.
-	var problems bytes.Buffer
-	build := exec.CommandContext(ctx, "go", "tool", "-n", embeddedPackage)
-	build.Stderr = &problems
-	build.Cancel = func() error { return build.Process.Signal(os.Interrupt) } // so that it cleans up
-	binary, err := build.Output()
+	binary, err := buildEmbedded(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("build %s: %w\n%s", embeddedPackage, err, &problems)
+		return nil, err
 	}
-
 	return start(func(s *Server) error {
-		cmd := exec.Command(strings.TrimSpace(string(binary)), s.dir)
+		cmd := exec.Command(binary, s.dir)
 		// If we are killed, the pipe closes, and the child cleans up and exits.
 		if _, err := cmd.StdinPipe(); err != nil {
 			return err
@@ -47,4 +41,25 @@ func Embedded(ctx context.Context) (*Server, error) {
 		}
 		return nil
 	})
+}
+
+// buildEmbedded returns the path of the server in Go's build cache, built without
+// -race. "go tool -n" would ignore -gcflags in GOFLAGS, and so compile it all again.
+func buildEmbedded(ctx context.Context) (binary string, err error) {
+	// The run that links it prints a temporary path instead.
+	for range 2 {
+		var problems bytes.Buffer
+		build := exec.CommandContext(ctx, "go", "run", "-exec=echo", embeddedPackage)
+		build.Stderr = &problems
+		build.Cancel = func() error { return build.Process.Signal(os.Interrupt) } // so that it cleans up
+		var output []byte
+		if output, err = build.Output(); err != nil {
+			return "", fmt.Errorf("build %s: %w\n%s", embeddedPackage, err, &problems)
+		}
+		binary = strings.TrimSpace(string(output))
+		if _, err = os.Stat(binary); err == nil {
+			break
+		}
+	}
+	return binary, err
 }
