@@ -5,13 +5,16 @@ demo:
 	@cd hack && go run ./demo
 
 # Leaving out packages with no tests saves compiling the API server with -race.
-HAS_TESTS = {{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}
+TESTED = go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...
 
 # Without kube-apiserver its tests skip, or under CI=true fail. Tests on real servers
-# mostly wait, hence -p. Vetting is left to make vet.
+# mostly wait, hence -p. The generator and the analyzer start no goroutine, and
+# -race would only make their type checking slow. Vetting is left to make vet.
 test:
-	go test -race -vet=off ./...
-	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -vet=off -p=4 -count=1 $$(go list -f '$(HAS_TESTS)' ./...)
+	go test -race -vet=off $$($(TESTED) | grep -v /generate/)
+	go test -vet=off ./generate/...
+	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -vet=off -p=4 -count=1 $$($(TESTED) | grep -v /codegen)
+	cd hack && go test -vet=off -count=1 ./codegen
 
 # The long forms of the soak and property tests. SEED picks the random steps.
 SEED ?= 1
@@ -41,9 +44,10 @@ fault-soak:
 consumer:
 	hack/scripts/consumer.sh
 
-# In hack, staticcheck would take minutes to analyse the API server and etcd.
+# These four analyse every dependency, which in hack means minutes on the API server
+# and etcd. make vet covers govet there.
 lint:
-	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run --disable=staticcheck ./...
+	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run --disable=staticcheck,govet,exhaustive,nilerr ./...
 
 vet:
 	go vet ./...

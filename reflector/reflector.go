@@ -163,7 +163,7 @@ func (r *Reflector) record(ctx context.Context, o outcome, next plan) {
 	}
 	// An outage is tried often, so only its start is logged by default.
 	level := 0
-	if !notable || (why == unreachable && next.failures != 1) || (why == missing && next.failures > 1) {
+	if !notable || ctx.Err() != nil || (why == unreachable && next.failures != 1) || (why == missing && next.failures > 1) {
 		level = 2
 	}
 	klog.FromContext(ctx).V(level).Info("Reflector step ended", "type", r.options.Description,

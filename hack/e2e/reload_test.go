@@ -108,11 +108,6 @@ func TestRotatingATokenMovesNoObjects(t *testing.T) {
 		if rotated.Token == n.user.Token {
 			t.Fatal("the token is the same")
 		}
-		if err := n.factory.Reload(n.ctx, externalversions.WithClient(n.clientWith("forged"))); !apierrors.IsUnauthorized(err) {
-			t.Errorf("a bad token gave %v", err)
-		}
-		n.takeRequests()
-
 		n.reload(externalversions.WithClient(n.clientWith(rotated.Token)))
 		must(t, n.water("a", 1))
 		expect(t, "calls", n.takeCalls("a"), []string{"update a/x"})
@@ -122,6 +117,11 @@ func TestRotatingATokenMovesNoObjects(t *testing.T) {
 			if (!onlyAVersion && !resumes) || r.Header.Get("Authorization") != "Bearer "+rotated.Token {
 				t.Errorf("it asked for %s?%s, or with the old token", r.Path, r.Query.Encode())
 			}
+		}
+
+		// This comes last, since a request that it calls off may still reach the proxy.
+		if err := n.factory.Reload(n.ctx, externalversions.WithClient(n.clientWith("forged"))); !apierrors.IsUnauthorized(err) {
+			t.Errorf("a bad token gave %v", err)
 		}
 	})
 }
