@@ -5,16 +5,13 @@ demo:
 	@cd hack && go run ./demo
 
 # Leaving out packages with no tests saves compiling the API server with -race.
-TESTED = go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...
+HAS_TESTS = {{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}
 
 # Without kube-apiserver its tests skip, or under CI=true fail. Tests on real servers
-# mostly wait, hence -p. The generator and the analyzer start no goroutine, and
-# -race would only make their type checking slow. Vetting is left to make vet.
+# mostly wait, hence -p. Vetting is left to make vet.
 test:
-	go test -race -vet=off $$($(TESTED) | grep -v /generate/)
-	go test -vet=off ./generate/...
-	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -vet=off -p=4 -count=1 $$($(TESTED) | grep -v /codegen)
-	cd hack && go test -vet=off -count=1 ./codegen
+	go test -race -vet=off ./...
+	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -vet=off -p=4 -count=1 $$(go list -f '$(HAS_TESTS)' ./...)
 
 # The long forms of the soak and property tests. SEED picks the random steps.
 SEED ?= 1
@@ -44,10 +41,8 @@ fault-soak:
 consumer:
 	hack/scripts/consumer.sh
 
-# These four analyse every dependency, which in hack means minutes on the API server
-# and etcd. make vet covers govet there.
 lint:
-	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run --disable=staticcheck,govet,exhaustive,nilerr ./...
+	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run $(LINT_FLAGS) ./... && cd hack && "$$lint" run $(LINT_FLAGS) ./...
 
 vet:
 	go vet ./...
