@@ -4,12 +4,12 @@ import (
 	"context"
 	"sync/atomic"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/factory/internal/stock"
 	"github.com/safeinformer/safeinformer/reflector"
 )
 
@@ -27,14 +27,6 @@ type contents struct {
 	count atomic.Int64
 }
 
-func visibleStamp(obj any) reflector.Stamp {
-	metadata, err := meta.Accessor(obj)
-	if err != nil {
-		return reflector.Stamp{}
-	}
-	return reflector.Stamp{UID: metadata.GetUID(), Version: metadata.GetResourceVersion()}
-}
-
 func (c *contents) get(key string) (reflector.Item, bool) {
 	obj, found := c.store.lookup(key)
 	if !found {
@@ -42,7 +34,7 @@ func (c *contents) get(key string) (reflector.Item, bool) {
 	}
 	stamp, hidden := c.hidden[key]
 	if !hidden {
-		stamp = visibleStamp(obj)
+		stamp = stock.VisibleStamp(obj)
 	}
 	return reflector.Item{Key: key, Object: obj, Stamp: stamp}, true
 }
@@ -56,7 +48,7 @@ func (c *contents) belongsTo(f *feed, key string) bool {
 
 func (c *contents) note(f *feed, item reflector.Item) {
 	c.forget(item.Key)
-	if visibleStamp(item.Object) != item.Stamp {
+	if stock.VisibleStamp(item.Object) != item.Stamp {
 		c.hidden[item.Key] = item.Stamp
 	}
 	if !f.covers(item.Key) {

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/departed"
+	"github.com/safeinformer/safeinformer/factory/internal/stock"
 	"github.com/safeinformer/safeinformer/reflector"
 )
 
@@ -107,8 +107,7 @@ func (i *Informer) compareLocked(l list) {
 			continue
 		}
 		old, found := i.contents.get(item.Key)
-		shared := reflect.ValueOf(item.Object).Kind() == reflect.Pointer && item.Object == old.Object
-		if found && (shared || (item.Stamp.Version != "" && old.Same(item))) {
+		if found && (stock.SamePointer(item.Object, old.Object) || (item.Stamp.Version != "" && old.Same(item))) {
 			l.items[n].Unchanged = true
 			i.contents.note(l.feed, old)
 		}

@@ -69,14 +69,21 @@ func storeAddress(informer cache.SharedIndexInformer) uintptr {
 
 // itemOf takes an object or a tombstone from an informer's store, so it has a key.
 func itemOf(obj any) reflector.Item {
-	item := reflector.Item{Object: obj}
+	item := reflector.Item{Object: obj, Stamp: VisibleStamp(obj)}
 	item.Key, _ = cache.DeletionHandlingMetaNamespaceKeyFunc(obj)
-	if metadata, err := meta.Accessor(obj); err == nil {
-		item.Stamp = reflector.Stamp{UID: metadata.GetUID(), Version: metadata.GetResourceVersion()}
-	}
 	return item
 }
 
-func samePointer(a, b any) bool {
+// VisibleStamp returns the stamp that a stored object still carries, if any.
+func VisibleStamp(obj any) reflector.Stamp {
+	metadata, err := meta.Accessor(obj)
+	if err != nil {
+		return reflector.Stamp{}
+	}
+	return reflector.Stamp{UID: metadata.GetUID(), Version: metadata.GetResourceVersion()}
+}
+
+// SamePointer is a == b for stored objects, which need not be comparable.
+func SamePointer(a, b any) bool {
 	return reflect.ValueOf(a).Kind() == reflect.Pointer && a == b
 }

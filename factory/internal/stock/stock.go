@@ -199,7 +199,7 @@ func (h *handler) OnDelete(obj any)            { h.apply(watch.Deleted, obj, fal
 // OnUpdate drops resyncs, which are for the sink's owner to make, and what a relist
 // found unchanged.
 func (h *handler) OnUpdate(old, obj any) {
-	if was := itemOf(old); !samePointer(old, obj) && (was.Stamp.Version == "" || !was.Same(itemOf(obj))) {
+	if was := itemOf(old); !SamePointer(old, obj) && (was.Stamp.Version == "" || !was.Same(itemOf(obj))) {
 		h.apply(watch.Modified, obj, false)
 	}
 }
