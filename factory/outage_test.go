@@ -12,6 +12,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 )
 
 // failWith answers every request with reply for d, and returns the gaps between them.
@@ -171,4 +172,40 @@ func TestASilentServerIsNotBlamedForAMissingBookmark(t *testing.T) {
 		expectError(f.T, f.factory.WaitForCacheSyncWithContext(f.within(time.Minute)).Err, "did not answer")
 		f.expectRequests(apitest.StreamedList, apitest.List)
 	})
+}
+
+func TestTheTrialOfANewClientBacksOffLikeAWatch(t *testing.T) {
+	for name, tc := range map[string]struct {
+		reply func() (*http.Response, error)
+		least func(attempt int, outage time.Duration) time.Duration
+	}{
+		"an outage": {
+			func() (*http.Response, error) { return nil, refused },
+			func(_ int, outage time.Duration) time.Duration { return max(outage/16, 250*time.Millisecond) },
+		},
+		"errors": {
+			func() (*http.Response, error) { return apitest.Failure(apierrors.NewTooManyRequests("busy", 0)), nil },
+			func(attempt int, _ time.Duration) time.Duration { return min(2*time.Second<<attempt, 5*time.Second) },
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(f *fixture) {
+				f.sync()
+				var tried []time.Time
+				f.server.Intercept(func(apitest.Request) (*http.Response, error) {
+					tried = append(tried, time.Now())
+					return tc.reply()
+				})
+				err := f.factory.Reload(f.within(time.Minute), externalversions.WithClient(f.clientWith("new")))
+				if expectError(f.T, err, "deadline exceeded", "list"); len(tried) < 6 {
+					f.Fatalf("it was tried %d times", len(tried))
+				}
+				for n, at := range tried[:len(tried)-1] {
+					if gap, least := tried[n+1].Sub(at), tc.least(n, at.Sub(tried[0])); gap < least || gap > 2*least {
+						f.Errorf("delay %d was %v, want %v to twice that", n, gap, least)
+					}
+				}
+			}, factory.WithBackoff(2*time.Second, 5*time.Second))
+		})
+	}
 }

@@ -3,9 +3,7 @@ package shared
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"slices"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -162,28 +160,17 @@ func (f *feed) probe(ctx context.Context, spec Spec, polling bool) error {
 	if err != nil {
 		return err
 	}
-	var last *reflector.Error
-	for delay := 250 * time.Millisecond; ; delay = min(2*delay, 15*time.Second) {
-		// Only a reflector's feed can keep its place under a new client.
-		failure, failed := errors.AsType[*reflector.Error](f.loop.(*reflector.Reflector).Probe(ctx, source))
-		switch {
-		case !failed, polling && failure.Verb == "watch" && ctx.Err() == nil, spec.Tuning.Optional && apierrors.IsNotFound(failure):
-			return nil
-		case incurable(failure):
-			return failure
-		case ctx.Err() == nil:
-			last = failure
-		}
-		seconds, _ := apierrors.SuggestsClientDelay(failure)
-		select {
-		case <-time.After(max(delay+rand.N(delay), time.Duration(seconds)*time.Second)):
-		case <-ctx.Done():
-			if last == nil {
-				return context.Cause(ctx)
-			}
-			return errors.Join(context.Cause(ctx), last)
-		}
+	harmless := func(failure *reflector.Error) bool {
+		return (polling && failure.Verb == "watch") || (spec.Tuning.Optional && apierrors.IsNotFound(failure))
 	}
+	// Only a reflector's feed can keep its place under a new client.
+	err = f.loop.(*reflector.Reflector).Probe(ctx, source, func(failure *reflector.Error) bool {
+		return !harmless(failure) && !incurable(failure)
+	})
+	if failure, ok := errors.AsType[*reflector.Error](err); ok && harmless(failure) {
+		return nil
+	}
+	return err
 }
 
 // CatchUp keeps the store from going back in time at the swap, which would undo
