@@ -91,3 +91,13 @@ func TestNoAccessorTakesTheNameOfALifecycleMethod(t *testing.T) {
 		}
 	}
 }
+
+func TestStaleFilesAreFoundBelowAnyHeader(t *testing.T) {
+	p := newProject(t)
+	p.write("header.txt", "/*\nThe licence of this\npackage is in LICENSE.\n*/\n")
+	p.mustGenerate("--go-header-file=header.txt", "./apis/...")
+	p.writeAPI("apis/shop/v1", "", kind("Cart"))
+	if p.mustGenerate("--go-header-file=header.txt", "./apis/...")["externalversions/shop/v1/order.go"] != "" {
+		t.Error("order.go is still there")
+	}
+}

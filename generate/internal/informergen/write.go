@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"go/parser"
+	"go/token"
 	"io/fs"
 	"maps"
 	"os"
@@ -79,8 +81,12 @@ func findStale(root string, wanted map[string][]byte) ([]string, error) {
 
 func isOurs(path string) bool {
 	source, err := os.ReadFile(path)
-	header, _, _ := bytes.Cut(source, []byte("\npackage "))
-	return err == nil && writtenByUs.Match(header)
+	if err != nil {
+		return false
+	}
+	positions := token.NewFileSet()
+	file, err := parser.ParseFile(positions, path, source, parser.PackageClauseOnly)
+	return err == nil && writtenByUs.Match(source[:positions.Position(file.Package).Offset])
 }
 
 // replaceAll writes every file beside its place, and only then renames them.
