@@ -6,16 +6,19 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 	"github.com/google/go-cmp/cmp"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/safeinformer/safeinformer/factory"
@@ -224,4 +227,30 @@ func TestBadObjectsAreSetAside(t *testing.T) {
 			}, factory.SetAsideBadObjects(true))
 		})
 	}
+}
+
+// endless is a string that never closes.
+type endless struct{ read int }
+
+func (e *endless) Read(p []byte) (int, error) {
+	n := copy(p, bytes.Repeat([]byte("x"), len(p)))
+	e.read += n
+	return n, nil
+}
+
+func TestAnEndlessObjectIsRefusedByName(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		rest := &endless{}
+		f.answer(apitest.List, func(apitest.Request) *http.Response {
+			response := apitest.Reply(http.StatusOK, "application/json", nil)
+			response.Body = io.NopCloser(io.MultiReader(strings.NewReader(
+				`{"kind":"CactusList","apiVersion":"garden.example.com/v1","items":[{"metadata":{"name":"giant","namespace":"desert"},"spec":"`), rest))
+			return response
+		})
+		f.factory.StartWithContext(f.Context())
+		expectError(f.T, f.factory.WaitForCacheSyncWithContext(f.within(time.Second/2)).Err, "desert/giant", "larger than the limit of 32 MiB")
+		if synctest.Wait(); rest.read > 32<<20 {
+			f.Errorf("%d bytes were read", rest.read)
+		}
+	}, externalversions.WithTweakListOptions(func(options *metav1.ListOptions) { options.AllowWatchBookmarks = false }))
 }

@@ -165,6 +165,9 @@ func TestNoReplyCausesAHotLoopOrADeletion(t *testing.T) {
 		"another kind": func() *http.Response {
 			return ok("application/json", `{"kind":"GreenhouseList","apiVersion":"garden.example.com/v1","metadata":{"resourceVersion":"9"}}`)
 		},
+		"the same page for ever": func() *http.Response {
+			return ok("application/json", `{"kind":"CactusList","apiVersion":"garden.example.com/v1","metadata":{"resourceVersion":"9","continue":"again"},"items":[]}`)
+		},
 		"a login page": func() *http.Response { return ok("text/html", "<html>") },
 		"an HTML 502":  func() *http.Response { return apitest.Reply(http.StatusBadGateway, "text/html", []byte("<html>")) },
 		"404": func() *http.Response {

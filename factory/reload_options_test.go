@@ -184,3 +184,27 @@ func TestManagedFieldsAreDroppedBeforeTheTransform(t *testing.T) {
 		}
 	})
 }
+
+func TestAWaitNeverUsesTheCredentialsOfAnEndedRun(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		release := make(chan struct{})
+		must(f.T, f.informer.SetTransform(func(obj any) (any, error) {
+			if obj.(*gardenv1.Cactus).Spec.Water == 2 {
+				<-release // The next run queues behind this one.
+			}
+			return obj, nil
+		}))
+		f.sync()
+		f.server.Put("a", 2)
+		synctest.Wait()
+		expectError(f.T, f.factory.Stop(f.within(time.Second)), "transform")
+		f.reload(externalversions.WithClient(f.clientWith("new")))
+		f.factory.StartWithContext(f.Context())
+		fresh := background(f.waitForFresh)
+		time.Sleep(time.Minute)
+		f.expectRequests()
+		close(release)
+		<-fresh
+		f.expectLister("a=2", "b=1")
+	})
+}
