@@ -124,7 +124,7 @@ func (a *attempt) applyNext(ctx context.Context, w *openWatch) error {
 	case in.flaw != nil:
 		return a.mirror.setAside(ctx, in.kind, in.flaw)
 	default:
-		return a.mirror.apply(ctx, Event{Type: in.kind, Item: in.item}, in.fingerprint)
+		return a.mirror.apply(ctx, Event{Type: in.kind, Item: in.item, More: w.stream.buffered()}, in.fingerprint)
 	}
 }
 

@@ -141,10 +141,12 @@ func (s *channelStream) next() (watch.EventType, payload, error) {
 	return event.Type, &s.current, err
 }
 
+func (s *channelStream) buffered() bool { return len(s.events) > 0 }
+
 // receive hands out what was already buffered when the context ended. A fake
 // cannot send those events again.
 func (s *channelStream) receive() (watch.Event, error) {
-	if len(s.events) > 0 && s.ctx.Err() == nil {
+	if s.buffered() && s.ctx.Err() == nil {
 		// In a burst, this is several times cheaper than choosing between two channels.
 		select {
 		case event, open := <-s.events:

@@ -180,6 +180,8 @@ func (w *wireStream) next() (kind watch.EventType, _ payload, err error) {
 	return kind, &w.frame, fromWire(err)
 }
 
+func (w *wireStream) buffered() bool { return w.events.Buffered() }
+
 func (w *wireStream) close() { _ = w.body.Close() } // We want nothing more from it.
 
 // fromWire tells a broken connection, after which a watch can resume, from bytes

@@ -28,6 +28,9 @@ type Item struct {
 type Event struct {
 	Type watch.EventType
 	Item Item
+	// More hints that the source has begun to send another event. The sink may put off
+	// work that is cheaper in batches, but must not count on another call.
+	More bool
 }
 
 // Sink is the store that a [Reflector] fills. A method that writes is never

@@ -40,6 +40,8 @@ type abilities struct {
 type stream interface {
 	// next blocks for an event. It returns io.EOF when the server ends the stream.
 	next() (watch.EventType, payload, error)
+	// buffered reports whether any of the next event has arrived.
+	buffered() bool
 	close()
 }
 

@@ -29,8 +29,9 @@ type notification struct {
 	initial bool
 }
 
-// keptCapacity is the largest buffer that an empty backlog holds on to.
-const keptCapacity = 256
+// keptCapacity is where a backlog's own buffer stops growing. An empty backlog holds
+// on to no other.
+const keptCapacity = 2 * burstBatch
 
 // burstBuffer takes over from that one. Growing a buffer for each burst would cost
 // more than delivering it does, so these are shared until they are collected.
@@ -45,8 +46,9 @@ var burstBuffers = sync.Pool{New: func() any { return new(burstBuffer) }}
 // its old object, which is the last that the handler will have seen.
 type backlog struct {
 	queue   []notification
-	head    int // in queue, of the oldest
-	dropped int // notifications that were before queue[0]
+	own     []notification // kept while queue is a larger buffer
+	head    int            // in queue, of the oldest
+	dropped int            // notifications that were before queue[0]
 	updates int
 	// last finds each object's latest notification, as dropped plus its index. It
 	// exists only from the time the bound is reached until the queue is empty.
@@ -83,7 +85,9 @@ func (b *backlog) move() {
 	b.queue = append(b.queue, old[b.head:]...)
 	clear(old[b.head:])
 	b.dropped, b.head = b.dropped+b.head, 0
-	recycle(old)
+	if recycle(old); b.own == nil {
+		b.own = old[:0]
+	}
 }
 
 // recycle takes a buffer that has been cleared.
@@ -123,9 +127,9 @@ func (b *backlog) pop() (notification, bool) {
 	}
 
 	switch {
-	case b.len() == 0 && cap(b.queue) > keptCapacity:
+	case b.len() == 0 && b.own != nil:
 		recycle(b.queue)
-		*b = backlog{}
+		*b = backlog{queue: b.own}
 	case b.len() == 0:
 		*b = backlog{queue: b.queue[:0]}
 	case b.head > len(burstBuffer{}) && b.head > 4*b.len():

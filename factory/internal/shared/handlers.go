@@ -63,7 +63,7 @@ func (i *Informer) register(l *listener) (resyncPeriod, error) {
 	}
 	// Before the first run, what a caller has put in the store is announced to nobody.
 	if started {
-		l.push(i.bound(), i.snapshot(added))
+		l.push(i.bound(), i.snapshot(added), false)
 	}
 	if i.HasSynced() {
 		l.synced.UpstreamHasSynced()

@@ -26,7 +26,6 @@ type listener struct {
 	// delivering keeps calls serial when a run starts while the last run's call
 	// has not returned.
 	delivering run.Turn
-	wake       chan struct{}
 	shutdown   chan struct{}
 
 	// ownResync is the period that it asked for, or nil if it follows the informer's.
@@ -38,6 +37,7 @@ type listener struct {
 
 	mu      sync.Mutex
 	backlog backlog
+	bell    bell
 	calling bool
 	removed bool
 }
@@ -51,7 +51,7 @@ func newListener(handler cache.ResourceEventHandler, informer, site string, logg
 		logger:     logger,
 		synced:     synctrack.NewSingleFileTracker(name),
 		delivering: run.NewTurn(),
-		wake:       make(chan struct{}, 1),
+		bell:       newBell(),
 		shutdown:   make(chan struct{}),
 	}
 }
@@ -67,10 +67,9 @@ func (l *listener) HasSyncedChecker() cache.DoneChecker { return l.synced }
 func (l *listener) ShutdownChan() <-chan struct{} { return l.shutdown }
 
 // push queues notifications. It never waits for the handler.
-func (l *listener) push(bound int, notifications []notification) {
+func (l *listener) push(bound int, notifications []notification, more bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	wasEmpty := l.backlog.len() == 0
 	for _, n := range notifications {
 		// Counted even if dropped, so that a removed handler does not look synced.
 		if n.initial {
@@ -80,22 +79,13 @@ func (l *listener) push(bound int, notifications []notification) {
 			l.backlog.push(n, bound)
 		}
 	}
-	if wasEmpty {
-		l.signal()
-	}
+	l.bell.queued(l.backlog.len(), bound, more)
 }
 
 func (l *listener) waiting() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.backlog.len()
-}
-
-func (l *listener) signal() {
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
 }
 
 // remove drops the backlog. It does not wait for a call in progress.
@@ -109,7 +99,7 @@ func (l *listener) remove() {
 	if !l.calling {
 		close(l.shutdown)
 	}
-	l.signal()
+	l.bell.ring()
 }
 
 func (l *listener) startIn(r *run.Run) {
@@ -121,15 +111,12 @@ func (l *listener) startIn(r *run.Run) {
 func (l *listener) deliver(ctx context.Context) {
 	defer l.rest()
 	for ctx.Err() == nil {
-		n, taken, removed := l.take()
+		n, next, removed := l.take()
 		switch {
 		case removed:
 			return
-		case !taken:
-			select {
-			case <-l.wake:
-			case <-ctx.Done():
-			}
+		case next != awake:
+			l.bell.wait(ctx, next)
 		case !l.call(n):
 			l.rest()
 			select {
@@ -140,13 +127,14 @@ func (l *listener) deliver(ctx context.Context) {
 	}
 }
 
-// take also ends the last call, which saves taking the lock for that.
-func (l *listener) take() (n notification, taken, removed bool) {
+// take returns a notification, or else how to wait for one. It also ends the last
+// call, which saves taking the lock for that.
+func (l *listener) take() (n notification, next sleep, removed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.restLocked()
 	n, l.calling = l.backlog.pop()
-	return n, l.calling, l.removed
+	return n, l.bell.looked(l.calling), l.removed
 }
 
 // call reports whether the handler returned, rather than panicked.

@@ -91,7 +91,7 @@ func (i *Informer) resyncDue() {
 	}
 	updates := i.snapshot(updated)
 	for _, l := range due {
-		l.push(i.bound(), updates)
+		l.push(i.bound(), updates, false)
 	}
 }
 

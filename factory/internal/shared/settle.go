@@ -190,8 +190,8 @@ func (i *Informer) swapLocked(s swap) {
 		c.amend(removed, writes, s.version)
 	}
 	c.count.Store(int64(stored + fresh - len(removed)))
-	i.publish(deletes...)
-	i.publish(writes...)
+	i.publish(false, deletes...)
+	i.publish(false, writes...)
 
 	if s.shows != nil {
 		i.shown.Store(s.shows)

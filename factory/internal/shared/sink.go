@@ -74,7 +74,7 @@ func (f *feed) Apply(event reflector.Event) {
 	switch {
 	case f.retired.Load():
 	case f.live:
-		i.publish(notificationFor(event, i.contents.apply(f, event)))
+		i.publish(event.More, notificationFor(event, i.contents.apply(f, event)))
 	default:
 		_, stored := i.store.lookup(event.Item.Key)
 		f.shadow.apply(event, stored)
@@ -90,7 +90,7 @@ func (f *feed) Announce(life []reflector.Event) {
 	}
 	var old any
 	for _, event := range life {
-		i.publish(notificationFor(event, old))
+		i.publish(false, notificationFor(event, old))
 		old = event.Item.Object
 	}
 }
@@ -101,6 +101,7 @@ func (f *feed) Bookmark(version string) {
 	defer i.changes.Unlock()
 	if f.version = version; f.live && !f.retired.Load() {
 		i.store.Bookmark(version)
+		i.publish(false) // A burst may have ended with it.
 	}
 }
 
@@ -117,14 +118,15 @@ func notificationFor(event reflector.Event, old any) notification {
 	return n
 }
 
-// publish queues notifications for every handler. The caller holds changes.
-func (i *Informer) publish(notifications ...notification) {
+// publish queues notifications for every handler, and says whether more are on their
+// way. The caller holds changes.
+func (i *Informer) publish(more bool, notifications ...notification) {
 	for _, n := range notifications {
 		if n.verb != deleted {
 			i.mutations.AddObject(n.object)
 		}
 	}
 	for _, l := range *i.listeners.Load() {
-		l.push(i.bound(), notifications)
+		l.push(i.bound(), notifications, more)
 	}
 }

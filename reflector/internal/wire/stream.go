@@ -63,6 +63,10 @@ func (s *Stream) Next() (watch.EventType, Frame, error) {
 	return eventType, frame, nil
 }
 
+// Buffered reports whether any of the next event has been read already. The newline
+// that ends a JSON event does not count.
+func (s *Stream) Buffered() bool { return len(s.in.window)-s.in.pos > len("\r\n") }
+
 // eventTypeNamed returns "" for an unknown name.
 func eventTypeNamed(name []byte) watch.EventType {
 	for _, known := range [...]watch.EventType{watch.Added, watch.Modified, watch.Deleted, watch.Bookmark, watch.Error} {
