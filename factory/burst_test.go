@@ -1,6 +1,7 @@
 package factory_test
 
 import (
+	"errors"
 	"net/http"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/internal/apitest"
@@ -71,6 +73,40 @@ func TestABurstIsDeliveredInBatches(t *testing.T) {
 					f.Errorf("want 0 first, %v last and %v at most; got %v", tc.last, tc.longest, delays)
 				}
 			}, factory.WithBacklog(tc.backlog))
+		})
+	}
+}
+
+// Users' tests call synctest.Wait, which lets no time pass, and then look at what
+// their handler did.
+func TestABurstEndsAtAnEventThatChangesNothing(t *testing.T) {
+	for name, last := range map[string]watch.Event{
+		"an error":              {Type: watch.Error, Object: &forbidden.ErrStatus},
+		"another kind":          {Type: watch.Added, Object: &gardenv1.Greenhouse{}},
+		"a transform's failure": {Type: watch.Added, Object: cactus("bad", 1)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFake(t, unwrapped, func(f *fixture, client fakeCacti) {
+				events := watch.NewRaceFreeFake()
+				client.PrependWatchReactor("*", clienttesting.DefaultWatchReactor(events, nil))
+				step := make(chan struct{})
+				must(f.T, f.informer.SetTransform(func(obj any) (any, error) {
+					if c := obj.(*gardenv1.Cactus); c.Name == "bad" {
+						return nil, errors.New("no")
+					} else if c.Spec.Water > 1 {
+						<-step
+					}
+					return obj, nil
+				}))
+				f.sync()
+				events.Modify(cactus("a", 2))
+				events.Modify(cactus("a", 3))
+				events.Action(last.Type, last.Object)
+				step <- struct{}{}
+				f.expectCalls("update a=1>2")
+				step <- struct{}{}
+				f.expectCalls("update a=2>3")
+			})
 		})
 	}
 }

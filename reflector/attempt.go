@@ -105,6 +105,7 @@ func (a *attempt) follow(ctx context.Context, w *openWatch) outcome {
 			a.health.watchProven()
 		}
 	}
+	a.mirror.endBurst(ctx)
 	o := w.outcome(watching, err)
 	// A fake's events have no versions, but it sends each only once.
 	o.advanced = a.mirror.version() != before || (w.events > 0 && !a.source.abilities().resumes)
@@ -166,6 +167,7 @@ func (a *attempt) receive(ctx context.Context, w *openWatch, list *staging) (arr
 		metadata, err := a.expected.check(kind, obj)
 		if err != nil {
 			utilruntime.HandleErrorWithContext(ctx, err, "Skipping a watch event", "type", a.options.Description)
+			a.mirror.endBurst(ctx)
 			continue
 		}
 		w.events++

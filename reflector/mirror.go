@@ -30,6 +30,8 @@ type mirror struct {
 	prints prints
 	// applied is the version from which a watch brings exactly what the sink lacks.
 	applied string
+	// more says that the sink's last event promised another.
+	more bool
 
 	// Calls of WaitForFresh are numbered. A list that begins while any is waiting
 	// asks for the latest state, and so answers all that came before it.
@@ -177,6 +179,7 @@ func (m *mirror) applyLocked(event Event, fingerprint uint64) {
 			fingerprint = 0
 		}
 		m.prints.put(event.Item, fingerprint)
+		m.more = event.More
 		m.sink.Apply(event)
 	case event.Type == watch.Deleted:
 		m.sink.Announce(append(m.passing[key], event))
@@ -224,6 +227,16 @@ func (m *mirror) bookmark(ctx context.Context, version string) error {
 	m.advanceLocked(version, true)
 	m.sink.Bookmark(version)
 	return nil
+}
+
+// endBurst tells the sink that the event which it was promised is not for it.
+func (m *mirror) endBurst(ctx context.Context) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.more && ctx.Err() == nil {
+		m.sink.Bookmark(m.applied)
+	}
+	m.more = false
 }
 
 func (m *mirror) advanceLocked(version string, resumable bool) {

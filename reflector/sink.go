@@ -51,6 +51,7 @@ type Sink interface {
 	// store already holds: an add, any updates, and a delete. The store must not
 	// change.
 	Announce(life []Event)
-	// Bookmark says that the store is also correct at a later version.
+	// Bookmark says that the store is also correct at version, which may be the one
+	// that it has. It ends a burst.
 	Bookmark(version string)
 }
