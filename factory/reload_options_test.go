@@ -2,12 +2,15 @@ package factory_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
@@ -207,4 +210,34 @@ func TestAWaitNeverUsesTheCredentialsOfAnEndedRun(t *testing.T) {
 		<-fresh
 		f.expectLister("a=2", "b=1")
 	})
+}
+
+func TestARefusedReloadKeepsTheSelectorOfATweakThatReadsAVariable(t *testing.T) {
+	for name, tc := range map[string]struct {
+		options []factory.Option
+		ended   bool
+		want    string
+	}{
+		"a bad option":     {options: []factory.Option{factory.WithNamespaces("NO")}, want: "not a namespace"},
+		"an ended context": {ended: true, want: "canceled"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var selector atomic.Pointer[string]
+			selector.Store(new("water=odd"))
+			bubble(t, func(f *fixture) {
+				f.sync()
+				ctx, cancel := context.WithCancel(f.Context())
+				defer cancel()
+				if selector.Store(new("water=even")); tc.ended {
+					cancel()
+				}
+				expectError(f.T, f.factory.Reload(ctx, tc.options...), tc.want)
+				f.server.WriteElsewhere()
+				f.server.Compact()
+				time.Sleep(time.Minute)
+				f.server.Put("a", 3)
+				f.expectCalls("update a=1>3")
+			}, externalversions.WithTweakListOptions(func(o *metav1.ListOptions) { o.LabelSelector = *selector.Load() }))
+		})
+	}
 }

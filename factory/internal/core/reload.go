@@ -26,6 +26,9 @@ var (
 func (f *Factory) Reload(ctx context.Context, options ...factory.Option) error {
 	defer run.Enter().Leave()
 
+	for _, e := range f.allMembers() {
+		e.informer.Pin()
+	}
 	var err error
 	hadTurn := false
 	f.reloading.Do(ctx, func(ctx context.Context) { hadTurn, err = true, f.reload(ctx, options) })

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
+	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/reflector"
 )
 
@@ -36,6 +37,16 @@ type Change struct {
 	moving []*feed
 	// leaving are the feeds that go, and paused those of them that CatchUp halted.
 	leaving, paused []*feed
+}
+
+// Pin keeps to its selection each feed whose tweak now gives another. A reload
+// begins with it, since it may fail before Prepare.
+func (i *Informer) Pin() {
+	for _, f := range i.wanted.Load().feeds {
+		if selection, _ := config.Select(f.spec.Load().Tweak); selection != f.selection {
+			f.pinned.Store(true)
+		}
+	}
 }
 
 // Prepare plans a change to spec. It makes no request. An informer has one change
