@@ -214,12 +214,14 @@ func TestAWaitNeverUsesTheCredentialsOfAnEndedRun(t *testing.T) {
 
 func TestARefusedReloadKeepsTheSelectorOfATweakThatReadsAVariable(t *testing.T) {
 	for name, tc := range map[string]struct {
-		options []factory.Option
-		ended   bool
-		want    string
+		selector string
+		options  []factory.Option
+		ended    bool
+		want     string
 	}{
-		"a bad option":     {options: []factory.Option{factory.WithNamespaces("NO")}, want: "not a namespace"},
-		"an ended context": {ended: true, want: "canceled"},
+		"a bad option":     {selector: "water=even", options: []factory.Option{factory.WithNamespaces("NO")}, want: "not a namespace"},
+		"an ended context": {selector: "water=even", ended: true, want: "canceled"},
+		"a bad selector":   {selector: "water in", want: `label selector "water in"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var selector atomic.Pointer[string]
@@ -228,7 +230,7 @@ func TestARefusedReloadKeepsTheSelectorOfATweakThatReadsAVariable(t *testing.T) 
 				f.sync()
 				ctx, cancel := context.WithCancel(f.Context())
 				defer cancel()
-				if selector.Store(new("water=even")); tc.ended {
+				if selector.Store(&tc.selector); tc.ended {
 					cancel()
 				}
 				expectError(f.T, f.factory.Reload(ctx, tc.options...), tc.want)

@@ -137,8 +137,12 @@ func (e *entry) spec(c *config.Config) (shared.Spec, binding, error) {
 	case settings.Tweak != e.Scope.Tweak || settings.Namespaces != e.Scope.Namespaces || len(*settings.Namespaces) > 1:
 		err = errors.New("the kind is newer than the generated factory, so it can have only the one namespace and the tweak that it began with: run safe-informer-gen again, or upgrade safeinformer")
 	}
-	// Options check their own selectors. The server answers for a constructor's.
-	spec.Selection, _ = config.Select(spec.Tweak)
+	// The factory's tweak may read a variable, and so go bad after its option was
+	// checked. The server answers for a constructor's.
+	var malformed error
+	if spec.Selection, malformed = config.Select(spec.Tweak); err == nil && e.Scope != nil {
+		err = malformed
+	}
 	return spec, bound, err
 }
 
