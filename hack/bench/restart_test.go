@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
 	"github.com/safeinformer/safeinformer/hack/internal/crds"
@@ -37,7 +38,8 @@ func newFactoryEachTime(b *testing.B, client versioned.Interface) restarter {
 	return restarter{
 		stop: func() { stop() },
 		start: func() listers.NodeFeatureLister {
-			ctx, cancel := context.WithCancel(b.Context())
+			// client-go may log a cancelled watch, in the middle of a line of results.
+			ctx, cancel := context.WithCancel(klog.NewContext(b.Context(), klog.Logger{}))
 			f := stock.NewSharedInformerFactory(client, 0)
 			stop = func() {
 				cancel()
