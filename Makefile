@@ -17,7 +17,7 @@ test:
 SEED ?= 1
 soak:
 	SOAK=1 go test -race -count=1 -timeout=30m -v -run 'Soak|Flat' ./factory ./scheme
-	SOAK=1 go test -count=1 -timeout=30m -run EveryKind ./reflector/internal/wire
+	SOAK=1 go test -count=1 -timeout=30m -run EveryKind ./internal/wire
 	go test -race -count=1 -timeout=30m -run EndEqual ./factory -rapid.checks=2000 -rapid.seed=$(SEED)
 	cd hack && SOAK=1 KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -count=1 -timeout=30m -v ./e2e
 	cd hack && SOAK=1 KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -count=1 -timeout=30m -v ./election

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 	"github.com/safeinformer/safeinformer/scheme"
 )
 
@@ -130,7 +130,7 @@ func WithMaxConcurrentLists(lists int) Option {
 	return func(c *config.Config) {
 		refuseNegative(c, "WithMaxConcurrentLists", lists)
 		if c.Lists = nil; c.ForAll("WithMaxConcurrentLists") && lists > 0 {
-			c.Lists = reflector.NewListLimit(lists)
+			c.Lists = listwatch.NewListLimit(lists)
 		}
 	}
 }

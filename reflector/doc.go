@@ -1,7 +1,7 @@
 // Package reflector keeps a store equal to one collection on an API server.
 //
-// It is the list/watch loop under this module's informers. Controllers use
-// those; this package is for building other caches on the same loop.
+// It offers the list/watch loop that this module's informers run on. Controllers
+// use those; this package is for building other caches on the same loop.
 //
 // A [Reflector] reads a [Source] and writes a [Sink]. It remembers the last
 // version that it applied, so a later [Reflector.Run] carries on where the
@@ -10,9 +10,6 @@
 //	streamed list: one watch that sends the collection, a bookmark, and then changes
 //	paged list:    LIST requests, and then a watch
 //	watch:         a watch from the resume point
-//
-// Which step comes next, and after what delay, is a pure function of how the
-// last attempt ended: see plan.go.
 //
 // The sink sees whole lists only, and changes in the order of their versions.
 // Each object is transformed once, as it arrives, on the goroutine of Run.

@@ -1,19 +1,13 @@
 package reflector
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"math/rand/v2"
-	"sync/atomic"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/features"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/klog/v2"
+
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // Options configure a [Reflector]. All are optional.
@@ -44,149 +38,48 @@ type Options struct {
 
 // Reflector copies a collection into a [Sink], and can be stopped and run again.
 type Reflector struct {
-	options    Options
-	expected   expectation
-	mirror     *mirror
-	health     health
-	tuned      atomic.Pointer[Tuning]
-	quietPages atomic.Int32
-
-	// What earlier runs learned about the server. Only Run touches these.
-	stallsLists    bool // it leaves streamed lists unfinished
-	pagesLists     bool // it has no watch cache, so even a list at a version is paged
-	sendsBookmarks bool // so a long silence means a dead connection
-	lostConnection bool // it may have been restored since we last heard from it
-
-	// restUntil delays a run whose predecessor ended during OnError. A handler that
-	// restarts the loop would otherwise skip every back-off. Only Run touches it.
-	restUntil time.Time
+	loop *listwatch.Loop
 }
 
 // New returns a reflector that writes to sink. It makes no request.
 func New(sink Sink, options Options) *Reflector {
-	if options.Description == "" {
-		options.Description = fmt.Sprintf("%T", options.Example)
+	inner := listwatch.Options{
+		Description:       options.Description,
+		Example:           options.Example,
+		Tweak:             options.Tweak,
+		DropManagedFields: options.DropManagedFields,
+		Transform:         options.Transform,
+		Consistent:        options.Consistent,
+		OnError:           options.OnError,
 	}
-	return &Reflector{
-		options:  options,
-		expected: expect(options.Example),
-		mirror:   &mirror{sink: sink, prints: prints{}},
-		health:   health{origin: time.Now()},
+	if options.OnStatus != nil {
+		inner.OnStatus = func(ctx context.Context, status listwatch.Status) { options.OnStatus(ctx, Status(status)) }
 	}
-}
-
-// Version returns the version of the last list, change or bookmark. It is empty
-// before the first list, and may be just ahead of the sink.
-func (r *Reflector) Version() string { return r.mirror.version() }
-
-// Applied returns the latest version at which the sink is known to be right. It
-// waits for a write in progress, and no write begins once the context of Run has
-// ended. So after that the answer is final, though Run may not have returned.
-func (r *Reflector) Applied() string {
-	m := r.mirror
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return cmp.Or(m.proven, m.applied)
+	return &Reflector{listwatch.New(sinkAdapter{sink}, inner)}
 }
 
 // Run reads from source until ctx ends. It never gives up.
 //
 // Run may be called again once it has returned, with any source for the same
 // collection on the same server. It then resumes without a list if it can.
-func (r *Reflector) Run(ctx context.Context, source Source) {
-	can := source.abilities()
-	mayStream := can.streamsLists && !r.stallsLists && r.tweakAllowsStreaming() &&
-		features.FeatureGates().Enabled(features.WatchListClient)
-	can.streamsLists = mayStream
+func (r *Reflector) Run(ctx context.Context, source Source) { r.loop.Run(ctx, source.unwrap()) }
 
-	r.health.edit(func(s *Status) { s.Err = nil })
-	p := firstPlan(can, r.mirror.attach(ctx, source))
-	sleep(ctx, time.Until(r.restUntil))
-	for forWaiter := false; ctx.Err() == nil; {
-		a := attempt{Reflector: r, source: source, latest: p.latest, forWaiter: forWaiter}
-		o := a.run(ctx, p.step)
-		if ctx.Err() != nil {
-			return
-		}
-		if o.step == watching {
-			forWaiter = classify(o.err) == interrupted
-		}
-		p.tuning = r.tuning()
-		p = p.after(o, rand.Float64())
-		r.stallsLists = r.stallsLists || (mayStream && !p.can.streamsLists)
-		r.lostConnection = r.lostConnection || serverWasAway(o.err)
-		r.record(ctx, o, p)
-		r.pause(ctx, p.delay, p.tuning.Optional && o.notServed())
-	}
-}
+// Version returns the version of the last list, change or bookmark. It is empty
+// before the first list, and may be just ahead of the sink.
+func (r *Reflector) Version() string { return r.loop.Version() }
 
-// pause waits out a delay. If all that is known is that a resource was not there,
-// a call of WaitForFresh cuts it short.
-func (r *Reflector) pause(ctx context.Context, delay time.Duration, wakeForWaiter bool) {
-	ctx, wake := context.WithCancel(ctx)
-	defer wake()
-	if wakeForWaiter {
-		defer r.mirror.onRelistWanted(wake)()
-	}
-	sleep(ctx, delay)
-}
+// Status returns what the reflector is doing. It never waits for the sink.
+func (r *Reflector) Status() Status { return Status(r.loop.Status()) }
 
-// record makes the end of an attempt known.
-func (r *Reflector) record(ctx context.Context, o outcome, next plan) {
-	why := classify(o.err)
-	failure := &Error{Verb: o.verb(), Err: o.err, Resource: r.options.Description}
-	notable := why == stalled || errors.Is(o.err, errRestored) || (why == unreachable && o.step == watching) ||
-		(next.delay > 0 && why != interrupted && (why != expired || next.failures > 1))
-	if notable {
-		r.health.edit(func(s *Status) {
-			s.Err = failure
-			if o.step == pagedList {
-				if s.Missing && why != missing && next.tuning.Optional {
-					s.Down = time.Now()
-				}
-				s.Missing = why == missing
-			}
-			s.Polling = o.step == watching && watchRefused(o) && (o.afterList || s.Polling)
-		})
-		r.notify(ctx)
-	}
-
-	if next.report && r.options.OnError != nil && ctx.Err() == nil {
-		var err error = failure
-		if o.step == watching {
-			err = o.err // client-go wraps only the errors of lists.
-		}
-		if r.options.OnError(ctx, err); ctx.Err() != nil {
-			r.restUntil = time.Now().Add(min(next.delay, cmp.Or(next.tuning.FirstDelay, firstErrorDelay)))
-		}
-		return
-	}
-	// An outage is tried often, so only its start is logged by default.
-	level := 0
-	if !notable || ctx.Err() != nil || (why == unreachable && next.failures != 1) || (why == missing && next.failures > 1) {
-		level = 2
-	}
-	klog.FromContext(ctx).V(level).Info("Reflector step ended", "type", r.options.Description,
-		"step", o.step, "err", o.err, "next", next.step, "delay", next.delay)
-}
-
-func (r *Reflector) notify(ctx context.Context) {
-	if r.options.OnStatus != nil {
-		r.options.OnStatus(ctx, r.Status())
-	}
-}
-
-// tweaked returns options as the caller's tweak leaves them.
-func (r *Reflector) tweaked(options metav1.ListOptions) metav1.ListOptions {
-	if r.options.Tweak != nil {
-		r.options.Tweak(&options)
-	}
-	return options
-}
-
-// tweakAllowsStreaming reports whether the tweak leaves a streamed list able to
-// finish: without bookmarks, the server never marks its end.
-func (r *Reflector) tweakAllowsStreaming() bool {
-	options := r.tweaked(streamedListOptions(""))
-	return options.AllowWatchBookmarks && options.SendInitialEvents != nil && *options.SendInitialEvents
-}
+// WaitForFresh returns nil once the sink holds at least what the server held at
+// the time of the call. That takes a Run in progress. If ctx ends first, the
+// error wraps its cause and the last failure.
+//
+// A watch has no mark for "caught up", so WaitForFresh tries three proofs, the
+// cheapest first:
+//
+//  1. The watch reaches the server's current version. Writes to other
+//     collections can put that out of its reach.
+//  2. The sink comes to match a consistent list of names and versions.
+//  3. Run makes a consistent list. For a fake this is the only proof.
+func (r *Reflector) WaitForFresh(ctx context.Context) error { return r.loop.WaitForFresh(ctx) }

@@ -3,6 +3,8 @@ package reflector
 import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // Stamp names one state of one object, as the server sent it and before any
@@ -30,6 +32,8 @@ type Event struct {
 	Item Item
 	// More hints that the source has begun to send another event. The sink may put off
 	// work that is cheaper in batches, but must not count on another call.
+	//
+	// Deprecated: A sink needs no hint to be right, and can ignore it.
 	More bool
 }
 
@@ -54,4 +58,12 @@ type Sink interface {
 	// Bookmark says that the store is also correct at version, which may be the one
 	// that it has. It ends a burst.
 	Bookmark(version string)
+}
+
+// Same reports whether two items have the same stamp and contents. The stamp
+// alone proves nothing after a restore, or on a fake.
+func (i Item) Same(other Item) bool { return i.unwrap().Same(other.unwrap()) }
+
+func (i Item) unwrap() listwatch.Item {
+	return listwatch.Item{Key: i.Key, Object: i.Object, Stamp: listwatch.Stamp(i.Stamp), Unchanged: i.Unchanged}
 }

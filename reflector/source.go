@@ -2,58 +2,75 @@ package reflector
 
 import (
 	"context"
-	"errors"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/scheme"
 )
 
 // ErrClusterScoped is in the error of a dynamic or metadata client's source that
 // was given a namespace for a resource that has none.
-var ErrClusterScoped = errors.New("the resource is cluster-scoped")
+var ErrClusterScoped = listwatch.ErrClusterScoped
 
 // Source is a way to list and watch one collection. Get one from
 // [FromListerWatcher] or [FromTypedClient].
 type Source interface {
-	// list reads one page.
-	list(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error)
-	// listMetadata is list, for a caller that reads only ObjectMeta.
-	listMetadata(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error)
-	// watch opens a stream that lives until it is closed or the context ends.
-	watch(context.Context, metav1.ListOptions) (stream, error)
-	abilities() abilities
-
 	// Server returns the scheme, host and path prefix that the source reads, or ""
 	// if that is unknown. Only versions from one server can be compared.
 	Server() string
+
+	unwrap() listwatch.Source
 }
 
-type abilities struct {
-	// streamsLists says that a streamed list is worth trying.
-	streamsLists bool
-	// resumes says that a watch from an old version replays every change since.
-	// A fake's does not: it forgets deletions.
-	resumes bool
+type wrappedSource struct{ listwatch.Source }
+
+func (s wrappedSource) unwrap() listwatch.Source { return s.Source }
+
+// FromListerWatcher returns a source that calls lw.
+//
+// If lw declares that it lacks watch-list semantics, as client-go's fakes do, it
+// is taken for a fake: every run starts with a plain list. A call that ignores
+// the end of its context is abandoned.
+func FromListerWatcher(lw cache.ListerWatcher) Source {
+	return wrappedSource{listwatch.FromListerWatcher(lw)}
 }
 
-type stream interface {
-	// next blocks for an event. It returns io.EOF when the server ends the stream.
-	next() (watch.EventType, payload, error)
-	// buffered reports whether any of the next event has arrived.
-	buffered() bool
-	close()
+// TypedClient is the part of a client-gen client that a reflector needs. L is a
+// pointer to the list type. The dynamic and metadata clients of one resource fit
+// it too.
+type TypedClient[L runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (L, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// payload is one object from a source, good until the source's next.
-type payload interface {
-	Decode() (runtime.Object, error)
-	// Fingerprint is a hash of the object's encoding, or 0 if there is none.
-	Fingerprint() uint64
+// TypedClientOptions configure [FromTypedClient].
+type TypedClientOptions struct {
+	// Registry resolves kinds, parameters and errors. If it is nil, every request of
+	// a client-gen client goes through its methods.
+	Registry *scheme.Registry
+	// NoWatchList is the clientset's answer to IsWatchListSemanticsUnSupported.
+	NoWatchList bool
+	// DropManagedFields lets the source skip metadata.managedFields as it decodes.
+	// Only [Options.DropManagedFields] makes sure that they are gone.
+	DropManagedFields bool
 }
 
-// decoded is a payload that a caller's function has decoded already.
-type decoded struct{ object runtime.Object }
-
-func (d decoded) Decode() (runtime.Object, error) { return d.object, nil }
-func (decoded) Fingerprint() uint64               { return 0 }
+// FromTypedClient returns a source for the collection that client reads.
+//
+// If List and Watch are the ones that client-gen or client-go provides, the source
+// makes the same requests over the same connection itself, and never touches the
+// clientset's global scheme. Otherwise, as for a fake or a wrapper that overrides
+// one of them, it calls them.
+//
+// It fails if it needs a kind that the registry lacks.
+func FromTypedClient[L runtime.Object](client TypedClient[L], options TypedClientOptions) (Source, error) {
+	source, err := listwatch.FromTypedClient(client, listwatch.TypedClientOptions(options))
+	if err != nil {
+		return nil, err
+	}
+	return wrappedSource{source}, nil
+}

@@ -19,7 +19,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/shared"
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 type listerFunc func(cache.Indexer, schema.GroupVersionResource) cache.GenericLister
@@ -28,15 +28,15 @@ type listerFunc func(cache.Indexer, schema.GroupVersionResource) cache.GenericLi
 type flavor[C any] struct {
 	example   runtime.Object
 	newClient func(*rest.Config) (C, error)
-	source    func(client C, resource schema.GroupVersionResource, namespace string, options reflector.TypedClientOptions) (reflector.Source, error)
+	source    func(client C, resource schema.GroupVersionResource, namespace string, options listwatch.TypedClientOptions) (listwatch.Source, error)
 	lister    listerFunc
 }
 
 var wholeObjects = flavor[dynamic.Interface]{
 	example:   &unstructured.Unstructured{},
 	newClient: func(config *rest.Config) (dynamic.Interface, error) { return dynamic.NewForConfig(config) },
-	source: func(client dynamic.Interface, resource schema.GroupVersionResource, namespace string, options reflector.TypedClientOptions) (reflector.Source, error) {
-		return reflector.FromTypedClient(client.Resource(resource).Namespace(namespace), options)
+	source: func(client dynamic.Interface, resource schema.GroupVersionResource, namespace string, options listwatch.TypedClientOptions) (listwatch.Source, error) {
+		return listwatch.FromTypedClient(client.Resource(resource).Namespace(namespace), options)
 	},
 	lister: func(indexer cache.Indexer, resource schema.GroupVersionResource) cache.GenericLister {
 		return dynamiclister.NewRuntimeObjectShim(dynamiclister.New(indexer, resource))
@@ -46,8 +46,8 @@ var wholeObjects = flavor[dynamic.Interface]{
 var metadataOnly = flavor[metadata.Interface]{
 	example:   &metav1.PartialObjectMetadata{},
 	newClient: metadata.NewForConfig,
-	source: func(client metadata.Interface, resource schema.GroupVersionResource, namespace string, options reflector.TypedClientOptions) (reflector.Source, error) {
-		return reflector.FromTypedClient(client.Resource(resource).Namespace(namespace), options)
+	source: func(client metadata.Interface, resource schema.GroupVersionResource, namespace string, options listwatch.TypedClientOptions) (listwatch.Source, error) {
+		return listwatch.FromTypedClient(client.Resource(resource).Namespace(namespace), options)
 	},
 	lister: func(indexer cache.Indexer, resource schema.GroupVersionResource) cache.GenericLister {
 		return metadatalister.NewRuntimeObjectShim(metadatalister.New(indexer, resource))
@@ -56,7 +56,7 @@ var metadataOnly = flavor[metadata.Interface]{
 
 func (f flavor[C]) newInformer(client any, resource schema.GroupVersionResource, resync time.Duration) cache.SharedIndexInformer {
 	origin := func(client any) shared.Origin {
-		return shared.Origin{Connect: func(namespace string, build config.Build) (reflector.Source, error) {
+		return shared.Origin{Connect: func(namespace string, build config.Build) (listwatch.Source, error) {
 			typed, ok := client.(C)
 			switch {
 			case !ok:
@@ -64,7 +64,7 @@ func (f flavor[C]) newInformer(client any, resource schema.GroupVersionResource,
 			case resource.Version == "" || resource.Resource == "":
 				return nil, fmt.Errorf("%q lacks a version or a resource", resource)
 			}
-			return f.source(typed, resource, namespace, reflector.TypedClientOptions{
+			return f.source(typed, resource, namespace, listwatch.TypedClientOptions{
 				NoWatchList:       watchlist.DoesClientNotSupportWatchListSemantics(client),
 				DropManagedFields: config.Value(build.DropManagedFields),
 			})

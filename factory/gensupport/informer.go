@@ -14,6 +14,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/shared"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 	"github.com/safeinformer/safeinformer/reflector"
 	"github.com/safeinformer/safeinformer/scheme"
 )
@@ -45,7 +46,7 @@ type InformerOptions struct {
 func NewInformer[C any, L runtime.Object](kind Kind[C, L], clientset C, namespace string, options InformerOptions) cache.SharedIndexInformer {
 	private := sync.OnceValues(func() (*scheme.Registry, error) { return scheme.New(kind.AddToScheme) })
 	origin := func(clientset C) shared.Origin {
-		return shared.Origin{Connect: func(namespace string, build config.Build) (reflector.Source, error) {
+		return shared.Origin{Connect: func(namespace string, build config.Build) (listwatch.Source, error) {
 			if any(clientset) == nil {
 				return nil, errors.New("the clientset is nil")
 			}
@@ -53,7 +54,7 @@ func NewInformer[C any, L runtime.Object](kind Kind[C, L], clientset C, namespac
 			if err != nil {
 				return nil, err
 			}
-			return reflector.FromTypedClient(kind.Client(clientset, namespace), reflector.TypedClientOptions{
+			return listwatch.FromTypedClient(kind.Client(clientset, namespace), listwatch.TypedClientOptions{
 				Registry:          registry,
 				NoWatchList:       watchlist.DoesClientNotSupportWatchListSemantics(clientset),
 				DropManagedFields: config.Value(build.DropManagedFields),

@@ -9,7 +9,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/shared"
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // Unbounded is the backlog bound under which updates never merge.
@@ -47,11 +47,11 @@ func NewWithOptions(lw cache.ListerWatcher, example runtime.Object, options Opti
 		},
 		Example: example,
 		Backlog: options.Backlog,
-		Origin: shared.Origin{Connect: func(string, config.Build) (reflector.Source, error) {
+		Origin: shared.Origin{Connect: func(string, config.Build) (listwatch.Source, error) {
 			if lw == nil {
 				return nil, errors.New("the ListerWatcher is nil")
 			}
-			return reflector.FromListerWatcher(lw), nil
+			return listwatch.FromListerWatcher(lw), nil
 		}},
 	})
 }

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/watchlist"
 
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 	"github.com/safeinformer/safeinformer/scheme"
 )
 
@@ -87,7 +87,7 @@ func (s Settings) over(all Settings) Settings {
 type Config struct {
 	Settings
 	InformerName   *cache.InformerName
-	Lists          *reflector.ListLimit
+	Lists          *listwatch.ListLimit
 	ReadinessGrace *time.Duration
 
 	// ByResource says that kinds are named by resource rather than by Go type.

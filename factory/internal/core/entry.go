@@ -13,7 +13,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/shared"
 	"github.com/safeinformer/safeinformer/factory/internal/stock"
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // entry is the informer for one kind.
@@ -118,7 +118,7 @@ func (e *entry) spec(c *config.Config) (shared.Spec, binding, error) {
 	bound, err := e.bind(settings)
 	spec, backoff := bound.own, config.Value(settings.Backoff)
 	spec.Build, spec.Backlog = settings.Build, cmp.Or(spec.Backlog, config.Value(settings.Backlog))
-	spec.Tuning = reflector.Tuning{
+	spec.Tuning = listwatch.Tuning{
 		FirstDelay: backoff.First,
 		MaxDelay:   backoff.Max,
 		Lists:      c.Lists,
@@ -151,7 +151,7 @@ func (e *entry) spec(c *config.Config) (shared.Spec, binding, error) {
 func (e *entry) specOrFailure(c *config.Config) shared.Spec {
 	spec, bound, err := e.spec(c)
 	if err != nil {
-		spec.Origin = &shared.Origin{Connect: func(string, config.Build) (reflector.Source, error) { return nil, err }}
+		spec.Origin = &shared.Origin{Connect: func(string, config.Build) (listwatch.Source, error) { return nil, err }}
 		return spec
 	}
 	e.binding = bound

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // Change is one informer's part in a reload. Its methods are called in this order,
@@ -171,14 +171,14 @@ func (f *feed) probe(ctx context.Context, spec Spec, polling bool) error {
 	if err != nil {
 		return err
 	}
-	harmless := func(failure *reflector.Error) bool {
+	harmless := func(failure *listwatch.Error) bool {
 		return (polling && failure.Verb == "watch") || (spec.Tuning.Optional && apierrors.IsNotFound(failure))
 	}
 	// Only a reflector's feed can keep its place under a new client.
-	err = f.loop.(*reflector.Reflector).Probe(ctx, source, func(failure *reflector.Error) bool {
+	err = f.loop.(*listwatch.Loop).Probe(ctx, source, func(failure *listwatch.Error) bool {
 		return !harmless(failure) && !incurable(failure)
 	})
-	if failure, ok := errors.AsType[*reflector.Error](err); ok && harmless(failure) {
+	if failure, ok := errors.AsType[*listwatch.Error](err); ok && harmless(failure) {
 		return nil
 	}
 	return err

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/stock"
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // contents writes to the store, and knows what its objects no longer tell. The
@@ -19,7 +19,7 @@ type contents struct {
 	store *store
 	// hidden has the stamps that a transform removed or changed. Any other stored
 	// object carries its own, which saves an entry for each.
-	hidden map[string]reflector.Stamp
+	hidden map[string]listwatch.Stamp
 	// strays has the namespace of the feed that brought an object, where a transform
 	// has moved it to another.
 	strays map[string]string
@@ -27,16 +27,16 @@ type contents struct {
 	count atomic.Int64
 }
 
-func (c *contents) get(key string) (reflector.Item, bool) {
+func (c *contents) get(key string) (listwatch.Item, bool) {
 	obj, found := c.store.lookup(key)
 	if !found {
-		return reflector.Item{}, false
+		return listwatch.Item{}, false
 	}
 	stamp, hidden := c.hidden[key]
 	if !hidden {
 		stamp = stock.VisibleStamp(obj)
 	}
-	return reflector.Item{Key: key, Object: obj, Stamp: stamp}, true
+	return listwatch.Item{Key: key, Object: obj, Stamp: stamp}, true
 }
 
 func (c *contents) belongsTo(f *feed, key string) bool {
@@ -46,7 +46,7 @@ func (c *contents) belongsTo(f *feed, key string) bool {
 	return f.covers(key)
 }
 
-func (c *contents) note(f *feed, item reflector.Item) {
+func (c *contents) note(f *feed, item listwatch.Item) {
 	c.forget(item.Key)
 	if stock.VisibleStamp(item.Object) != item.Stamp {
 		c.hidden[item.Key] = item.Stamp
@@ -62,7 +62,7 @@ func (c *contents) forget(key string) {
 }
 
 // apply stores one change, and returns the object that was there, or nil.
-func (c *contents) apply(f *feed, event reflector.Event) any {
+func (c *contents) apply(f *feed, event listwatch.Event) any {
 	old, found := c.store.lookup(event.Item.Key)
 	write := c.store.Update
 	if event.Type == watch.Deleted {

@@ -8,7 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // Name is the informer's resource as kubectl takes it, or else its description.
@@ -27,7 +27,7 @@ func (f *feed) name() string {
 }
 
 // explain words a failure for an operator.
-func (f *feed) explain(failure *reflector.Error) error {
+func (f *feed) explain(failure *listwatch.Error) error {
 	return fmt.Errorf("failed to %s %s: %w%s", failure.Verb, f.name(), failure.Err, f.cure(failure.Err))
 }
 

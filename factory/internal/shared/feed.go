@@ -15,15 +15,15 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/stock"
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // loop is a reflector, or its stand-in for an informer that is not ours.
 type loop interface {
 	Version() string
 	Applied() string
-	Tune(reflector.Tuning)
-	Status() reflector.Status
+	Tune(listwatch.Tuning)
+	Status() listwatch.Status
 	WaitForFresh(context.Context) error
 	WaitForVersion(ctx context.Context, version string) error
 }
@@ -98,7 +98,7 @@ func (f *feed) useReflector(transform cache.TransformFunc, onError cache.WatchEr
 	// Error handlers take a client-go reflector, to read its names. It never runs.
 	nameplate := cache.NewReflectorWithOptions(&cache.ListWatch{}, nil, nil,
 		cache.ReflectorOptions{Name: "safeinformer", TypeDescription: i.description})
-	r := reflector.New(f, reflector.Options{
+	r := listwatch.New(f, listwatch.Options{
 		Description: i.description,
 		Example:     i.config.Example,
 		Tweak: func(options *metav1.ListOptions) {
@@ -148,7 +148,7 @@ func (f *feed) oneAtATime(transform cache.TransformFunc) cache.TransformFunc {
 	}
 }
 
-func (f *feed) onStatus(_ context.Context, status reflector.Status) {
+func (f *feed) onStatus(_ context.Context, status listwatch.Status) {
 	f.informer.learnScope(f, status)
 	if status.Missing {
 		f.informer.settle()
@@ -212,7 +212,7 @@ func (f *feed) retireLocked() {
 }
 
 // absent reports whether a 404 is all that the feed needs to have heard.
-func (f *feed) absent(status reflector.Status) bool {
+func (f *feed) absent(status listwatch.Status) bool {
 	return status.Missing && f.spec.Load().Tuning.Optional
 }
 

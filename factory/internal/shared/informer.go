@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/run"
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // Config describes an informer as its constructor built it.
@@ -90,7 +90,7 @@ func New(config Config) *Informer {
 		transforming: run.NewTurn(),
 		reporting:    run.NewTurn(),
 	}
-	i.contents = &contents{store: i.store, hidden: map[string]reflector.Stamp{}, strays: map[string]string{}}
+	i.contents = &contents{store: i.store, hidden: map[string]listwatch.Stamp{}, strays: map[string]string{}}
 	i.wanted.Store(newLayout(nil))
 	i.listeners.Store(new([]*listener))
 	i.setSpecLocked(i.OwnSpec())

@@ -1,7 +1,7 @@
 package shared
 
 import (
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // Report is an informer at one moment.
@@ -19,7 +19,7 @@ type Report struct {
 
 // Stream is one feed.
 type Stream struct {
-	reflector.Status
+	listwatch.Status
 	Namespace, Version string
 	// Absent says that the resource is optional and not there.
 	Absent bool

@@ -11,7 +11,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/departed"
 	"github.com/safeinformer/safeinformer/factory/internal/stock"
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // settled reports whether the store shows the wanted layout.
@@ -45,7 +45,7 @@ func (i *Informer) settleLocked() {
 	}
 	var lists []list
 	var kept, absent []*feed
-	deleted := map[string]reflector.Item{}
+	deleted := map[string]listwatch.Item{}
 	for _, f := range wanted.feeds {
 		switch {
 		case f.live:
@@ -85,7 +85,7 @@ func (i *Informer) settleLocked() {
 			unknown := len(absent) > 0 && (inAny(absent, key) || !strings.Contains(key, "/"))
 			return !unknown && !inAny(kept, key)
 		},
-		farewell: func(old reflector.Item, recreated bool) any {
+		farewell: func(old listwatch.Item, recreated bool) any {
 			if last, seen := deleted[old.Key]; seen && !moved && last.Stamp.UID == old.Stamp.UID {
 				return last.Object
 			}
@@ -114,14 +114,14 @@ func (i *Informer) compareLocked(l list) {
 	}
 }
 
-func tombstone(old reflector.Item) any {
+func tombstone(old listwatch.Item) any {
 	return cache.DeletedFinalStateUnknown{Key: old.Key, Obj: old.Object}
 }
 
 // list is all that one feed has.
 type list struct {
 	feed  *feed
-	items []reflector.Item
+	items []listwatch.Item
 }
 
 // swap puts lists in the place of some of the store's objects.
@@ -132,7 +132,7 @@ type swap struct {
 	replaces func(key string) bool
 	// farewell returns what handlers are given for an object that goes. recreated
 	// says that another takes its name.
-	farewell func(old reflector.Item, recreated bool) any
+	farewell func(old listwatch.Item, recreated bool) any
 	// shows is the layout that the store then shows, if that is a new one.
 	shows *layout
 }

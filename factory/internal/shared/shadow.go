@@ -6,22 +6,22 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // shadow is what a feed has read that the store does not show yet.
 type shadow struct {
-	items []reflector.Item
+	items []listwatch.Item
 	// position finds an item by key. It is made on demand, since a first list
 	// usually settles at once.
 	position map[string]int
 	// deleted has the last state of objects that the store still shows.
-	deleted map[string]reflector.Item
+	deleted map[string]listwatch.Item
 }
 
 func (s *shadow) index() map[string]int {
 	if s.position == nil {
-		s.position, s.deleted = make(map[string]int, len(s.items)), map[string]reflector.Item{}
+		s.position, s.deleted = make(map[string]int, len(s.items)), map[string]listwatch.Item{}
 		for n, item := range s.items {
 			s.position[item.Key] = n
 		}
@@ -29,10 +29,10 @@ func (s *shadow) index() map[string]int {
 	return s.position
 }
 
-func (s *shadow) get(key string) (reflector.Item, bool) {
+func (s *shadow) get(key string) (listwatch.Item, bool) {
 	n, found := s.index()[key]
 	if !found {
-		return reflector.Item{}, false
+		return listwatch.Item{}, false
 	}
 	return s.items[n], true
 }
@@ -40,7 +40,7 @@ func (s *shadow) get(key string) (reflector.Item, bool) {
 func (s *shadow) keys() []string { return slices.Collect(maps.Keys(s.index())) }
 
 // apply takes one change. stored says that the store has an object of that key.
-func (s *shadow) apply(event reflector.Event, stored bool) {
+func (s *shadow) apply(event listwatch.Event, stored bool) {
 	key := event.Item.Key
 	n, found := s.index()[key]
 	switch {

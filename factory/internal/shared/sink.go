@@ -6,13 +6,13 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/safeinformer/safeinformer/factory/internal/departed"
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
-// These methods make a feed a reflector.Sink. They write to its shadow until it is
+// These methods make a feed a listwatch.Sink. They write to its shadow until it is
 // live, then to the store, and nowhere once it is retired.
 
-func (f *feed) Get(key string) (reflector.Item, bool) {
+func (f *feed) Get(key string) (listwatch.Item, bool) {
 	i := f.informer
 	i.changes.Lock()
 	defer i.changes.Unlock()
@@ -23,7 +23,7 @@ func (f *feed) Get(key string) (reflector.Item, bool) {
 		// So a reload's first list shares the objects that it has in common with the store.
 		return i.contents.get(key)
 	default:
-		return reflector.Item{}, false
+		return listwatch.Item{}, false
 	}
 }
 
@@ -37,7 +37,7 @@ func (f *feed) Keys() []string {
 	return slices.DeleteFunc(i.store.ListKeys(), func(key string) bool { return !i.contents.belongsTo(f, key) })
 }
 
-func (f *feed) Replace(items []reflector.Item, version string) {
+func (f *feed) Replace(items []listwatch.Item, version string) {
 	i := f.informer
 	i.changes.Lock()
 	defer i.changes.Unlock()
@@ -56,7 +56,7 @@ func (f *feed) Replace(items []reflector.Item, version string) {
 		lists:    []list{{f, items}},
 		version:  version,
 		replaces: func(key string) bool { return i.contents.belongsTo(f, key) },
-		farewell: func(old reflector.Item, _ bool) any {
+		farewell: func(old listwatch.Item, _ bool) any {
 			if f.inherits {
 				departed.Mark(old.Object)
 			}
@@ -66,7 +66,7 @@ func (f *feed) Replace(items []reflector.Item, version string) {
 	f.inherits = false
 }
 
-func (f *feed) Apply(event reflector.Event) {
+func (f *feed) Apply(event listwatch.Event) {
 	i := f.informer
 	i.changes.Lock()
 	defer i.changes.Unlock()
@@ -81,7 +81,7 @@ func (f *feed) Apply(event reflector.Event) {
 	}
 }
 
-func (f *feed) Announce(life []reflector.Event) {
+func (f *feed) Announce(life []listwatch.Event) {
 	i := f.informer
 	i.changes.Lock()
 	defer i.changes.Unlock()
@@ -107,7 +107,7 @@ func (f *feed) Bookmark(version string) {
 
 // notificationFor tells an add from an update by what was there, not by what the
 // server calls it.
-func notificationFor(event reflector.Event, old any) notification {
+func notificationFor(event listwatch.Event, old any) notification {
 	n := notification{verb: added, key: event.Item.Key, object: event.Item.Object}
 	switch {
 	case event.Type == watch.Deleted:

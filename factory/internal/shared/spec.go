@@ -9,12 +9,12 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // Connector returns the source for one run of one namespace's feed. It makes no
 // request.
-type Connector func(namespace string, build config.Build) (reflector.Source, error)
+type Connector func(namespace string, build config.Build) (listwatch.Source, error)
 
 // Origin is where objects come from. One of its fields is set, and another client
 // means another Origin.
@@ -37,7 +37,7 @@ type Spec struct {
 	// Backlog is how many updates may wait for a handler before they merge. Zero is
 	// the default, and below zero they never do.
 	Backlog int
-	Tuning  reflector.Tuning
+	Tuning  listwatch.Tuning
 }
 
 // identity is what decides a feed's contents. A reload keeps the feeds whose
@@ -143,8 +143,8 @@ func (i *Informer) wantLocked(feeds []*feed) { close(i.wanted.Swap(newLayout(fee
 
 // learnScope acts on what a dynamic informer's feed has found out: that its
 // resource has no namespaces, or that it is gone and may come back with them.
-func (i *Informer) learnScope(f *feed, status reflector.Status) {
-	clusterScoped := status.Err != nil && errors.Is(status.Err, reflector.ErrClusterScoped)
+func (i *Informer) learnScope(f *feed, status listwatch.Status) {
+	clusterScoped := status.Err != nil && errors.Is(status.Err, listwatch.ErrClusterScoped)
 	gone := status.Missing && status.Lists > 0
 	if !clusterScoped && !gone {
 		return

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/safeinformer/safeinformer/factory/internal/run"
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // ErrNeverStarted is why an informer that has no run cannot be waited for.
@@ -127,7 +127,7 @@ func (i *Informer) forEach(ctx context.Context, s *session, l *layout, feeds []*
 	}
 	var found []error
 	for n, f := range feeds {
-		switch failure, ok := errors.AsType[*reflector.Error](errs[n]); {
+		switch failure, ok := errors.AsType[*listwatch.Error](errs[n]); {
 		case ok:
 			found = append(found, f.explain(failure))
 		case !errors.Is(errs[n], errCalledOff):

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // ErrNoProof means that the sink has the informer's first list, and that nothing
@@ -34,7 +34,7 @@ func (l *Loop) WaitForVersion(ctx context.Context, _ string) error {
 // WaitForFresh makes a consistent list through the informer's ListerWatcher, and
 // waits until the sink is at least that far on.
 func (l *Loop) WaitForFresh(ctx context.Context) error {
-	var failure *reflector.Error
+	var failure *listwatch.Error
 	for patience := time.Second; ; patience = min(2*patience, 30*time.Second) {
 		var listed, absent bool
 		_ = wait.PollUntilContextCancel(ctx, poll, true, func(context.Context) (bool, error) { // ctx is checked below.
@@ -54,7 +54,7 @@ func (l *Loop) WaitForFresh(ctx context.Context) error {
 			return err
 		}
 		if err != nil && ctx.Err() == nil {
-			failure = &reflector.Error{Verb: "list", Resource: l.options.Description, Err: err}
+			failure = &listwatch.Error{Verb: "list", Resource: l.options.Description, Err: err}
 		}
 		// An object that has been deleted since never arrives, hence another list.
 		matched := wait.PollUntilContextTimeout(ctx, poll, patience, true, func(context.Context) (bool, error) {
@@ -79,7 +79,7 @@ func (l *Loop) WaitForFresh(ctx context.Context) error {
 // inventory is what the server held at one version.
 type inventory struct {
 	version     string
-	items       map[string]reflector.Item
+	items       map[string]listwatch.Item
 	transformed bool
 }
 
@@ -88,7 +88,7 @@ func (l *Loop) list(ctx context.Context) (inventory, error) {
 	if !found.known {
 		return inventory{}, ErrNoProof
 	}
-	target := inventory{items: map[string]reflector.Item{}, transformed: found.transform != nil}
+	target := inventory{items: map[string]listwatch.Item{}, transformed: found.transform != nil}
 	list, err := cache.ToListerWithContext(found.source).ListWithContext(ctx, metav1.ListOptions{})
 	if err != nil {
 		return target, err

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // insides is what client-go's informer was built with, and has no getter for.
@@ -68,19 +68,19 @@ func storeAddress(informer cache.SharedIndexInformer) uintptr {
 }
 
 // itemOf takes an object or a tombstone from an informer's store, so it has a key.
-func itemOf(obj any) reflector.Item {
-	item := reflector.Item{Object: obj, Stamp: VisibleStamp(obj)}
+func itemOf(obj any) listwatch.Item {
+	item := listwatch.Item{Object: obj, Stamp: VisibleStamp(obj)}
 	item.Key, _ = cache.DeletionHandlingMetaNamespaceKeyFunc(obj)
 	return item
 }
 
 // VisibleStamp returns the stamp that a stored object still carries, if any.
-func VisibleStamp(obj any) reflector.Stamp {
+func VisibleStamp(obj any) listwatch.Stamp {
 	metadata, err := meta.Accessor(obj)
 	if err != nil {
-		return reflector.Stamp{}
+		return listwatch.Stamp{}
 	}
-	return reflector.Stamp{UID: metadata.GetUID(), Version: metadata.GetResourceVersion()}
+	return listwatch.Stamp{UID: metadata.GetUID(), Version: metadata.GetResourceVersion()}
 }
 
 // SamePointer is a == b for stored objects, which need not be comparable.

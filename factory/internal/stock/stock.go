@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/reflector"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // errorLife is how long an error stands if client-go, which retries at least once
@@ -33,12 +33,12 @@ type Options struct {
 	Context func() context.Context
 	// Quiet says that an error is for OnStatus only.
 	Quiet    func() bool
-	OnStatus func(context.Context, reflector.Status)
+	OnStatus func(context.Context, listwatch.Status)
 }
 
 // Loop is to a stock informer what a reflector is to a source.
 type Loop struct {
-	sink    reflector.Sink
+	sink    listwatch.Sink
 	options Options
 
 	// writing makes a write to the sink, and the check that its run is live, one step.
@@ -48,13 +48,13 @@ type Loop struct {
 	informer cache.SharedIndexInformer // the latest
 	listed   bool                      // it has
 	optional bool
-	status   reflector.Status
+	status   listwatch.Status
 	failedAt time.Time
 	failedOn string // the informer's version at the time
 }
 
 // New returns a loop that writes to sink.
-func New(sink reflector.Sink, options Options) *Loop { return &Loop{sink: sink, options: options} }
+func New(sink listwatch.Sink, options Options) *Loop { return &Loop{sink: sink, options: options} }
 
 // running has the informers that loops are running, by their stores' addresses,
 // which a wrapper does not hide. Such an informer ends with its loop, so no other
@@ -92,7 +92,7 @@ func (l *Loop) Run(ctx context.Context, informer cache.SharedIndexInformer) erro
 	if own := inspect(informer); own.known || l.options.OnError != nil {
 		_ = informer.SetWatchErrorHandlerWithContext(l.errorHandler(informer, own.onError))
 	}
-	h := &handler{loop: l, ctx: ctx, staged: map[string]reflector.Item{}}
+	h := &handler{loop: l, ctx: ctx, staged: map[string]listwatch.Item{}}
 	registration, err := informer.AddEventHandler(h)
 	if err != nil {
 		return fmt.Errorf("its constructor returned an informer that takes no handler: %w", err)
@@ -127,7 +127,7 @@ func (l *Loop) errorHandler(informer cache.SharedIndexInformer, next cache.Watch
 		next = cache.DefaultWatchErrorHandler
 	}
 	return func(ctx context.Context, r *cache.Reflector, err error) {
-		failure := &reflector.Error{Verb: "watch", Resource: l.options.Description, Err: err}
+		failure := &listwatch.Error{Verb: "watch", Resource: l.options.Description, Err: err}
 		if inner := errors.Unwrap(err); inner != nil && strings.HasPrefix(err.Error(), "failed to list") {
 			failure.Verb, failure.Err = "list", inner
 		}
@@ -168,10 +168,10 @@ func (l *Loop) Applied() string {
 }
 
 // Tune takes Optional. The rest is client-go's to decide.
-func (l *Loop) Tune(tuning reflector.Tuning) { l.edit(func() { l.optional = tuning.Optional }) }
+func (l *Loop) Tune(tuning listwatch.Tuning) { l.edit(func() { l.optional = tuning.Optional }) }
 
 // Status returns what can be told from outside the informer.
-func (l *Loop) Status() reflector.Status {
+func (l *Loop) Status() listwatch.Status {
 	version := l.Version()
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -188,9 +188,9 @@ type handler struct {
 	loop *Loop
 	ctx  context.Context
 	// staged is guarded by the loop's writing. It is nil once published.
-	staged map[string]reflector.Item
+	staged map[string]listwatch.Item
 	// later has the changes that came between the list and its publication.
-	later []reflector.Event
+	later []listwatch.Event
 }
 
 func (h *handler) OnAdd(obj any, initial bool) { h.apply(watch.Added, obj, initial) }
@@ -212,11 +212,11 @@ func (h *handler) apply(kind watch.EventType, obj any, initial bool) {
 	switch {
 	case h.ctx.Err() != nil:
 	case h.staged == nil:
-		l.sink.Apply(reflector.Event{Type: kind, Item: item})
+		l.sink.Apply(listwatch.Event{Type: kind, Item: item})
 	case initial:
 		h.staged[item.Key] = item
 	default:
-		h.later = append(h.later, reflector.Event{Type: kind, Item: item})
+		h.later = append(h.later, listwatch.Event{Type: kind, Item: item})
 	}
 	l.edit(func() { l.status.LastContact = time.Now() })
 }
@@ -228,7 +228,7 @@ func (h *handler) publish(version string) {
 	if h.ctx.Err() != nil {
 		return
 	}
-	items := make([]reflector.Item, 0, len(h.staged))
+	items := make([]listwatch.Item, 0, len(h.staged))
 	for _, key := range slices.Sorted(maps.Keys(h.staged)) {
 		item := h.staged[key]
 		old, found := l.sink.Get(key)
@@ -236,7 +236,7 @@ func (h *handler) publish(version string) {
 		items = append(items, item)
 	}
 	l.edit(func() {
-		l.status = reflector.Status{Lists: l.status.Lists + 1, LastContact: time.Now()}
+		l.status = listwatch.Status{Lists: l.status.Lists + 1, LastContact: time.Now()}
 		l.listed = true
 	})
 	// The informer's version may be ahead of its first list, and of these changes.

@@ -1,4 +1,4 @@
-package reflector
+package listwatch
 
 import (
 	"cmp"
@@ -36,7 +36,7 @@ const (
 //     collections can put that out of its reach.
 //  2. The sink comes to match a consistent list of names and versions.
 //  3. Run makes a consistent list. For a fake this is the only proof.
-func (r *Reflector) WaitForFresh(ctx context.Context) error {
+func (r *Loop) WaitForFresh(ctx context.Context) error {
 	w := r.newWaiter()
 	defer w.leave()
 
@@ -80,9 +80,9 @@ func (r *Reflector) WaitForFresh(ctx context.Context) error {
 
 // WaitForVersion is WaitForFresh for a caller who needs only a version that the
 // server has sent before. It makes no request if the watch gets there promptly.
-func (r *Reflector) WaitForVersion(ctx context.Context, version string) error {
+func (r *Loop) WaitForVersion(ctx context.Context, version string) error {
 	m := r.mirror
-	if (waiter{Reflector: r}).await(ctx, headPatience, func() bool {
+	if (waiter{Loop: r}).await(ctx, headPatience, func() bool {
 		return m.listed && m.source.abilities().resumes && reached(cmp.Or(m.proven, m.applied), version)
 	}) {
 		return nil
@@ -92,17 +92,17 @@ func (r *Reflector) WaitForVersion(ctx context.Context, version string) error {
 
 // waiter is one call of WaitForFresh.
 type waiter struct {
-	*Reflector
+	*Loop
 	ticket uint64
 }
 
-func (r *Reflector) newWaiter() waiter {
+func (r *Loop) newWaiter() waiter {
 	m := r.mirror
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.tickets++
 	m.waiters++
-	return waiter{Reflector: r, ticket: m.tickets}
+	return waiter{Loop: r, ticket: m.tickets}
 }
 
 func (w waiter) leave() {

@@ -1,4 +1,4 @@
-package reflector
+package listwatch
 
 import (
 	"context"
@@ -18,8 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
-	"github.com/safeinformer/safeinformer/reflector/internal/peek"
-	"github.com/safeinformer/safeinformer/reflector/internal/wire"
+	"github.com/safeinformer/safeinformer/internal/peek"
+	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
 // restSource makes a client's requests with our codecs. It cannot borrow the

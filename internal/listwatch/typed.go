@@ -1,4 +1,4 @@
-package reflector
+package listwatch
 
 import (
 	"context"
@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/reflector/internal/peek"
-	"github.com/safeinformer/safeinformer/reflector/internal/wire"
+	"github.com/safeinformer/safeinformer/internal/peek"
+	"github.com/safeinformer/safeinformer/internal/wire"
 	"github.com/safeinformer/safeinformer/scheme"
 )
 

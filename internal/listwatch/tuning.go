@@ -1,11 +1,11 @@
-package reflector
+package listwatch
 
 import (
 	"context"
 	"time"
 )
 
-// Tuning is the settings that can change while a [Reflector] runs.
+// Tuning is the settings that can change while a [Loop] runs.
 type Tuning struct {
 	// FirstDelay is the back-off after an error reply. It doubles with each further
 	// one up to MaxDelay, and up to as much again is added at random. MaxDelay also
@@ -22,9 +22,9 @@ type Tuning struct {
 }
 
 // Tune replaces the tuning.
-func (r *Reflector) Tune(tuning Tuning) { r.tuned.Store(&tuning) }
+func (r *Loop) Tune(tuning Tuning) { r.tuned.Store(&tuning) }
 
-func (r *Reflector) tuning() Tuning {
+func (r *Loop) tuning() Tuning {
 	if t := r.tuned.Load(); t != nil {
 		return *t
 	}

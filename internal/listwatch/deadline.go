@@ -1,4 +1,4 @@
-package reflector
+package listwatch
 
 import (
 	"context"
@@ -94,7 +94,7 @@ type pageReader func(context.Context, metav1.ListOptions, func(payload) error) (
 
 // readPage reads one page, and gives up on one that goes quiet. Each time that it
 // does it grows more patient, so that a list that is only slow gets through.
-func (r *Reflector) readPage(ctx context.Context, read pageReader, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
+func (r *Loop) readPage(ctx context.Context, read pageReader, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	patience := overdueAfter(options, pagePatience<<min(r.quietPages.Load(), 4))

@@ -1,4 +1,4 @@
-package reflector
+package listwatch
 
 import (
 	"context"
@@ -15,7 +15,7 @@ import (
 //
 // It tries again, with Run's back-off, until retry returns false for a failure, and
 // returns that. If ctx ends first, the error wraps its cause and the last failure.
-func (r *Reflector) Probe(ctx context.Context, source Source, retry func(*Error) bool) error {
+func (r *Loop) Probe(ctx context.Context, source Source, retry func(*Error) bool) error {
 	var retries backoff
 	var last error
 	for ctx.Err() == nil {
@@ -36,12 +36,12 @@ func (r *Reflector) Probe(ctx context.Context, source Source, retry func(*Error)
 	return errors.Join(context.Cause(ctx), last)
 }
 
-func (r *Reflector) probeOnce(ctx context.Context, source Source) *Error {
+func (r *Loop) probeOnce(ctx context.Context, source Source) *Error {
 	head, err := r.head(ctx, source)
 	if err != nil {
 		return &Error{Verb: "list", Err: err, Resource: r.options.Description}
 	}
-	a := attempt{Reflector: r, source: source}
+	a := attempt{Loop: r, source: source}
 	w := a.newWatch(ctx, a.watchOptions(head))
 	defer w.close()
 	if err := w.open(); err != nil {
@@ -51,13 +51,13 @@ func (r *Reflector) probeOnce(ctx context.Context, source Source) *Error {
 }
 
 // head returns the server's current version.
-func (r *Reflector) head(ctx context.Context, source Source) (string, error) {
+func (r *Loop) head(ctx context.Context, source Source) (string, error) {
 	position, err := r.readPage(ctx, source.listMetadata, r.consistent(metav1.ListOptions{Limit: 1}), func(payload) error { return nil })
 	return position.ResourceVersion, err
 }
 
 // consistent returns the tweaked options of a list of the latest state.
-func (r *Reflector) consistent(page metav1.ListOptions) metav1.ListOptions {
+func (r *Loop) consistent(page metav1.ListOptions) metav1.ListOptions {
 	options := r.tweaked(page)
 	options.ResourceVersion, options.ResourceVersionMatch = "", ""
 	options.Limit, options.Continue = page.Limit, page.Continue

@@ -6,7 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/safeinformer/safeinformer/reflector/internal/wire"
+	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
 func ExampleDecoder_List() {

@@ -1,4 +1,4 @@
-package reflector
+package listwatch
 
 import (
 	"errors"
@@ -19,7 +19,7 @@ func (f *flaw) Error() string   { return fmt.Sprintf("%v: %v", errBadObject, f.e
 func (f *flaw) Unwrap() []error { return []error{errBadObject, f.err} }
 
 // tolerated returns the flaw in err, if it is to be set aside.
-func (r *Reflector) tolerated(err error) *flaw {
+func (r *Loop) tolerated(err error) *flaw {
 	if f, ok := errors.AsType[*flaw](err); ok && f.key != "" && r.tuning().SetAside {
 		return f
 	}

@@ -1,4 +1,4 @@
-package reflector
+package listwatch
 
 import (
 	"context"
@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/reflector/internal/wire"
+	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
 // attempt is one step of a plan, and the watch that follows a successful list.
 type attempt struct {
-	*Reflector
+	*Loop
 	source Source
 	// latest: the server cannot serve the version that we have.
 	latest bool

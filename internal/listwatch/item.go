@@ -1,4 +1,4 @@
-package reflector
+package listwatch
 
 import (
 	"errors"
@@ -61,7 +61,7 @@ func stampOf(metadata metav1.Object) Stamp {
 }
 
 // prepare stamps, transforms and keys an object, in that order.
-func (r *Reflector) prepare(obj runtime.Object, metadata metav1.Object) (Item, error) {
+func (r *Loop) prepare(obj runtime.Object, metadata metav1.Object) (Item, error) {
 	item := Item{Key: cache.MetaObjectToName(metadata).String(), Object: obj, Stamp: stampOf(metadata)}
 	if r.options.DropManagedFields {
 		metadata.SetManagedFields(nil)

@@ -12,7 +12,7 @@ import (
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned/fake"
 	typed "github.com/safeinformer/safeinformer/generate/example/clientset/versioned/typed/garden/v1"
-	"github.com/safeinformer/safeinformer/reflector/internal/peek"
+	"github.com/safeinformer/safeinformer/internal/peek"
 )
 
 type (

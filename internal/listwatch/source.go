@@ -1,0 +1,59 @@
+package listwatch
+
+import (
+	"context"
+	"errors"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// ErrClusterScoped is in the error of a dynamic or metadata client's source that
+// was given a namespace for a resource that has none.
+var ErrClusterScoped = errors.New("the resource is cluster-scoped")
+
+// Source is a way to list and watch one collection. Get one from
+// [FromListerWatcher] or [FromTypedClient].
+type Source interface {
+	// list reads one page.
+	list(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error)
+	// listMetadata is list, for a caller that reads only ObjectMeta.
+	listMetadata(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error)
+	// watch opens a stream that lives until it is closed or the context ends.
+	watch(context.Context, metav1.ListOptions) (stream, error)
+	abilities() abilities
+
+	// Server returns the scheme, host and path prefix that the source reads, or ""
+	// if that is unknown. Only versions from one server can be compared.
+	Server() string
+}
+
+type abilities struct {
+	// streamsLists says that a streamed list is worth trying.
+	streamsLists bool
+	// resumes says that a watch from an old version replays every change since.
+	// A fake's does not: it forgets deletions.
+	resumes bool
+}
+
+type stream interface {
+	// next blocks for an event. It returns io.EOF when the server ends the stream.
+	next() (watch.EventType, payload, error)
+	// buffered reports whether any of the next event has arrived.
+	buffered() bool
+	close()
+}
+
+// payload is one object from a source, good until the source's next.
+type payload interface {
+	Decode() (runtime.Object, error)
+	// Fingerprint is a hash of the object's encoding, or 0 if there is none.
+	Fingerprint() uint64
+}
+
+// decoded is a payload that a caller's function has decoded already.
+type decoded struct{ object runtime.Object }
+
+func (d decoded) Decode() (runtime.Object, error) { return d.object, nil }
+func (decoded) Fingerprint() uint64               { return 0 }

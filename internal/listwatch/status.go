@@ -1,0 +1,128 @@
+package listwatch
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Error is a failed list or watch.
+type Error struct {
+	// Verb is "list" or "watch".
+	Verb string
+	// Resource is [Options.Description].
+	Resource string
+	Err      error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("failed to %s %s: %v", e.Verb, e.Resource, e.Err) }
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// Status is what a [Loop] is doing.
+type Status struct {
+	// Watching says that a watch is open. After watches that failed as soon as they
+	// opened, it must also have brought something or lasted a second.
+	Watching bool
+	// Down is when the last working watch ended, or an optional resource stopped
+	// getting a 404. It is zero while Watching, and before the first list or 404.
+	Down time.Time
+	// Err is the last failure since then, or nil.
+	Err *Error
+	// Polling says that the server allows lists and refuses watches.
+	Polling bool
+	// Missing says that the last list got a 404.
+	Missing bool
+	// LastContact is when the server last sent a list, an event or a bookmark, or
+	// accepted a watch.
+	LastContact time.Time
+
+	// Lists counts the lists that were finished.
+	Lists int
+	// Listing says that a list is on its way in, and Received how much of it has come.
+	Listing  bool
+	Received int
+	// SetAside has the objects that [Tuning.SetAside] keeps out, by key.
+	SetAside map[string]error
+}
+
+// Status returns what the reflector is doing. It never waits for the sink.
+func (r *Loop) Status() Status {
+	h := &r.health
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.status
+	if h.watchingLocked() {
+		s.Watching, s.Down, s.Err, s.Polling = true, time.Time{}, nil, false
+	}
+	s.LastContact, s.Received, s.SetAside = h.lastContact(), int(h.received.Load()), r.mirror.aside.errors()
+	return s
+}
+
+// health is the record behind Status.
+type health struct {
+	// These change with every object, so they take no lock.
+	contact  atomic.Int64 // since origin, plus one; zero for never
+	received atomic.Int64
+	origin   time.Time
+
+	mu     sync.Mutex
+	status Status
+	opened time.Time // of the open watch; zero if there is none
+	// flapping says that the last watch was accepted, and came to nothing.
+	flapping bool
+}
+
+func (h *health) heard() { h.contact.Store(int64(time.Since(h.origin)) + 1) }
+
+func (h *health) lastContact() time.Time {
+	if since := h.contact.Load(); since != 0 {
+		return h.origin.Add(time.Duration(since - 1))
+	}
+	return time.Time{}
+}
+
+func (h *health) watchingLocked() bool {
+	return !h.opened.IsZero() && (!h.flapping || time.Since(h.opened) >= shortWatch)
+}
+
+func (h *health) edit(change func(*Status)) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	change(&h.status)
+}
+
+func (h *health) listed() {
+	h.heard()
+	h.edit(func(s *Status) {
+		if s.Lists++; s.Lists == 1 || s.Missing {
+			s.Down = time.Now()
+		}
+		s.Missing = false
+	})
+}
+
+// watchOpened notes an open watch. One that has just brought a list is proven.
+func (h *health) watchOpened(proven bool) {
+	h.heard()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.opened, h.flapping = time.Now(), h.flapping && !proven
+}
+
+func (h *health) watchProven() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.flapping = false
+}
+
+// watchClosed notes the end of the open watch, and whether that was a failure.
+func (h *health) watchClosed(cameToNothing bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.watchingLocked() {
+		h.status.Down, h.status.Err, h.status.Polling = time.Now(), nil, false
+	}
+	h.opened, h.flapping = time.Time{}, cameToNothing
+}
