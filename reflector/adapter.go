@@ -10,15 +10,18 @@ func (a sinkAdapter) Get(key string) (listwatch.Item, bool) {
 	return item.unwrap(), found
 }
 
-func (a sinkAdapter) Replace(listed []listwatch.Item, version string) {
-	items := make([]Item, len(listed))
-	for n, item := range listed {
+func (a sinkAdapter) Replace(list *listwatch.List) {
+	items := make([]Item, len(list.Items()))
+	for n, item := range list.Items() {
 		items[n] = wrapItem(item)
 	}
-	a.Sink.Replace(items, version)
+	a.Sink.Replace(items, list.Version)
 }
 
 func (a sinkAdapter) Apply(event listwatch.Event) { a.Sink.Apply(wrapEvent(event)) }
+
+// SetAside is not passed on. A [Sink] learns of bad objects from the status.
+func (sinkAdapter) SetAside(listwatch.Event) {}
 
 func (a sinkAdapter) Announce(life []listwatch.Event) {
 	events := make([]Event, len(life))

@@ -8,17 +8,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
-
-	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
 // attempt is one step of a plan, and the watch that follows a successful list.
 type attempt struct {
-	*Loop
+	*parts
 	source Source
 	// latest: the server cannot serve the version that we have.
 	latest bool
@@ -38,10 +34,10 @@ func (a *attempt) run(ctx context.Context, s step) outcome {
 }
 
 func (a *attempt) resume(ctx context.Context) outcome {
-	if a.mirror.relistWanted() {
+	if a.waiters.listWanted() {
 		return outcome{step: watching, err: errRelistWanted}
 	}
-	from, began := a.mirror.resumePoint(), time.Now()
+	from, began := a.writer.resume.applied(), time.Now()
 	checkFailed := func(err error) outcome {
 		return outcome{step: watching, err: err, checking: true, lasted: time.Since(began)}
 	}
@@ -49,7 +45,7 @@ func (a *attempt) resume(ctx context.Context) outcome {
 	if unchecked != nil && !listRefused(unchecked) {
 		return checkFailed(unchecked)
 	}
-	w := a.newWatch(ctx, a.watchOptions(from))
+	w := a.newWatch(ctx, from)
 	defer w.close()
 	if err := w.open(); err != nil {
 		return w.outcome(watching, err)
@@ -71,45 +67,44 @@ func listRefused(err error) bool {
 // checkNotRestored makes sure, after a lost connection, that the server is not
 // behind us. It would accept a watch from its future, and say nothing.
 func (a *attempt) checkNotRestored(ctx context.Context, from string) error {
-	if !a.lostConnection || !a.source.abilities().resumes || !orderable(from) {
+	if !a.server.lostConnection || !a.source.abilities().resumes || !Orderable(from) {
 		return nil
 	}
-	head, err := a.head(ctx, a.source)
-	if err == nil && orderable(head) && !reached(head, from) {
+	head, err := a.requests.head(ctx, a.source)
+	if err == nil && Orderable(head) && !Reached(head, from) {
 		return fmt.Errorf("%w: it is at version %s, and had sent %s", errRestored, head, from)
 	}
 	return err
 }
 
-func (a *attempt) watchOptions(from string) metav1.ListOptions {
-	options := a.tweaked(metav1.ListOptions{ResourceVersion: from, AllowWatchBookmarks: true, TimeoutSeconds: watchTimeout()})
-	options.ResourceVersion = from
-	return options
+// newWatch returns a watch from a version, which has yet to be opened.
+func (a *attempt) newWatch(ctx context.Context, from string) *openWatch {
+	return newWatch(ctx, a.source, a.requests.watchOptions(from))
 }
 
 // follow applies the changes that an open watch brings, until it ends.
 func (a *attempt) follow(ctx context.Context, w *openWatch) outcome {
-	a.lostConnection = false
+	a.server.lostConnection = false
 	a.health.watchOpened(w.events > 0)
 	a.notify(ctx)
-	defer a.mirror.onRelistWanted(func() { w.cancel(errRelistWanted) })()
+	defer a.waiters.onListWanted(func() { w.cancel(errRelistWanted) })()
 
 	w.began = time.Now()
-	before := a.mirror.version()
+	before := a.writer.resume.applied()
 	var err error
 	for first := true; err == nil; first = false {
-		if a.sendsBookmarks {
+		if a.server.sendsBookmarks {
 			w.expectMore()
 		}
 		if err = a.applyNext(ctx, w); err == nil && first {
 			a.health.watchProven()
 		}
 	}
-	a.mirror.endBurst(ctx)
+	a.writer.endBurst(ctx)
 	o := w.outcome(watching, err)
 	// A fake's events have no versions, but it sends each only once.
-	o.advanced = a.mirror.version() != before || (w.events > 0 && !a.source.abilities().resumes)
-	a.sendsBookmarks = a.sendsBookmarks && !errors.Is(o.err, errSilent)
+	o.advanced = a.writer.resume.applied() != before || (w.events > 0 && !a.source.abilities().resumes)
+	a.server.sendsBookmarks = a.server.sendsBookmarks && !errors.Is(o.err, errSilent)
 	a.health.watchClosed(!o.sound() && ctx.Err() == nil && classify(o.err) != interrupted)
 	return o
 }
@@ -120,22 +115,22 @@ func (a *attempt) applyNext(ctx context.Context, w *openWatch) error {
 	case err != nil:
 		return err
 	case in.kind == watch.Bookmark:
-		a.sendsBookmarks = true
-		return a.mirror.bookmark(ctx, in.item.Stamp.Version)
-	case in.flaw != nil:
-		return a.mirror.setAside(ctx, in.kind, in.flaw)
+		a.server.sendsBookmarks = true
+		return a.writer.bookmark(ctx, in.item.Stamp.Version)
+	case in.bad != nil:
+		return a.writer.setAside(ctx, in.kind, in.bad)
 	default:
-		return a.mirror.apply(ctx, Event{Type: in.kind, Item: in.item, More: w.stream.buffered()}, in.fingerprint)
+		return a.writer.apply(ctx, Event{Type: in.kind, Item: in.item, More: w.stream.buffered()}, in.hash)
 	}
 }
 
 // arrival is an event, or an item of a list, that is ready for the sink.
 type arrival struct {
-	kind        watch.EventType
-	item        Item
-	fingerprint uint64
-	// flaw is set, in place of item, for an object that is to be set aside.
-	flaw *flaw
+	kind watch.EventType
+	item Item
+	hash uint64
+	// bad is set, in place of item, for an object that is to be set aside.
+	bad *badObjectError
 	// reused says that the list has taken the stored object, and there is no item.
 	reused bool
 	// endsList marks the bookmark that closes a streamed list.
@@ -143,8 +138,8 @@ type arrival struct {
 }
 
 // receive returns the next change or bookmark, skipping events that are neither.
-// list is the streamed list in progress, or nil.
-func (a *attempt) receive(ctx context.Context, w *openWatch, list *staging) (arrival, error) {
+// staged is the streamed list in progress, or nil.
+func (a *attempt) receive(ctx context.Context, w *openWatch, staged *staging) (arrival, error) {
 	for ctx.Err() == nil {
 		kind, p, err := w.stream.next()
 		if err != nil {
@@ -154,8 +149,9 @@ func (a *attempt) receive(ctx context.Context, w *openWatch, list *staging) (arr
 			return arrival{}, errorEvent(p)
 		}
 		a.health.heard()
-		in := arrival{kind: kind, fingerprint: p.Fingerprint()}
-		if in.reused = list != nil && kind == watch.Added && list.reuse(in.fingerprint); in.reused {
+		in := arrival{kind: kind, hash: p.Fingerprint()}
+		if staged != nil && kind == watch.Added && staged.reuse(in.hash) {
+			in.reused = true
 			w.events++
 			return in, nil
 		}
@@ -167,16 +163,16 @@ func (a *attempt) receive(ctx context.Context, w *openWatch, list *staging) (arr
 		metadata, err := a.expected.check(kind, obj)
 		if err != nil {
 			utilruntime.HandleErrorWithContext(ctx, err, "Skipping a watch event", "type", a.options.Description)
-			a.mirror.endBurst(ctx)
+			a.writer.endBurst(ctx)
 			continue
 		}
 		w.events++
 		if kind == watch.Bookmark {
-			in.item.Stamp = stampOf(metadata)
+			in.item.Stamp = StampOf(metadata)
 			in.endsList = metadata.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true"
 			return in, nil
 		}
-		in.item, err = a.prepare(obj, metadata)
+		in.item, err = a.options.converter().item(obj, metadata)
 		return a.admit(ctx, in, err)
 	}
 	return arrival{}, context.Cause(ctx)
@@ -187,38 +183,13 @@ func (a *attempt) admit(ctx context.Context, in arrival, err error) (arrival, er
 	if err == nil || ctx.Err() != nil {
 		return in, context.Cause(ctx)
 	}
-	if in.flaw = a.tolerated(err); in.flaw == nil {
+	bad, isBad := errors.AsType[*badObjectError](err)
+	if !isBad || bad.key == "" || !a.tuner.get().SetAside {
 		return in, err
 	}
-	if known := a.mirror.aside.get(in.flaw.key); known == nil && in.kind != watch.Deleted {
-		utilruntime.HandleErrorWithContext(ctx, in.flaw.err, "Setting an object aside", "type", a.options.Description, "key", in.flaw.key)
+	in.bad = bad
+	if known := a.writer.quarantine.get(in.bad.key); known == nil && in.kind != watch.Deleted {
+		utilruntime.HandleErrorWithContext(ctx, in.bad.err, "Setting an object aside", "type", a.options.Description, "key", in.bad.key)
 	}
 	return in, nil
-}
-
-// errorEvent returns the error in an ERROR event. Unlike apierrors.FromObject, it
-// never prints the object.
-func errorEvent(p payload) error {
-	obj, err := p.Decode()
-	if err != nil {
-		return errors.New("the watch sent an error that cannot be decoded")
-	}
-	if status, ok := errors.AsType[*apierrors.StatusError](apierrors.FromObject(obj)); ok {
-		return status
-	}
-	return fmt.Errorf("the watch sent an error that is a %T, not a Status", obj)
-}
-
-// decode returns an object, or a flaw. That has no key if the object's name is
-// unreadable too.
-func decode(p payload) (runtime.Object, error) {
-	obj, err := p.Decode()
-	if err == nil {
-		return obj, nil
-	}
-	f := &flaw{err: err}
-	if bad, ok := errors.AsType[*wire.ObjectError](err); ok && bad.Name != "" {
-		f.key, f.stamp = cache.NewObjectName(bad.Namespace, bad.Name).String(), Stamp{UID: bad.UID, Version: bad.ResourceVersion}
-	}
-	return nil, f
 }

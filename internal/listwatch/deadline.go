@@ -48,8 +48,8 @@ type openWatch struct {
 	events  int
 }
 
-func (a *attempt) newWatch(ctx context.Context, options metav1.ListOptions) *openWatch {
-	w := &openWatch{source: a.source, options: options, began: time.Now()}
+func newWatch(ctx context.Context, source Source, options metav1.ListOptions) *openWatch {
+	w := &openWatch{source: source, options: options, began: time.Now()}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	w.overdue = time.AfterFunc(overdueAfter(options, 2*minWatchTimeout), func() { w.cancel(errOverdue) })
 	return w
@@ -87,36 +87,4 @@ func (w *openWatch) close() {
 	if w.stream != nil {
 		w.stream.close()
 	}
-}
-
-// pageReader is a source's list or listMetadata.
-type pageReader func(context.Context, metav1.ListOptions, func(payload) error) (metav1.ListMeta, error)
-
-// readPage reads one page, and gives up on one that goes quiet. Each time that it
-// does it grows more patient, so that a list that is only slow gets through.
-func (r *Loop) readPage(ctx context.Context, read pageReader, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	patience := overdueAfter(options, pagePatience<<min(r.quietPages.Load(), 4))
-	quiet := time.AfterFunc(patience, func() {
-		r.quietPages.Add(1)
-		cancel(errUnanswered)
-	})
-	defer quiet.Stop()
-
-	reset := time.Now()
-	position, err := read(ctx, options, func(p payload) error {
-		if err := context.Cause(ctx); err != nil {
-			return err
-		}
-		if time.Since(reset) > patience/8 {
-			reset = time.Now()
-			quiet.Reset(patience)
-		}
-		return visit(p)
-	})
-	if cause := context.Cause(ctx); err != nil && cause != nil {
-		err = cause
-	}
-	return position, err
 }

@@ -111,9 +111,6 @@ func asksForDelay(err error) bool {
 	return ok
 }
 
-// watchRefused reports whether the server turned a watch down, and would again.
-func watchRefused(o outcome) bool { return !o.opened && !o.checking && classify(o.err) == rejected }
-
 // brokenConnection reports whether a connection died under a request. A bare
 // io.EOF is not that: it is how a stream ends.
 func brokenConnection(err error) bool {

@@ -1,90 +1,69 @@
 package listwatch
 
 import (
-	"errors"
-	"fmt"
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 )
 
-// expectation is what the objects of a watch must be. Zero fields accept anything.
-type expectation struct {
-	goType reflect.Type
-	kind   schema.GroupVersionKind
+// Stamp names one state of one object, as the server sent it and before any
+// transform.
+type Stamp struct {
+	UID     types.UID
+	Version string
 }
 
-func expect(example runtime.Object) expectation {
-	e := expectation{goType: reflect.TypeOf(example)}
-	if u, ok := example.(*unstructured.Unstructured); ok && u != nil {
-		e.kind = u.GroupVersionKind()
+// StampOf returns the stamp that obj carries. It is empty if obj has no metadata.
+func StampOf(obj any) Stamp {
+	metadata, err := meta.Accessor(obj)
+	if err != nil {
+		return Stamp{}
 	}
-	return e
-}
-
-// check returns the metadata of an event's object, or why the event is of no use.
-func (e expectation) check(kind watch.EventType, obj runtime.Object) (metav1.Object, error) {
-	switch kind {
-	case watch.Added, watch.Modified, watch.Deleted, watch.Bookmark:
-	default:
-		return nil, fmt.Errorf("unknown event type %q", kind)
-	}
-	switch {
-	case obj == nil:
-		return nil, errors.New("the event has no object")
-	case e.goType != nil && reflect.TypeOf(obj) != e.goType:
-		return nil, fmt.Errorf("got a %T, want a %v", obj, e.goType)
-	case !e.kind.Empty() && obj.GetObjectKind().GroupVersionKind() != e.kind:
-		return nil, fmt.Errorf("got kind %v, want %v", obj.GetObjectKind().GroupVersionKind(), e.kind)
-	case isTable(obj):
-		return nil, errors.New("got a Table, want an object")
-	}
-	return meta.Accessor(obj)
-}
-
-// isTable reports whether obj is the tabular rendering that kubectl asks for.
-func isTable(obj runtime.Object) bool {
-	if _, ok := obj.(runtime.Unstructured); !ok {
-		return false
-	}
-	return obj.GetObjectKind().GroupVersionKind().GroupKind() == schema.GroupKind{Group: metav1.GroupName, Kind: "Table"}
-}
-
-func stampOf(metadata metav1.Object) Stamp {
 	return Stamp{UID: metadata.GetUID(), Version: metadata.GetResourceVersion()}
 }
 
-// prepare stamps, transforms and keys an object, in that order.
-func (r *Loop) prepare(obj runtime.Object, metadata metav1.Object) (Item, error) {
-	item := Item{Key: cache.MetaObjectToName(metadata).String(), Object: obj, Stamp: stampOf(metadata)}
-	if r.options.DropManagedFields {
-		metadata.SetManagedFields(nil)
-	}
-	if r.options.Transform == nil {
-		return item, nil
-	}
-	name := item.Key
-	var err error
-	if item.Object, err = r.options.Transform(obj); err != nil {
-		return Item{}, &flaw{name, item.Stamp, fmt.Errorf("transform %s: %w", name, err)}
-	}
-	if item.Key, err = cache.DeletionHandlingMetaNamespaceKeyFunc(item.Object); err != nil {
-		return Item{}, &flaw{name, item.Stamp, fmt.Errorf("transform %s: the result is a %T: %w", name, item.Object, err)}
-	}
-	return item, nil
+// Recreated reports whether two stamps under one name are known to be of different
+// objects.
+func (s Stamp) Recreated(other Stamp) bool {
+	return s.UID != other.UID && s.UID != "" && other.UID != ""
+}
+
+// Reached reports whether version is known to be target or later.
+func Reached(version, target string) bool {
+	order, err := resourceversion.CompareResourceVersion(version, target)
+	return err == nil && order >= 0
+}
+
+// Orderable reports whether version can be compared with others.
+func Orderable(version string) bool { return Reached(version, version) }
+
+// isVersion reports whether v names a state, rather than "any" or "latest".
+func isVersion(v string) bool { return v != "" && v != "0" }
+
+// Item is an object that is ready to be stored.
+type Item struct {
+	// Key is "namespace/name" or "name", taken after the transform.
+	Key string
+	// Object is what the transform returned, which may be of any type.
+	Object any
+	Stamp  Stamp
+	// Unchanged marks an item of a list that the sink held already. Object is then
+	// the one that the sink's Get returned.
+	Unchanged bool
 }
 
 // Same reports whether two items have the same stamp and contents. The stamp
 // alone proves nothing after a restore, or on a fake.
 func (i Item) Same(other Item) bool {
-	return i.Stamp == other.Stamp && sameContents(i.Object, other.Object)
+	return i.Stamp == other.Stamp && (SamePointer(i.Object, other.Object) || sameContents(i.Object, other.Object))
 }
+
+// SamePointer is a == b for stored objects, which need not be comparable.
+func SamePointer(a, b any) bool { return reflect.ValueOf(a).Kind() == reflect.Pointer && a == b }
 
 // sameContents compares two objects but for their TypeMeta, which the codecs
 // clear in a watch event and leave in the items of a list.

@@ -6,104 +6,93 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync/atomic"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/features"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 )
 
-// Options configure a [Loop]. All are optional.
-type Options struct {
-	// Description names the collection in errors and logs.
-	Description string
-	// Example has the type, and if unstructured the kind, that events must have.
-	// Others are logged and skipped. It may be a nil pointer.
-	Example runtime.Object
-	// Tweak edits the options of every request. It cannot move the version from
-	// which a watch resumes.
-	Tweak func(*metav1.ListOptions)
-	// DropManagedFields clears metadata.managedFields, before the transform.
-	DropManagedFields bool
-	// Transform turns each object into what is stored. An error fails the list, or
-	// ends the watch and leads to a list.
-	Transform cache.TransformFunc
-	// Consistent makes the first list one of the server's latest state. Otherwise a
-	// paged one may come from a replica that lags, as in client-go.
-	Consistent bool
-	// OnError is called, before the back-off, with the errors that client-go passes
-	// to a watch error handler. Other errors are logged.
-	OnError func(context.Context, error)
-	// OnStatus is called, on the goroutine of Run, when a watch has opened and when
-	// an attempt has failed.
-	OnStatus func(context.Context, Status)
-}
-
 // Loop copies a collection into a [Sink], and can be stopped and run again.
 type Loop struct {
-	options    Options
-	expected   expectation
-	mirror     *mirror
-	health     health
-	tuned      atomic.Pointer[Tuning]
-	quietPages atomic.Int32
-
-	// What earlier runs learned about the server. Only Run touches these.
-	stallsLists    bool // it leaves streamed lists unfinished
-	pagesLists     bool // it has no watch cache, so even a list at a version is paged
-	sendsBookmarks bool // so a long silence means a dead connection
-	lostConnection bool // it may have been restored since we last heard from it
-
+	parts
+	prover prover
 	// restUntil delays a run whose predecessor ended during OnError. A handler that
 	// restarts the loop would otherwise skip every back-off. Only Run touches it.
 	restUntil time.Time
 }
 
-// New returns a reflector that writes to sink. It makes no request.
+// New returns a loop that writes to sink. It makes no request.
 func New(sink Sink, options Options) *Loop {
 	if options.Description == "" {
 		options.Description = fmt.Sprintf("%T", options.Example)
 	}
-	return &Loop{
+	l := &Loop{parts: parts{
 		options:  options,
 		expected: expect(options.Example),
-		mirror:   &mirror{sink: sink, prints: prints{}},
+		requests: requester{tweak: options.Tweak},
+		writer:   writer{contents: contents{sink: sink}},
+		waiters:  waiters{needsList: map[*waiter]bool{}},
 		health:   health{origin: time.Now()},
-	}
+	}}
+	l.prover.parts = &l.parts
+	return l
 }
+
+// Tune replaces the tuning.
+func (l *Loop) Tune(tuning Tuning) { l.tuner.current.Store(&tuning) }
+
+// Status returns what the loop is doing. It never waits for the sink.
+func (l *Loop) Status() Status { return l.status() }
 
 // Version returns the version of the last list, change or bookmark. It is empty
 // before the first list, and may be just ahead of the sink.
-func (r *Loop) Version() string { return r.mirror.version() }
+func (l *Loop) Version() string { return l.writer.resume.applied() }
 
 // Applied returns the latest version at which the sink is known to be right. It
 // waits for a write in progress, and no write begins once the context of Run has
 // ended. So after that the answer is final, though Run may not have returned.
-func (r *Loop) Applied() string {
-	m := r.mirror
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return cmp.Or(m.proven, m.applied)
+func (l *Loop) Applied() (version string) {
+	l.writer.inspect(func(c *contents) { version = c.resume.rightAt() })
+	return version
+}
+
+// WaitForFresh returns nil once the sink holds at least what the server held at
+// the time of the call. That takes a Run in progress. If ctx ends first, the
+// error wraps its cause and the last failure.
+func (l *Loop) WaitForFresh(ctx context.Context) error { return l.prover.waitForFresh(ctx) }
+
+// WaitForVersion is WaitForFresh for a caller who needs only a version that the
+// server has sent before. It makes no request if the watch gets there promptly.
+func (l *Loop) WaitForVersion(ctx context.Context, version string) error {
+	return l.prover.waitForVersion(ctx, version)
+}
+
+// Probe finds out whether Run could carry on with source: it lists the metadata
+// of at most one object, and opens and closes a watch. It may be called during a
+// Run.
+//
+// It tries again, with Run's back-off, until retry returns false for a failure, and
+// returns that. If ctx ends first, the error wraps its cause and the last failure.
+func (l *Loop) Probe(ctx context.Context, source Source, retry func(*Error) bool) error {
+	return l.probe(ctx, source, retry)
 }
 
 // Run reads from source until ctx ends. It never gives up.
 //
 // Run may be called again once it has returned, with any source for the same
 // collection on the same server. It then resumes without a list if it can.
-func (r *Loop) Run(ctx context.Context, source Source) {
+func (l *Loop) Run(ctx context.Context, source Source) {
 	can := source.abilities()
-	mayStream := can.streamsLists && !r.stallsLists && r.tweakAllowsStreaming() &&
+	mayStream := can.streamsLists && !l.server.stallsLists && l.requests.tweakAllowsStreaming() &&
 		features.FeatureGates().Enabled(features.WatchListClient)
 	can.streamsLists = mayStream
 
-	r.health.edit(func(s *Status) { s.Err = nil })
-	p := firstPlan(can, r.mirror.attach(ctx, source))
-	sleep(ctx, time.Until(r.restUntil))
+	l.health.edit(func(s *Status) { s.Err = nil })
+	l.prover.run.Store(&run{source, ctx.Err})
+	p := firstPlan(can, l.writer.beginRun())
+	sleep(ctx, time.Until(l.restUntil))
 	for forWaiter := false; ctx.Err() == nil; {
-		a := attempt{Loop: r, source: source, latest: p.latest, forWaiter: forWaiter}
+		a := attempt{parts: &l.parts, source: source, latest: p.latest, forWaiter: forWaiter}
 		o := a.run(ctx, p.step)
 		if ctx.Err() != nil {
 			return
@@ -111,34 +100,34 @@ func (r *Loop) Run(ctx context.Context, source Source) {
 		if o.step == watching {
 			forWaiter = classify(o.err) == interrupted
 		}
-		p.tuning = r.tuning()
+		p.tuning = l.tuner.get()
 		p = p.after(o, rand.Float64())
-		r.stallsLists = r.stallsLists || (mayStream && !p.can.streamsLists)
-		r.lostConnection = r.lostConnection || serverWasAway(o.err)
-		r.record(ctx, o, p)
-		r.pause(ctx, p.delay, p.tuning.Optional && o.notServed())
+		l.server.stallsLists = l.server.stallsLists || (mayStream && !p.can.streamsLists)
+		l.server.lostConnection = l.server.lostConnection || serverWasAway(o.err)
+		l.record(ctx, o, p)
+		l.pause(ctx, p.delay, p.tuning.Optional && o.notServed())
 	}
 }
 
 // pause waits out a delay. If all that is known is that a resource was not there,
 // a call of WaitForFresh cuts it short.
-func (r *Loop) pause(ctx context.Context, delay time.Duration, wakeForWaiter bool) {
+func (l *Loop) pause(ctx context.Context, delay time.Duration, wakeForWaiter bool) {
 	ctx, wake := context.WithCancel(ctx)
 	defer wake()
 	if wakeForWaiter {
-		defer r.mirror.onRelistWanted(wake)()
+		defer l.waiters.onListWanted(wake)()
 	}
 	sleep(ctx, delay)
 }
 
 // record makes the end of an attempt known.
-func (r *Loop) record(ctx context.Context, o outcome, next plan) {
+func (l *Loop) record(ctx context.Context, o outcome, next plan) {
 	why := classify(o.err)
-	failure := &Error{Verb: o.verb(), Err: o.err, Resource: r.options.Description}
+	failure := &Error{Verb: o.verb(), Err: o.err, Resource: l.options.Description}
 	notable := why == stalled || errors.Is(o.err, errRestored) || (why == unreachable && o.step == watching) ||
 		(next.delay > 0 && why != interrupted && (why != expired || next.failures > 1))
 	if notable {
-		r.health.edit(func(s *Status) {
+		l.health.edit(func(s *Status) {
 			s.Err = failure
 			if o.step == pagedList {
 				if s.Missing && why != missing && next.tuning.Optional {
@@ -148,16 +137,17 @@ func (r *Loop) record(ctx context.Context, o outcome, next plan) {
 			}
 			s.Polling = o.step == watching && watchRefused(o) && (o.afterList || s.Polling)
 		})
-		r.notify(ctx)
+		l.notify(ctx)
 	}
 
-	if next.report && r.options.OnError != nil && ctx.Err() == nil {
+	if next.report && l.options.OnError != nil && ctx.Err() == nil {
 		var err error = failure
 		if o.step == watching {
 			err = o.err // client-go wraps only the errors of lists.
 		}
-		if r.options.OnError(ctx, err); ctx.Err() != nil {
-			r.restUntil = time.Now().Add(min(next.delay, cmp.Or(next.tuning.FirstDelay, firstErrorDelay)))
+		l.options.OnError(ctx, err)
+		if ctx.Err() != nil {
+			l.restUntil = time.Now().Add(min(next.delay, cmp.Or(next.tuning.FirstDelay, firstErrorDelay)))
 		}
 		return
 	}
@@ -166,27 +156,6 @@ func (r *Loop) record(ctx context.Context, o outcome, next plan) {
 	if !notable || ctx.Err() != nil || (why == unreachable && next.failures != 1) || (why == missing && next.failures > 1) {
 		level = 2
 	}
-	klog.FromContext(ctx).V(level).Info("Reflector step ended", "type", r.options.Description,
+	klog.FromContext(ctx).V(level).Info("Reflector step ended", "type", l.options.Description,
 		"step", o.step, "err", o.err, "next", next.step, "delay", next.delay)
-}
-
-func (r *Loop) notify(ctx context.Context) {
-	if r.options.OnStatus != nil {
-		r.options.OnStatus(ctx, r.Status())
-	}
-}
-
-// tweaked returns options as the caller's tweak leaves them.
-func (r *Loop) tweaked(options metav1.ListOptions) metav1.ListOptions {
-	if r.options.Tweak != nil {
-		r.options.Tweak(&options)
-	}
-	return options
-}
-
-// tweakAllowsStreaming reports whether the tweak leaves a streamed list able to
-// finish: without bookmarks, the server never marks its end.
-func (r *Loop) tweakAllowsStreaming() bool {
-	options := r.tweaked(streamedListOptions(""))
-	return options.AllowWatchBookmarks && options.SendInitialEvents != nil && *options.SendInitialEvents
 }

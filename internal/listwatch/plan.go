@@ -218,3 +218,6 @@ func (p plan) reports(o outcome) bool {
 func notAboutTheRequest(err error) bool {
 	return utilnet.IsConnectionRefused(err) || apierrors.IsTooManyRequests(err)
 }
+
+// watchRefused reports whether the server turned a watch down, and would again.
+func watchRefused(o outcome) bool { return !o.opened && !o.checking && classify(o.err) == rejected }

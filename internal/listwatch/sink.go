@@ -1,28 +1,6 @@
 package listwatch
 
-import (
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
-)
-
-// Stamp names one state of one object, as the server sent it and before any
-// transform.
-type Stamp struct {
-	UID     types.UID
-	Version string
-}
-
-// Item is an object that is ready to be stored.
-type Item struct {
-	// Key is "namespace/name" or "name", taken after the transform.
-	Key string
-	// Object is what the transform returned, which may be of any type.
-	Object any
-	Stamp  Stamp
-	// Unchanged marks an item of a list that the sink already holds. Object is
-	// then the sink's own.
-	Unchanged bool
-}
+import "k8s.io/apimachinery/pkg/watch"
 
 // Event is a change to one object: watch.Added, watch.Modified or watch.Deleted.
 type Event struct {
@@ -33,9 +11,8 @@ type Event struct {
 	More bool
 }
 
-// Sink is the store that a [Loop] fills. A method that writes is never
-// called at the same time as any other. None may call back into Run or
-// WaitForFresh.
+// Sink is the store that a loop fills. A method that writes is never called at the
+// same time as any other. None may call back into Run or WaitForFresh.
 type Sink interface {
 	// Get returns the stored item. Before the first Replace it must hide what is
 	// not to count as unchanged.
@@ -43,10 +20,13 @@ type Sink interface {
 	// Keys returns the keys of all stored items.
 	Keys() []string
 
-	// Replace swaps the contents for a whole list, which has no key twice.
-	Replace(items []Item, version string)
+	// Replace swaps the contents for a whole list, which is the sink's from then on.
+	Replace(*List)
 	// Apply stores one change.
 	Apply(Event)
+	// SetAside tells of a change to a bad object. The item has a key and a stamp, and
+	// no object. The contents stay as they are.
+	SetAside(Event)
 	// Announce tells of an object that came and went before the state that the
 	// store already holds: an add, any updates, and a delete. The store must not
 	// change.

@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -57,3 +58,11 @@ type decoded struct{ object runtime.Object }
 
 func (d decoded) Decode() (runtime.Object, error) { return d.object, nil }
 func (decoded) Fingerprint() uint64               { return 0 }
+
+// isTable reports whether obj is the tabular rendering that kubectl asks for.
+func isTable(obj runtime.Object) bool {
+	if _, ok := obj.(runtime.Unstructured); !ok {
+		return false
+	}
+	return obj.GetObjectKind().GroupVersionKind().GroupKind() == schema.GroupKind{Group: metav1.GroupName, Kind: "Table"}
+}

@@ -1,94 +1,78 @@
 package listwatch
 
-import "slices"
-
 // staging is a list on its way in. The sink sees none of it until it is whole.
 type staging struct {
-	// notOlderThan is the oldest version that would not set the store back.
-	notOlderThan string
-	// mustBeLatest rules out a lagging replica's answer.
+	// mustBeLatest rules out a lagging replica's answer. Otherwise notOlderThan, if
+	// set, is the oldest version that would not set the store back.
 	mustBeLatest bool
-	// ticket is the last call of WaitForFresh from before the list began.
-	ticket uint64
-	// stored is where to look for objects that have not changed, and known has the
-	// keys of some by fingerprint.
-	stored Sink
-	known  map[uint64]string
+	notOlderThan string
 	// trustContents lets equal contents make up for a missing version.
 	trustContents bool
+	// stored is where to look for objects that have not changed, and storedKeys has the
+	// keys of some of them by content hash.
+	stored     Sink
+	storedKeys map[uint64]string
 
-	version  string
-	items    []Item
-	position map[string]int // in items, by key
-	prints   prints
-	flaws    map[string]*flaw
+	list   *List
+	hashes contentHashes
+	bad    map[string]*badObjectError
+	// notFound says that a LIST request got a 404. That of a watch proves less, since a
+	// resource may be served without that verb.
+	notFound bool
 }
 
+// reset empties the list.
 func (s *staging) reset() {
-	n := len(s.known)
-	s.items, s.position = make([]Item, 0, n), make(map[string]int, n)
-	s.prints, s.flaws = make(prints, n), map[string]*flaw{}
+	size := len(s.storedKeys)
+	s.list, s.hashes, s.bad = NewList(size), make(contentHashes, size), map[string]*badObjectError{}
 }
 
-// reuse adds the stored object that has the fingerprint, if there is one.
-func (s *staging) reuse(fingerprint uint64) bool {
-	key, ok := s.known[fingerprint]
-	return ok && s.keep(key, fingerprint)
-}
-
-func (s *staging) keep(key string, fingerprint uint64) bool {
-	item, ok := s.stored.Get(key)
-	if ok {
-		item.Unchanged = true
-		s.add(item, fingerprint)
+// reuse adds the stored object that has the content hash, and reports whether there is one.
+func (s *staging) reuse(hash uint64) bool {
+	key, known := s.storedKeys[hash]
+	if !known {
+		return false
 	}
-	return ok
+	item, found := s.stored.Get(key)
+	if found {
+		item.Unchanged = true
+		s.add(item, hash)
+	}
+	return found
 }
 
 // put adds an item. If the sink holds the same, the new copy is dropped at once,
 // so that a relist does not double the heap.
-func (s *staging) put(item Item, fingerprint uint64) {
+func (s *staging) put(item Item, hash uint64) {
 	if item.Stamp.Version != "" || s.trustContents {
-		if old, ok := s.stored.Get(item.Key); ok && old.Same(item) {
+		if old, found := s.stored.Get(item.Key); found && old.Same(item) {
 			item = old
 			item.Unchanged = true
 		}
 	}
-	s.add(item, fingerprint)
+	s.add(item, hash)
 }
 
-// setAside notes a flawed object, and keeps its last good version.
-func (s *staging) setAside(f *flaw) {
-	if _, staged := s.position[f.key]; !staged {
-		s.keep(f.key, 0)
+// setAside notes a bad object. Its last good version stays, unless that is of an
+// earlier object of the same name.
+func (s *staging) setAside(bad *badObjectError) {
+	if _, staged := s.list.Get(bad.key); !staged {
+		if last, found := s.stored.Get(bad.key); found && !last.Stamp.Recreated(bad.stamp) {
+			last.Unchanged = true
+			s.add(last, 0)
+		}
 	}
-	s.flaws[f.key] = f
+	s.bad[bad.key] = bad
 }
 
-func (s *staging) add(item Item, fingerprint uint64) {
-	s.prints.put(item, fingerprint)
-	delete(s.flaws, item.Key)
-	if i, ok := s.position[item.Key]; ok {
-		s.items[i] = item
-		return
-	}
-	s.position[item.Key] = len(s.items)
-	s.items = append(s.items, item)
+func (s *staging) add(item Item, hash uint64) {
+	s.list.Put(item)
+	s.hashes.put(item, hash)
+	delete(s.bad, item.Key)
 }
 
 func (s *staging) remove(key string) {
-	s.prints.remove(key)
-	delete(s.flaws, key)
-	if i, ok := s.position[key]; ok {
-		s.items[i].Object = nil
-		delete(s.position, key)
-	}
-}
-
-// finish returns the items in the order in which they came. None may be added
-// afterwards.
-func (s *staging) finish() []Item {
-	s.items = slices.DeleteFunc(s.items, func(item Item) bool { return item.Object == nil })
-	s.position, s.known = nil, nil
-	return s.items
+	s.list.Remove(key)
+	s.hashes.remove(key)
+	delete(s.bad, key)
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Error is a failed list or watch.
+// Error is a failed list or watch. Package reflector exports it, so it must not change.
 type Error struct {
 	// Verb is "list" or "watch".
 	Verb string
@@ -47,19 +47,6 @@ type Status struct {
 	SetAside map[string]error
 }
 
-// Status returns what the reflector is doing. It never waits for the sink.
-func (r *Loop) Status() Status {
-	h := &r.health
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	s := h.status
-	if h.watchingLocked() {
-		s.Watching, s.Down, s.Err, s.Polling = true, time.Time{}, nil, false
-	}
-	s.LastContact, s.Received, s.SetAside = h.lastContact(), int(h.received.Load()), r.mirror.aside.errors()
-	return s
-}
-
 // health is the record behind Status.
 type health struct {
 	// These change with every object, so they take no lock.
@@ -72,6 +59,18 @@ type health struct {
 	opened time.Time // of the open watch; zero if there is none
 	// flapping says that the last watch was accepted, and came to nothing.
 	flapping bool
+}
+
+// snapshot returns the status, but for the objects that are set aside.
+func (h *health) snapshot() Status {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.status
+	if h.watchingLocked() {
+		s.Watching, s.Down, s.Err, s.Polling = true, time.Time{}, nil, false
+	}
+	s.LastContact, s.Received = h.lastContact(), int(h.received.Load())
+	return s
 }
 
 func (h *health) heard() { h.contact.Store(int64(time.Since(h.origin)) + 1) }
@@ -96,7 +95,8 @@ func (h *health) edit(change func(*Status)) {
 func (h *health) listed() {
 	h.heard()
 	h.edit(func(s *Status) {
-		if s.Lists++; s.Lists == 1 || s.Missing {
+		s.Lists++
+		if s.Lists == 1 || s.Missing {
 			s.Down = time.Now()
 		}
 		s.Missing = false

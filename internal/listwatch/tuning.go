@@ -2,6 +2,7 @@ package listwatch
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 )
 
@@ -11,7 +12,7 @@ type Tuning struct {
 	// one up to MaxDelay, and up to as much again is added at random. MaxDelay also
 	// caps the delay in an outage. Zero means 0.8 and 30 seconds.
 	FirstDelay, MaxDelay time.Duration
-	// Lists, if set, caps the lists in progress among the reflectors that share it.
+	// Lists, if set, caps the lists in progress among the loops that share it.
 	Lists *ListLimit
 	// Optional makes a 404 an answer rather than an error. It satisfies
 	// WaitForFresh, leaves the sink as it is, and is asked again within 10 seconds.
@@ -21,12 +22,12 @@ type Tuning struct {
 	SetAside bool
 }
 
-// Tune replaces the tuning.
-func (r *Loop) Tune(tuning Tuning) { r.tuned.Store(&tuning) }
+// tuner holds the current tuning.
+type tuner struct{ current atomic.Pointer[Tuning] }
 
-func (r *Loop) tuning() Tuning {
-	if t := r.tuned.Load(); t != nil {
-		return *t
+func (t *tuner) get() Tuning {
+	if tuning := t.current.Load(); tuning != nil {
+		return *tuning
 	}
 	return Tuning{}
 }

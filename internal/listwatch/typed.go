@@ -19,7 +19,7 @@ import (
 	"github.com/safeinformer/safeinformer/scheme"
 )
 
-// TypedClient is the part of a client-gen client that a reflector needs. L is a
+// TypedClient is the part of a client-gen client that a loop needs. L is a
 // pointer to the list type. The dynamic and metadata clients of one resource fit
 // it too.
 type TypedClient[L runtime.Object] interface {

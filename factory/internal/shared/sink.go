@@ -37,7 +37,10 @@ func (f *feed) Keys() []string {
 	return slices.DeleteFunc(i.store.ListKeys(), func(key string) bool { return !i.contents.belongsTo(f, key) })
 }
 
-func (f *feed) Replace(items []listwatch.Item, version string) {
+func (f *feed) SetAside(listwatch.Event) {}
+
+func (f *feed) Replace(listed *listwatch.List) {
+	items, version := listed.Items(), listed.Version
 	i := f.informer
 	i.changes.Lock()
 	defer i.changes.Unlock()

@@ -228,12 +228,12 @@ func (h *handler) publish(version string) {
 	if h.ctx.Err() != nil {
 		return
 	}
-	items := make([]listwatch.Item, 0, len(h.staged))
+	list := listwatch.NewList(len(h.staged))
 	for _, key := range slices.Sorted(maps.Keys(h.staged)) {
 		item := h.staged[key]
 		old, found := l.sink.Get(key)
 		item.Unchanged = found && item.Stamp.Version != "" && old.Same(item)
-		items = append(items, item)
+		list.Put(item)
 	}
 	l.edit(func() {
 		l.status = listwatch.Status{Lists: l.status.Lists + 1, LastContact: time.Now()}
@@ -243,7 +243,8 @@ func (h *handler) publish(version string) {
 	if len(h.later) > 0 {
 		version = ""
 	}
-	l.sink.Replace(items, version)
+	list.Version = version
+	l.sink.Replace(list)
 	for _, event := range h.later {
 		l.sink.Apply(event)
 	}

@@ -1,0 +1,71 @@
+package listwatch
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Options configure a [Loop]. All are optional.
+type Options struct {
+	// Description names the collection in errors and logs.
+	Description string
+	// Example has the type, and if unstructured the kind, that events must have.
+	// Others are logged and skipped. It may be a nil pointer.
+	Example runtime.Object
+	// Tweak edits the options of every request. It cannot move the version from
+	// which a watch resumes.
+	Tweak func(*metav1.ListOptions)
+	// DropManagedFields clears metadata.managedFields, before the transform.
+	DropManagedFields bool
+	// Transform turns each object into what is stored. An error fails the list, or
+	// ends the watch and leads to a list.
+	Transform cache.TransformFunc
+	// Consistent makes the first list one of the server's latest state. Otherwise a
+	// paged one may come from a replica that lags, as in client-go.
+	Consistent bool
+	// OnError is called, before the back-off, with the errors that client-go passes
+	// to a watch error handler. Other errors are logged.
+	OnError func(context.Context, error)
+	// OnStatus is called, on the goroutine of Run, when a watch has opened and when
+	// an attempt has failed.
+	OnStatus func(context.Context, Status)
+}
+
+func (o *Options) converter() converter { return converter{o.DropManagedFields, o.Transform} }
+
+// parts is what a loop's attempts, proofs and probes share. It outlives a run.
+type parts struct {
+	options  Options
+	expected expectation
+	requests requester
+	writer   writer
+	waiters  waiters
+	health   health
+	tuner    tuner
+	// server is touched only by Run.
+	server serverHabits
+}
+
+// serverHabits is what earlier attempts have learned about the server.
+type serverHabits struct {
+	stallsLists    bool // it leaves streamed lists unfinished
+	pagesLists     bool // it has no watch cache, so even a list at a version is paged
+	sendsBookmarks bool // so a long silence means a dead connection
+	lostConnection bool // it may have been restored since we last heard from it
+}
+
+// status never waits for the sink.
+func (p *parts) status() Status {
+	status := p.health.snapshot()
+	status.SetAside = p.writer.quarantine.errors()
+	return status
+}
+
+func (p *parts) notify(ctx context.Context) {
+	if p.options.OnStatus != nil {
+		p.options.OnStatus(ctx, p.status())
+	}
+}

@@ -1,0 +1,114 @@
+package listwatch
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
+)
+
+// requester makes the options of one loop's requests, and reads its pages.
+type requester struct {
+	tweak func(*metav1.ListOptions) // may be nil
+	// quietPages counts the pages that were given up for bringing nothing.
+	quietPages atomic.Int32
+}
+
+// tweaked returns options as the caller's tweak leaves them.
+func (r *requester) tweaked(options metav1.ListOptions) metav1.ListOptions {
+	if r.tweak != nil {
+		r.tweak(&options)
+	}
+	return options
+}
+
+// tweakAllowsStreaming reports whether the tweak leaves a streamed list able to
+// finish: without bookmarks, the server never marks its end.
+func (r *requester) tweakAllowsStreaming() bool {
+	options := r.tweaked(streamedListOptions(""))
+	return options.AllowWatchBookmarks && options.SendInitialEvents != nil && *options.SendInitialEvents
+}
+
+func streamedListOptions(notOlderThan string) metav1.ListOptions {
+	return metav1.ListOptions{
+		ResourceVersion:      notOlderThan,
+		ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
+		SendInitialEvents:    new(true),
+		AllowWatchBookmarks:  true,
+		TimeoutSeconds:       watchTimeout(),
+	}
+}
+
+func (r *requester) watchOptions(from string) metav1.ListOptions {
+	options := r.tweaked(metav1.ListOptions{ResourceVersion: from, AllowWatchBookmarks: true, TimeoutSeconds: watchTimeout()})
+	options.ResourceVersion = from
+	return options
+}
+
+// head returns the server's current version.
+func (r *requester) head(ctx context.Context, source Source) (string, error) {
+	position, err := r.readPage(ctx, source.listMetadata, r.consistent(metav1.ListOptions{Limit: 1}), func(payload) error { return nil })
+	return position.ResourceVersion, err
+}
+
+// consistent returns the tweaked options of a list of the latest state.
+func (r *requester) consistent(page metav1.ListOptions) metav1.ListOptions {
+	options := r.tweaked(page)
+	options.ResourceVersion, options.ResourceVersionMatch = "", ""
+	options.Limit, options.Continue = page.Limit, page.Continue
+	return options
+}
+
+// pageReader is a source's list or listMetadata.
+type pageReader func(context.Context, metav1.ListOptions, func(payload) error) (metav1.ListMeta, error)
+
+// readPage reads one page, and gives up on one that goes quiet. Each time that it
+// does it grows more patient, so that a list that is only slow gets through.
+func (r *requester) readPage(ctx context.Context, read pageReader, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	patience := overdueAfter(options, pagePatience<<min(r.quietPages.Load(), 4))
+	quiet := time.AfterFunc(patience, func() {
+		r.quietPages.Add(1)
+		cancel(errUnanswered)
+	})
+	defer quiet.Stop()
+
+	reset := time.Now()
+	position, err := read(ctx, options, func(p payload) error {
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		if time.Since(reset) > patience/8 {
+			reset = time.Now()
+			quiet.Reset(patience)
+		}
+		return visit(p)
+	})
+	if cause := context.Cause(ctx); err != nil && cause != nil {
+		err = cause
+	}
+	return position, err
+}
+
+// eachPage pages through a list and returns its version. The pager is shown no
+// items, so it holds none.
+func eachPage(ctx context.Context, first metav1.ListOptions, read func(context.Context, metav1.ListOptions) (metav1.ListMeta, error)) (string, error) {
+	p := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		position, err := read(ctx, options)
+		if err == nil && position.Continue != "" && position.Continue == options.Continue {
+			err = errSamePage
+		}
+		return &metav1.List{ListMeta: position}, err
+	})
+	p.PageSize = first.Limit
+	emptied, _, err := p.List(ctx, first)
+	if err != nil {
+		return "", err
+	}
+	return meta.NewAccessor().ResourceVersion(emptied)
+}
