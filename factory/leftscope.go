@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/factory/internal/departed"
+	"github.com/safeinformer/safeinformer/factory/internal/leftscope"
 )
 
 // LeftScope reports whether a delete came from a reload that took the object out
@@ -26,7 +26,7 @@ func LeftScope(obj any) bool {
 	case interface{ GetKey() string }:
 		obj = insideDeletedObject(tombstone)
 	}
-	return departed.Is(obj)
+	return leftscope.Is(obj)
 }
 
 // insideDeletedObject unwraps a cache.DeletedObject, whatever its type argument.

@@ -29,11 +29,11 @@ type Option func(*config.Config)
 func For(obj runtime.Object, options ...Option) Option {
 	options = slices.Clone(options)
 	return func(c *config.Config) {
-		key, err := c.KeyOf(obj)
+		kind, err := c.KindOf(obj)
 		if err != nil {
 			c.Refuse("For", err)
 		} else if c.ForAll("For") {
-			config.ApplyTo(c, key, options)
+			config.ApplyTo(c, kind, options)
 		}
 	}
 }

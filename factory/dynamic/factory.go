@@ -110,7 +110,7 @@ func newFactory[C any](kind flavor[C], client C, resync time.Duration, options [
 
 func (f *resourceFactory[C]) ForResource(resource schema.GroupVersionResource) informers.GenericInformer {
 	informer := f.core.InformerFor(core.Request{
-		Key:   config.Key{Resource: resource},
+		Key:   config.Key{Kind: config.Kind{Resource: resource}, Representation: f.flavor.representation},
 		Scope: &f.core.Config().Settings,
 		Construct: func(client any, resync time.Duration) cache.SharedIndexInformer {
 			return f.flavor.newInformer(client, resource, resync)

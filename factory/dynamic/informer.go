@@ -26,15 +26,17 @@ type listerFunc func(cache.Indexer, schema.GroupVersionResource) cache.GenericLi
 
 // flavor is what differs between the dynamic client and the metadata client.
 type flavor[C any] struct {
-	example   runtime.Object
-	newClient func(*rest.Config) (C, error)
-	source    func(client C, resource schema.GroupVersionResource, namespace string, options listwatch.TypedClientOptions) (listwatch.Source, error)
-	lister    listerFunc
+	representation config.Representation
+	example        runtime.Object
+	newClient      func(*rest.Config) (C, error)
+	source         func(client C, resource schema.GroupVersionResource, namespace string, options listwatch.TypedClientOptions) (listwatch.Source, error)
+	lister         listerFunc
 }
 
 var wholeObjects = flavor[dynamic.Interface]{
-	example:   &unstructured.Unstructured{},
-	newClient: func(config *rest.Config) (dynamic.Interface, error) { return dynamic.NewForConfig(config) },
+	representation: config.Unstructured,
+	example:        &unstructured.Unstructured{},
+	newClient:      func(config *rest.Config) (dynamic.Interface, error) { return dynamic.NewForConfig(config) },
 	source: func(client dynamic.Interface, resource schema.GroupVersionResource, namespace string, options listwatch.TypedClientOptions) (listwatch.Source, error) {
 		return listwatch.FromTypedClient(client.Resource(resource).Namespace(namespace), options)
 	},
@@ -44,8 +46,9 @@ var wholeObjects = flavor[dynamic.Interface]{
 }
 
 var metadataOnly = flavor[metadata.Interface]{
-	example:   &metav1.PartialObjectMetadata{},
-	newClient: metadata.NewForConfig,
+	representation: config.Metadata,
+	example:        &metav1.PartialObjectMetadata{},
+	newClient:      metadata.NewForConfig,
 	source: func(client metadata.Interface, resource schema.GroupVersionResource, namespace string, options listwatch.TypedClientOptions) (listwatch.Source, error) {
 		return listwatch.FromTypedClient(client.Resource(resource).Namespace(namespace), options)
 	},
@@ -56,7 +59,7 @@ var metadataOnly = flavor[metadata.Interface]{
 
 func (f flavor[C]) newInformer(client any, resource schema.GroupVersionResource, resync time.Duration) cache.SharedIndexInformer {
 	origin := func(client any) shared.Origin {
-		return shared.Origin{Connect: func(namespace string, build config.Build) (listwatch.Source, error) {
+		return shared.Origin{Connect: func(namespace string, build config.ObjectOptions) (listwatch.Source, error) {
 			typed, ok := client.(C)
 			switch {
 			case !ok:

@@ -73,7 +73,7 @@ func (f *Factory[C, N]) InformerFor(obj runtime.Object, construct N) cache.Share
 
 func (f *Factory[C, N]) request(obj runtime.Object, construct N, scope *config.Settings) cache.SharedIndexInformer {
 	return f.core.InformerFor(core.Request{
-		Key:   config.Key{Type: reflect.TypeOf(obj)},
+		Key:   config.Key{Kind: config.Kind{Type: reflect.TypeOf(obj)}, Representation: config.Typed},
 		Scope: scope,
 		Construct: func(client any, resync time.Duration) cache.SharedIndexInformer {
 			clientset, _ := client.(C) // It may be nil, in a test that only seeds stores.

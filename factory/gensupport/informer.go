@@ -46,7 +46,7 @@ type InformerOptions struct {
 func NewInformer[C any, L runtime.Object](kind Kind[C, L], clientset C, namespace string, options InformerOptions) cache.SharedIndexInformer {
 	private := sync.OnceValues(func() (*scheme.Registry, error) { return scheme.New(kind.AddToScheme) })
 	origin := func(clientset C) shared.Origin {
-		return shared.Origin{Connect: func(namespace string, build config.Build) (listwatch.Source, error) {
+		return shared.Origin{Connect: func(namespace string, build config.ObjectOptions) (listwatch.Source, error) {
 			if any(clientset) == nil {
 				return nil, errors.New("the clientset is nil")
 			}

@@ -49,7 +49,7 @@ func WithCustomResyncConfig(periods map[metav1.Object]time.Duration) factory.Opt
 			return
 		}
 		for example, period := range periods {
-			config.ApplyTo(c, config.Key{Type: reflect.TypeOf(example)}, []factory.Option{func(c *config.Config) { c.Resync = new(period) }})
+			config.ApplyTo(c, config.Kind{Type: reflect.TypeOf(example)}, []factory.Option{func(c *config.Config) { c.Resync = new(period) }})
 		}
 	}
 }

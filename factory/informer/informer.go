@@ -47,7 +47,7 @@ func NewWithOptions(lw cache.ListerWatcher, example runtime.Object, options Opti
 		},
 		Example: example,
 		Backlog: options.Backlog,
-		Origin: shared.Origin{Connect: func(string, config.Build) (listwatch.Source, error) {
+		Origin: shared.Origin{Connect: func(string, config.ObjectOptions) (listwatch.Source, error) {
 			if lw == nil {
 				return nil, errors.New("the ListerWatcher is nil")
 			}

@@ -41,12 +41,12 @@ type Settings struct {
 	Backoff    *Backoff
 	Optional   *bool
 	SetAside   *bool
-	Build
+	ObjectOptions
 }
 
-// Build is the settings that shape stored objects. When it changes, every object
-// is read again.
-type Build struct {
+// ObjectOptions are the settings that shape stored objects. When one changes, every
+// object is read again.
+type ObjectOptions struct {
 	Transform         *cache.TransformFunc
 	Registry          **scheme.Registry
 	DropManagedFields *bool
@@ -74,7 +74,7 @@ func (s Settings) over(all Settings) Settings {
 		Backoff:    cmp.Or(s.Backoff, all.Backoff),
 		Optional:   cmp.Or(s.Optional, all.Optional),
 		SetAside:   cmp.Or(s.SetAside, all.SetAside),
-		Build: Build{
+		ObjectOptions: ObjectOptions{
 			Transform:         cmp.Or(s.Transform, all.Transform),
 			Registry:          cmp.Or(s.Registry, all.Registry),
 			DropManagedFields: cmp.Or(s.DropManagedFields, all.DropManagedFields),
@@ -94,12 +94,12 @@ type Config struct {
 	ByResource bool
 	clientType reflect.Type
 
-	kinds map[Key]Settings
+	kinds map[Kind]Settings
 
 	// For the length of one Apply.
-	kind       *Key           // that Settings is for; nil for all
-	forAll     Settings       // while kind is set
-	namespaces map[Key]string // the option that set them; the zero Key is for all
+	kind       *Kind           // that Settings is for; nil for all
+	forAll     Settings        // while kind is set
+	namespaces map[Kind]string // the option that set them; the zero Kind is for all
 	refusals   []error
 }
 
@@ -114,9 +114,9 @@ func New[C any](client C, resync time.Duration, byResource bool) Config {
 
 // Apply returns c with the options applied, and what was wrong with them.
 func Apply[O ~func(*Config)](c Config, options []O) (*Config, error) {
-	c.kinds, c.namespaces = maps.Clone(c.kinds), map[Key]string{}
+	c.kinds, c.namespaces = maps.Clone(c.kinds), map[Kind]string{}
 	if c.kinds == nil {
-		c.kinds = map[Key]Settings{}
+		c.kinds = map[Kind]Settings{}
 	}
 	applyEach(&c, options)
 	err := errors.Join(c.refusals...)
@@ -135,14 +135,14 @@ func applyEach[O ~func(*Config)](c *Config, options []O) {
 }
 
 // ApplyTo applies options to one kind.
-func ApplyTo[O ~func(*Config)](c *Config, key Key, options []O) {
-	c.forAll, c.Settings, c.kind = c.Settings, c.kinds[key], &key
+func ApplyTo[O ~func(*Config)](c *Config, kind Kind, options []O) {
+	c.forAll, c.Settings, c.kind = c.Settings, c.kinds[kind], &kind
 	applyEach(c, options)
-	c.kinds[key], c.Settings, c.forAll, c.kind = c.Settings, c.forAll, Settings{}, nil
+	c.kinds[kind], c.Settings, c.forAll, c.kind = c.Settings, c.forAll, Settings{}, nil
 }
 
 // For returns the settings of one kind.
-func (c *Config) For(key Key) Settings { return c.kinds[key].over(c.Settings) }
+func (c *Config) For(kind Kind) Settings { return c.kinds[kind].over(c.Settings) }
 
 // Refuse records a bad option.
 func (c *Config) Refuse(option string, why error) {
@@ -210,9 +210,9 @@ func (c *Config) SetNamespaces(namespaces []string) {
 }
 
 func (c *Config) setNamespaces(option string, namespaces []string) {
-	key := Value(c.kind)
-	if earlier := c.namespaces[key]; earlier != "" && earlier != option && !slices.Equal(*c.Namespaces, namespaces) {
+	kind := Value(c.kind)
+	if earlier := c.namespaces[kind]; earlier != "" && earlier != option && !slices.Equal(*c.Namespaces, namespaces) {
 		c.Refuse(option, fmt.Errorf("%q contradicts %s%q", namespaces, earlier, *c.Namespaces))
 	}
-	c.namespaces[key], c.Namespaces = option, &namespaces
+	c.namespaces[kind], c.Namespaces = option, &namespaces
 }

@@ -9,13 +9,30 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// Key names one of a factory's informers: by Go type, or by resource.
+// Key names one of a factory's informers. A factory may hold a kind in several
+// representations, to which its options for that kind apply alike.
 type Key struct {
+	Kind
+	Representation Representation
+}
+
+// Representation is the form in which an informer holds its objects.
+type Representation int
+
+// The representations.
+const (
+	Typed Representation = iota
+	Unstructured
+	Metadata
+)
+
+// Kind names a kind: by Go type, or by resource.
+type Kind struct {
 	Type     reflect.Type
 	Resource schema.GroupVersionResource
 }
 
-func (k Key) String() string {
+func (k Kind) String() string {
 	if k.Resource.Empty() {
 		return fmt.Sprint(k.Type)
 	}
@@ -40,21 +57,21 @@ func (Resource) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKin
 // DeepCopyObject implements runtime.Object.
 func (r Resource) DeepCopyObject() runtime.Object { return r }
 
-// KeyOf returns the key that obj stands for in this factory.
-func (c *Config) KeyOf(obj runtime.Object) (Key, error) {
+// KindOf returns the kind that obj stands for in this factory.
+func (c *Config) KindOf(obj runtime.Object) (Kind, error) {
 	resource, isResource := obj.(Resource)
 	switch {
 	case obj == nil:
-		return Key{}, errors.New("the object is nil")
+		return Kind{}, errors.New("the object is nil")
 	case c.ByResource && !isResource:
-		return Key{}, fmt.Errorf("a %T names no resource: in a dynamic factory, use factory.Resource", obj)
+		return Kind{}, fmt.Errorf("a %T names no resource: in a dynamic factory, use factory.Resource", obj)
 	case !isResource:
-		return Key{Type: reflect.TypeOf(obj)}, nil
+		return Kind{Type: reflect.TypeOf(obj)}, nil
 	case !c.ByResource:
-		return Key{}, errors.New("factory.Resource is for dynamic factories: pass an object of the kind's type")
+		return Kind{}, errors.New("factory.Resource is for dynamic factories: pass an object of the kind's type")
 	case resource.Version == "" || resource.Resource == "":
-		return Key{}, fmt.Errorf("%q lacks a version or a resource", schema.GroupVersionResource(resource))
+		return Kind{}, fmt.Errorf("%q lacks a version or a resource", schema.GroupVersionResource(resource))
 	default:
-		return Key{Resource: schema.GroupVersionResource(resource)}, nil
+		return Kind{Resource: schema.GroupVersionResource(resource)}, nil
 	}
 }

@@ -21,6 +21,11 @@ func Select(tweak func(*metav1.ListOptions)) (Selection, error) {
 	if tweak != nil {
 		tweak(&options)
 	}
+	return SelectionOf(options)
+}
+
+// SelectionOf is [Select] for options that have been tweaked.
+func SelectionOf(options metav1.ListOptions) (Selection, error) {
 	selection := Selection{options.LabelSelector, options.FieldSelector, options.ShardSelector}
 	byLabel, err := labels.Parse(options.LabelSelector)
 	if err != nil {

@@ -42,7 +42,7 @@ type binding struct {
 // construct calls the constructor, and reports whether it gave an informer. One that
 // is not ours runs only once, so it goes behind one that is.
 func (e *entry) construct(c *config.Config) bool {
-	settings := c.For(e.Key)
+	settings := c.For(e.Key.Kind)
 	client, resync := *settings.Client, *settings.Resync
 	if e.handle = e.Construct(client, resync); e.handle == nil {
 		return false
@@ -114,10 +114,10 @@ func (e *entry) bind(settings config.Settings) (binding, error) {
 // spec returns what the configuration means for this informer. It calls the user's
 // tweak, and perhaps the constructor.
 func (e *entry) spec(c *config.Config) (shared.Spec, binding, error) {
-	settings := c.For(e.Key)
+	settings := c.For(e.Key.Kind)
 	bound, err := e.bind(settings)
 	spec, backoff := bound.own, config.Value(settings.Backoff)
-	spec.Build, spec.Backlog = settings.Build, cmp.Or(spec.Backlog, config.Value(settings.Backlog))
+	spec.Build, spec.Backlog = settings.ObjectOptions, cmp.Or(spec.Backlog, config.Value(settings.Backlog))
 	spec.Tuning = listwatch.Tuning{
 		FirstDelay: backoff.First,
 		MaxDelay:   backoff.Max,
@@ -151,7 +151,7 @@ func (e *entry) spec(c *config.Config) (shared.Spec, binding, error) {
 func (e *entry) specOrFailure(c *config.Config) shared.Spec {
 	spec, bound, err := e.spec(c)
 	if err != nil {
-		spec.Origin = &shared.Origin{Connect: func(string, config.Build) (listwatch.Source, error) { return nil, err }}
+		spec.Origin = &shared.Origin{Connect: func(string, config.ObjectOptions) (listwatch.Source, error) { return nil, err }}
 		return spec
 	}
 	e.binding = bound

@@ -80,7 +80,7 @@ func (f *Factory) Stop(ctx context.Context) error {
 
 // Remove implements factory.Lifecycle.
 func (f *Factory) Remove(ctx context.Context, obj runtime.Object) error {
-	key, err := f.Config().KeyOf(obj)
+	key, err := f.Config().KindOf(obj)
 	if err != nil {
 		return fmt.Errorf("remove an informer: %w", err)
 	}
@@ -89,10 +89,10 @@ func (f *Factory) Remove(ctx context.Context, obj runtime.Object) error {
 
 	var runs []*run.Run
 	f.mu.Lock()
-	if at := slices.IndexFunc(f.members, func(e *entry) bool { return e.Key == key }); at >= 0 {
+	if at := slices.IndexFunc(f.members, func(e *entry) bool { return e.Key.Kind == key }); at >= 0 {
 		informer := f.members[at].informer
+		delete(f.entries, f.members[at].Key)
 		f.members = slices.Delete(f.members, at, at+1)
-		delete(f.entries, key)
 		informer.Retire()
 		if r := informer.Current(); r != nil {
 			r.Cancel(errRemoved)

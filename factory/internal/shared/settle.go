@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/factory/internal/departed"
+	"github.com/safeinformer/safeinformer/factory/internal/leftscope"
 	"github.com/safeinformer/safeinformer/factory/internal/stock"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
@@ -90,7 +90,7 @@ func (i *Informer) settleLocked() {
 				return last.Object
 			}
 			if moved || (shown != nil && !recreated && (reselected || !inAny(wanted.feeds, old.Key))) {
-				departed.Mark(old.Object)
+				leftscope.Mark(old.Object)
 			}
 			return tombstone(old)
 		},

@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/safeinformer/safeinformer/factory/internal/departed"
+	"github.com/safeinformer/safeinformer/factory/internal/leftscope"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
@@ -61,7 +61,7 @@ func (f *feed) Replace(listed *listwatch.List) {
 		replaces: func(key string) bool { return i.contents.belongsTo(f, key) },
 		farewell: func(old listwatch.Item, _ bool) any {
 			if f.inherits {
-				departed.Mark(old.Object)
+				leftscope.Mark(old.Object)
 			}
 			return tombstone(old)
 		},

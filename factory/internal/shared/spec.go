@@ -14,7 +14,7 @@ import (
 
 // Connector returns the source for one run of one namespace's feed. It makes no
 // request.
-type Connector func(namespace string, build config.Build) (listwatch.Source, error)
+type Connector func(namespace string, build config.ObjectOptions) (listwatch.Source, error)
 
 // Origin is where objects come from. One of its fields is set, and another client
 // means another Origin.
@@ -32,7 +32,7 @@ type Spec struct {
 	Tweak      func(*metav1.ListOptions)
 	// Selection is what Tweak selected when the spec was made.
 	Selection config.Selection
-	Build     config.Build
+	Build     config.ObjectOptions
 	Resync    time.Duration
 	// Backlog is how many updates may wait for a handler before they merge. Zero is
 	// the default, and below zero they never do.
@@ -47,7 +47,7 @@ type identity struct {
 	place     int
 	namespace string
 	selection config.Selection
-	build     config.Build
+	build     config.ObjectOptions
 }
 
 // layout is a set of feeds that together fill the store. It does not change.
