@@ -1,0 +1,217 @@
+package store
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/features"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/internal/listwatch"
+)
+
+// Indexer returns the store as client-go's listers and the program see it. Writes
+// through it notify nobody.
+func (s *Store) Indexer() cache.Indexer { return indexer{s} }
+
+type indexer struct{ s *Store }
+
+var _ cache.TransactionStore = indexer{}
+
+func (i indexer) GetByKey(key string) (any, bool, error) {
+	i.s.mu.RLock()
+	defer i.s.mu.RUnlock()
+	obj, found := i.s.table.objects[key]
+	return obj, found, nil
+}
+
+func (i indexer) Get(obj any) (any, bool, error) {
+	key, err := keyOf(obj)
+	if err != nil {
+		return nil, false, err
+	}
+	return i.GetByKey(key)
+}
+
+func keyOf(obj any) (string, error) {
+	key, err := cache.DeletionHandlingMetaNamespaceKeyFunc(obj)
+	if err != nil {
+		return "", cache.KeyError{Obj: obj, Err: err}
+	}
+	return key, nil
+}
+
+func (i indexer) List() []any {
+	i.s.mu.RLock()
+	defer i.s.mu.RUnlock()
+	return slices.AppendSeq(make([]any, 0, len(i.s.table.objects)), maps.Values(i.s.table.objects))
+}
+
+func (i indexer) ListKeys() []string {
+	i.s.mu.RLock()
+	defer i.s.mu.RUnlock()
+	return slices.AppendSeq(make([]string, 0, len(i.s.table.objects)), maps.Keys(i.s.table.objects))
+}
+
+// LastStoreSyncResourceVersion is empty if several streams serve, since each has its own.
+func (i indexer) LastStoreSyncResourceVersion() string {
+	i.s.mu.RLock()
+	defer i.s.mu.RUnlock()
+	if len(i.s.owners.serving) > 1 || !features.FeatureGates().Enabled(features.AtomicFIFO) {
+		return ""
+	}
+	return i.s.version
+}
+
+// query calls read with the named index, under the lock.
+func query[T any](s *Store, name string, read func(*index) ([]T, error)) ([]T, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, x := range s.table.indexes {
+		if x.name == name && x.function != nil {
+			return read(x)
+		}
+	}
+	return nil, fmt.Errorf("Index with name %s does not exist", name) //nolint:staticcheck // Programs match client-go's text.
+}
+
+func (i indexer) objectsLocked(keys sets.Set[string]) []any {
+	objects := make([]any, 0, len(keys))
+	for key := range keys {
+		// A key outlives its object if the index function has changed its mind.
+		if obj, found := i.s.table.objects[key]; found {
+			objects = append(objects, obj)
+		}
+	}
+	return objects
+}
+
+func (i indexer) ByIndex(name, value string) ([]any, error) {
+	return query(i.s, name, func(x *index) ([]any, error) { return i.objectsLocked(x.keys[value]), nil })
+}
+
+func (i indexer) Index(name string, obj any) ([]any, error) {
+	return query(i.s, name, func(x *index) ([]any, error) {
+		values, err := x.function(obj)
+		if err != nil {
+			return nil, err
+		}
+		if len(values) == 1 {
+			return i.objectsLocked(x.keys[values[0]]), nil
+		}
+		keys := sets.Set[string]{}
+		for _, value := range values {
+			maps.Copy(keys, x.keys[value])
+		}
+		return i.objectsLocked(keys), nil
+	})
+}
+
+func (i indexer) IndexKeys(name, value string) ([]string, error) {
+	return query(i.s, name, func(x *index) ([]string, error) { return sets.List(x.keys[value]), nil })
+}
+
+func (i indexer) ListIndexFuncValues(name string) []string {
+	values := []string{}
+	_, _ = query(i.s, name, func(x *index) ([]string, error) { // An unknown index has no values.
+		values = slices.AppendSeq(values, maps.Keys(x.keys))
+		return nil, nil
+	})
+	return values
+}
+
+func (i indexer) GetIndexers() cache.Indexers {
+	i.s.mu.RLock()
+	defer i.s.mu.RUnlock()
+	indexers := cache.Indexers{}
+	for _, x := range i.s.table.indexes {
+		indexers[x.name] = x.function
+	}
+	return indexers
+}
+
+func (i indexer) AddIndexers(indexers cache.Indexers) (err error) {
+	i.s.write(func() {
+		taken := sets.Set[string]{}
+		for _, x := range i.s.table.indexes {
+			if _, found := indexers[x.name]; found {
+				taken.Insert(x.name)
+			}
+		}
+		if len(taken) > 0 {
+			err = fmt.Errorf("indexer conflict: %v", taken)
+			return
+		}
+		i.s.table.addIndexes(indexers)
+	})
+	return err
+}
+
+func (i indexer) Add(obj any) error    { return i.writeOne(cache.TransactionTypeAdd, obj) }
+func (i indexer) Update(obj any) error { return i.writeOne(cache.TransactionTypeUpdate, obj) }
+func (i indexer) Delete(obj any) error { return i.writeOne(cache.TransactionTypeDelete, obj) }
+func (indexer) Resync() error          { return nil }
+
+func (i indexer) Bookmark(version string) { i.s.write(func() { i.s.setVersionLocked(version) }) }
+
+func (i indexer) writeOne(kind cache.TransactionType, obj any) error {
+	if failure := i.Transaction(cache.Transaction{Type: kind, Object: obj}); failure != nil {
+		return failure.Errors[0]
+	}
+	return nil
+}
+
+// Transaction makes, in one step, those of the changes whose objects have keys.
+func (i indexer) Transaction(changes ...cache.Transaction) *cache.TransactionError {
+	outcome := cache.TransactionError{TotalTransactions: len(changes)}
+	i.s.write(func() {
+		for n, change := range changes {
+			key, err := keyOf(change.Object)
+			if err != nil {
+				outcome.Errors = append(outcome.Errors, err)
+				continue
+			}
+			outcome.SuccessfulIndices = append(outcome.SuccessfulIndices, n)
+			if change.Type == cache.TransactionTypeDelete {
+				i.s.removeLocked(key)
+			} else {
+				i.putLocked(key, change.Object)
+			}
+			if metadata, err := meta.Accessor(change.Object); err == nil {
+				i.s.setVersionLocked(metadata.GetResourceVersion())
+			}
+		}
+	})
+	if len(outcome.Errors) == 0 {
+		return nil
+	}
+	return &outcome
+}
+
+func (i indexer) putLocked(key string, obj any) {
+	i.s.putLocked(i.s.owners.ownerOf(key), listwatch.Item{Key: key, Object: obj, Stamp: listwatch.StampOf(obj)})
+}
+
+func (i indexer) Replace(objects []any, version string) error {
+	byKey := make(map[string]any, len(objects))
+	for _, obj := range objects {
+		key, err := keyOf(obj)
+		if err != nil {
+			return err
+		}
+		byKey[key] = obj
+	}
+	i.s.write(func() {
+		for key := range i.s.table.objects {
+			i.s.removeLocked(key)
+		}
+		for key, obj := range byKey {
+			i.putLocked(key, obj)
+		}
+		i.s.setVersionLocked(version)
+	})
+	return nil
+}

@@ -1,0 +1,69 @@
+package store
+
+import (
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/safeinformer/safeinformer/internal/listwatch"
+)
+
+// pendingList is a stream's list, kept up to date until the store shows it.
+type pendingList struct {
+	*listwatch.List
+	// deleted has the watch's last word on objects that the store showed at the time.
+	deleted map[string]listwatch.Item
+}
+
+// apply takes one change. stored is what the store shows under its key, if anything.
+func (p *pendingList) apply(event listwatch.Event, stored listwatch.Item) {
+	key := event.Item.Key
+	p.Version = event.Item.Stamp.Version
+	delete(p.SetAside, key)
+	if event.Type != watch.Deleted {
+		p.Put(event.Item)
+		return
+	}
+	p.Remove(key)
+	if stored.Object != nil && stored.Stamp.UID == event.Item.Stamp.UID {
+		if p.deleted == nil {
+			p.deleted = map[string]listwatch.Item{}
+		}
+		p.deleted[key] = event.Item
+	}
+}
+
+func (p *pendingList) setAside(event listwatch.Event) {
+	if event.Type == watch.Deleted {
+		delete(p.SetAside, event.Item.Key)
+	} else {
+		p.SetAside[event.Item.Key] = event.Item.Stamp
+	}
+}
+
+// keepLastGood makes sure that an object which this list has set aside neither goes
+// nor goes back. An earlier stream may have stored later versions since the list was read.
+func (p *pendingList) keepLastGood(stored func(key string) (listwatch.Item, bool)) {
+	for key, bad := range p.SetAside {
+		last, found := stored(key)
+		own, listed := p.Get(key)
+		if found && !last.Stamp.Recreated(bad) && (!listed || !listwatch.Reached(own.Stamp.Version, last.Stamp.Version)) {
+			last.Unchanged = true
+			p.Put(last)
+		}
+	}
+}
+
+// reportedDelete returns the object for a delete that the list's watch has reported,
+// and that is news after the stored version.
+func (p *pendingList) reportedDelete(stored listwatch.Item) (any, bool) {
+	last, reported := p.deleted[stored.Key]
+	switch {
+	case !reported || last.Stamp.UID != stored.Stamp.UID:
+		return nil, false
+	case listwatch.Reached(stored.Stamp.Version, last.Stamp.Version):
+		return nil, false // The object outlived the event, so it had only stopped matching.
+	case listwatch.Reached(last.Stamp.Version, stored.Stamp.Version):
+		return last.Object, true
+	default:
+		return stored.Object, true // The versions have no order, and this one cannot be a step back.
+	}
+}

@@ -1,0 +1,170 @@
+package store
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/internal/listwatch"
+)
+
+// Store is the side of an informer's objects that its streams see. Listers read them
+// through [Store.Indexer].
+type Store struct {
+	// count can be read while an index function holds the lock.
+	count   atomic.Int64
+	metrics *metrics
+
+	mu      sync.RWMutex
+	table   table
+	owners  owners
+	version string // of the last write
+}
+
+// New returns an empty store, with the indexers and metrics of options.
+func New(options cache.SharedIndexInformerOptions) *Store {
+	s := &Store{
+		metrics: newMetrics(options),
+		table:   table{objects: map[string]any{}, hiddenStamps: map[string]listwatch.Stamp{}},
+		owners:  newOwners(),
+	}
+	s.table.addIndexes(options.Indexers)
+	return s
+}
+
+// write calls change under the lock.
+func (s *Store) write(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer func() { s.count.Store(int64(len(s.table.objects))) }()
+	change()
+}
+
+func (s *Store) setVersionLocked(version string) {
+	s.version = version
+	s.metrics.setVersion(version)
+}
+
+// Len returns the number of objects. It never waits.
+func (s *Store) Len() int { return int(s.count.Load()) }
+
+// Get returns an item as stream sees it. Until it has a list, that is what the store
+// shows, so that the list can share the objects that have not changed. What the program
+// wrote before the first sync is hidden, and so is what came from another server.
+func (s *Store) Get(stream *Stream, key string) (listwatch.Item, bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if stream.pending != nil {
+		return stream.pending.Get(key)
+	}
+	return s.getShownLocked(stream, key)
+}
+
+func (s *Store) getShownLocked(stream *Stream, key string) (listwatch.Item, bool) {
+	if owner := s.owners.ownerOf(key); owner == s.owners.nobody || owner.distanceTo(stream) == otherServer {
+		return listwatch.Item{}, false
+	}
+	return s.table.get(key)
+}
+
+// Keys returns the keys of the stream's objects.
+func (s *Store) Keys(stream *Stream) []string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if stream.pending != nil {
+		return slices.Collect(stream.pending.Keys())
+	}
+	return slices.Collect(s.owners.keysOf(stream, s.table.objects))
+}
+
+// Serves reports whether the stream writes to the objects that readers see.
+func (s *Store) Serves(stream *Stream) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return stream.serving
+}
+
+// Snapshot returns an initial add, or an update that changes nothing, for every object.
+func (s *Store) Snapshot(as DeltaType) []Delta {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	deltas := make([]Delta, 0, len(s.table.objects))
+	for key, obj := range s.table.objects {
+		deltas = append(deltas, Delta{Key: key, Old: obj, Object: obj, Type: as, Initial: as == Added})
+	}
+	return deltas
+}
+
+// Apply takes one event of a stream. If readers can see the change, it is appended to deltas.
+func (s *Store) Apply(stream *Stream, event listwatch.Event, deltas []Delta) []Delta {
+	item := event.Item
+	s.metrics.measure(func() {
+		s.write(func() {
+			if stream.pending != nil {
+				stored, _ := s.table.get(item.Key)
+				stream.pending.apply(event, stored)
+			}
+			if !stream.serving {
+				return
+			}
+			var old any
+			if event.Type == watch.Deleted {
+				s.removeLocked(item.Key)
+			} else {
+				old = s.putLocked(stream, item)
+			}
+			deltas = append(deltas, DeltaOf(event, old))
+			if item.Stamp.Version != "" {
+				s.setVersionLocked(item.Stamp.Version)
+			}
+		})
+	})
+	return deltas
+}
+
+// DeltaOf tells an add from an update by the old object, and not by what the server
+// calls the event.
+func DeltaOf(event listwatch.Event, old any) Delta {
+	delta := Delta{Key: event.Item.Key, Object: event.Item.Object, Type: Added}
+	switch {
+	case event.Type == watch.Deleted:
+		delta.Type = Deleted
+	case old != nil:
+		delta.Type, delta.Old = Updated, old
+	}
+	return delta
+}
+
+func (s *Store) putLocked(stream *Stream, item listwatch.Item) (old any) {
+	s.owners.assign(item.Key, stream)
+	return s.table.put(item)
+}
+
+func (s *Store) removeLocked(key string) {
+	s.owners.release(key)
+	s.table.remove(key)
+}
+
+// SetAside takes a stream's news of a bad object.
+func (s *Store) SetAside(stream *Stream, event listwatch.Event) {
+	s.write(func() {
+		if stream.pending != nil {
+			stream.pending.setAside(event)
+		}
+	})
+}
+
+// Bookmark notes that the stream's objects are also right at version.
+func (s *Store) Bookmark(stream *Stream, version string) {
+	s.write(func() {
+		switch {
+		case stream.pending != nil:
+			stream.pending.Version = version
+		case stream.serving:
+			s.setVersionLocked(version)
+		}
+	})
+}

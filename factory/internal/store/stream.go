@@ -1,0 +1,59 @@
+package store
+
+import (
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/safeinformer/safeinformer/factory/internal/watchset"
+)
+
+// Stream is what a store knows of one list/watch loop. The store's lock guards it.
+type Stream struct {
+	key watchset.Key
+	// pending is what it has read that the store does not show. It is nil before its
+	// first list, and while it serves.
+	pending *pendingList
+	serving bool
+	// keys are those of its objects. A stream of all namespaces keeps none, to save
+	// memory: its objects are those that no other stream has.
+	keys sets.Set[string]
+	// inherited is how far away the objects came from that it took over without a list.
+	inherited distance
+}
+
+// NewStream returns a stream that has read nothing.
+func NewStream(key watchset.Key) *Stream {
+	if key.Namespace == "" {
+		return &Stream{key: key}
+	}
+	return &Stream{key: key, keys: sets.Set[string]{}}
+}
+
+// distance is how much one stream's list says about the objects of another.
+type distance uint8
+
+const (
+	// sameScope: an object that is not listed has been deleted.
+	sameScope distance = iota
+	// otherSelector: it may just not match.
+	otherSelector
+	// unknownServer: it may be on another server.
+	unknownServer
+	// otherServer: it is, and a listed object of the same name has nothing to do with it.
+	otherServer
+)
+
+// distanceTo returns how far the objects of s are from what successor reads. They
+// may be the same stream.
+func (s *Stream) distanceTo(successor *Stream) distance {
+	from, to := s.key, successor.key
+	switch {
+	case from.Epoch.Server != to.Epoch.Server:
+		return otherServer
+	case from.Epoch != to.Epoch:
+		return max(unknownServer, s.inherited)
+	case from.Selection != to.Selection:
+		return max(otherSelector, s.inherited)
+	default:
+		return s.inherited
+	}
+}

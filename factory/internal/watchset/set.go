@@ -1,0 +1,165 @@
+package watchset
+
+import "slices"
+
+// progress is how the store relates to the desired streams.
+type progress int
+
+const (
+	// unsynced: there has been no cut-over.
+	unsynced progress = iota
+	// behind: the store shows streams that were desired earlier.
+	behind
+	// current: it shows the desired ones.
+	current
+)
+
+// Set is the streams of one informer. The zero value has none, and needs a [Propose] and
+// a [Commit] before its first [Start].
+type Set struct {
+	spec    spec
+	running bool
+	// clusterScoped says that the server has told us that the resource has no namespaces.
+	clusterScoped bool
+
+	streams map[ID]*stream // all but the retired
+	desired []*stream      // empty until the first Start
+	store   progress
+	reload  *reload // nil if there is none
+
+	lastID  ID
+	actions []Action // of the step in progress
+}
+
+// Step takes an event, and returns what is to be done about it.
+func (s *Set) Step(event Event) []Action {
+	s.actions = nil
+	event.happenTo(s)
+	s.cutOverIfReady()
+	return s.actions
+}
+
+func (s *Set) do(action Action) { s.actions = append(s.actions, action) }
+
+func (Start) happenTo(s *Set) {
+	if len(s.desired) == 0 {
+		s.arrange(nil)
+	}
+	s.running = true
+	s.outdateReload()
+	for _, desired := range s.desired {
+		s.do(Run{desired.id})
+	}
+}
+
+func (Stop) happenTo(s *Set) {
+	s.running = false
+	if s.reload != nil && s.reload.phase != Rejected {
+		// The proposed streams would fall behind. The next Start opens new ones.
+		s.dropProposed()
+		s.enter(Prepared)
+	}
+}
+
+func (e Listed) happenTo(s *Set) {
+	if lister := s.streams[e.Stream]; lister != nil {
+		lister.listed = true
+		if lister.phase == Listing {
+			lister.phase = Staged
+		}
+	}
+}
+
+func (e Answered) happenTo(s *Set) {
+	asker := s.streams[e.Stream]
+	if asker == nil {
+		return
+	}
+	asker.last = e.Answer
+	switch {
+	case e.Answer == ClusterScoped && !s.clusterScoped:
+		s.changeScope(true)
+	case e.Answer == NotFound && asker.listed && s.clusterScoped:
+		// The resource is gone. It may come back with namespaces, and must not then be read in all.
+		s.changeScope(false)
+	case s.IsProposed(e.Stream):
+		s.judge(e, true)
+	case e.Answer == CannotRun:
+		s.do(Fail{e.Err})
+	}
+}
+
+func (s *Set) changeScope(clusterScoped bool) {
+	if s.reload != nil && s.reload.phase == Prepared {
+		return // It may be committed at any moment. The stream will get the same answer again.
+	}
+	s.clusterScoped = clusterScoped
+	s.outdateReload()
+	s.arrange(nil)
+}
+
+// arrange makes the streams that the spec calls for the desired ones, and reports whether
+// they are others than before. It keeps those that it can, takes proposed ones, and opens
+// the rest.
+func (s *Set) arrange(proposed []*stream) bool {
+	had := slices.Concat(s.desired, proposed)
+	spare := byKey(had)
+	var desired []*stream
+	for _, key := range s.spec.keys(s.clusterScoped) {
+		next := spare[key]
+		delete(spare, key)
+		if next == nil {
+			next = s.open(Open{Key: key, Consistent: s.store != unsynced})
+		}
+		desired = append(desired, next)
+	}
+	for _, old := range had {
+		if spare[old.key] == old {
+			s.retire(old)
+		}
+	}
+	if slices.Equal(desired, s.desired) {
+		return false
+	}
+	s.desired, s.store = desired, min(s.store, behind)
+	s.do(Desire{idsOf(desired)})
+	return true
+}
+
+func (s *Set) open(how Open) *stream {
+	if s.streams == nil {
+		s.streams = map[ID]*stream{}
+	}
+	s.lastID++
+	how.Stream = s.lastID
+	s.streams[how.Stream] = &stream{id: how.Stream, key: how.Key}
+	s.do(how)
+	if s.running {
+		s.do(Run{how.Stream})
+	}
+	return s.streams[how.Stream]
+}
+
+func (s *Set) retire(old *stream) {
+	old.phase = Retired
+	delete(s.streams, old.id)
+	s.do(Retire{old.id})
+}
+
+// cutOverIfReady ends every step.
+func (s *Set) cutOverIfReady() {
+	holdsUp := func(desired *stream) bool {
+		return desired.phase == Listing && (desired.last != NotFound || !s.spec.optional)
+	}
+	if s.running && s.store != current && !s.reload.holdsStore() && !slices.ContainsFunc(s.desired, holdsUp) {
+		s.cutOver()
+	}
+}
+
+func (s *Set) cutOver() {
+	for _, desired := range s.desired {
+		desired.phase = Serving
+	}
+	s.store = current
+	s.do(CutOver{})
+}

@@ -1,0 +1,75 @@
+package watchset
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/safeinformer/safeinformer/factory/internal/config"
+)
+
+// Target is what a stream reads in its namespace.
+type Target struct {
+	// Tweak is carried for the informer. Only the Selection that it gave is compared.
+	Tweak     func(*metav1.ListOptions)
+	Selection config.Selection
+	Objects   config.ObjectOptions
+}
+
+// Scope has a target for each namespace, and is not empty. The name "" stands for all
+// namespaces but those that are named beside it.
+type Scope map[string]Target
+
+// For returns the target of a stream. That of a cluster-scoped resource is the one for
+// "" or, if there is none, for the first namespace.
+func (s Scope) For(namespace string) Target {
+	if target, found := s[namespace]; found {
+		return target
+	}
+	return s[slices.Min(slices.Collect(maps.Keys(s)))]
+}
+
+// Epoch tells whether the versions of two streams can be compared: only if it is equal.
+type Epoch struct {
+	// Server counts the moves to a server that was known to be another.
+	Server int
+	// Client counts the new clients for which that could not be ruled out.
+	Client int
+}
+
+// Key is all that decides a stream's contents.
+type Key struct {
+	Epoch     Epoch
+	Namespace string
+	// Except has the namespaces that a stream of all leaves to others, joined by commas.
+	Except    string
+	Selection config.Selection
+	Objects   config.ObjectOptions
+}
+
+// spec is what an informer is to hold.
+type spec struct {
+	scope Scope
+	epoch Epoch
+	// optional makes a 404 count as an empty answer.
+	optional bool
+}
+
+// keys returns those of the streams that the spec calls for, by namespace.
+func (s spec) keys(clusterScoped bool) []Key {
+	namespaces := []string{metav1.NamespaceAll}
+	if !clusterScoped {
+		namespaces = slices.Sorted(maps.Keys(s.scope))
+	}
+	keys := make([]Key, len(namespaces))
+	for n, namespace := range namespaces {
+		target := s.scope.For(namespace)
+		keys[n] = Key{Epoch: s.epoch, Namespace: namespace, Selection: target.Selection, Objects: target.Objects}
+		if namespace == metav1.NamespaceAll {
+			keys[n].Except = strings.Join(namespaces[1:], ",")
+		}
+	}
+	return keys
+}
