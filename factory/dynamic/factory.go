@@ -17,7 +17,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/internal/config"
-	"github.com/safeinformer/safeinformer/factory/internal/core"
+	"github.com/safeinformer/safeinformer/factory/internal/informerset"
 )
 
 // Factory provides one shared informer for each resource.
@@ -99,19 +99,19 @@ type lifecycle = factory.Lifecycle
 
 type resourceFactory[C any] struct {
 	lifecycle
-	core   *core.Factory
+	set    *informerset.Set
 	flavor flavor[C]
 }
 
 func newFactory[C any](kind flavor[C], client C, resync time.Duration, options []factory.Option) Factory {
-	f := core.New(client, resync, true, options)
+	f := informerset.New(client, resync, true, options)
 	return &resourceFactory[C]{f, f, kind}
 }
 
 func (f *resourceFactory[C]) ForResource(resource schema.GroupVersionResource) informers.GenericInformer {
-	informer := f.core.InformerFor(core.Request{
+	informer := f.set.InformerFor(informerset.Request{
 		Key:   config.Key{Kind: config.Kind{Resource: resource}, Representation: f.flavor.representation},
-		Scope: &f.core.Config().Settings,
+		Scope: &f.set.Config().Settings,
 		Construct: func(client any, resync time.Duration) cache.SharedIndexInformer {
 			return f.flavor.newInformer(client, resource, resync)
 		},
@@ -120,17 +120,17 @@ func (f *resourceFactory[C]) ForResource(resource schema.GroupVersionResource) i
 }
 
 func (f *resourceFactory[C]) Start(stopCh <-chan struct{}) {
-	f.core.Start(wait.ContextForChannel(stopCh))
+	f.set.Start(wait.ContextForChannel(stopCh))
 }
 
-func (f *resourceFactory[C]) StartWithContext(ctx context.Context) { f.core.Start(ctx) }
+func (f *resourceFactory[C]) StartWithContext(ctx context.Context) { f.set.Start(ctx) }
 
-func (f *resourceFactory[C]) Shutdown() { f.core.Shutdown() }
+func (f *resourceFactory[C]) Shutdown() { f.set.Shutdown() }
 
 func (f *resourceFactory[C]) WaitForCacheSync(stopCh <-chan struct{}) map[schema.GroupVersionResource]bool {
 	ctx := wait.ContextForChannel(stopCh)
-	byKey, err := f.core.WaitForSync(ctx)
-	core.LogUnsynced(ctx, err)
+	byKey, err := f.set.WaitForSync(ctx)
+	informerset.LogUnsynced(ctx, err)
 	synced := make(map[schema.GroupVersionResource]bool, len(byKey))
 	for key, ok := range byKey {
 		synced[key.Resource] = ok
@@ -139,6 +139,6 @@ func (f *resourceFactory[C]) WaitForCacheSync(stopCh <-chan struct{}) map[schema
 }
 
 func (f *resourceFactory[C]) WaitForCacheSyncWithContext(ctx context.Context) error {
-	_, err := f.core.WaitForSync(ctx)
+	_, err := f.set.WaitForSync(ctx)
 	return err
 }

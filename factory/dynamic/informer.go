@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/util/watchlist"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
-	"github.com/safeinformer/safeinformer/factory/internal/shared"
+	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
@@ -58,8 +58,8 @@ var metadataOnly = flavor[metadata.Interface]{
 }
 
 func (f flavor[C]) newInformer(client any, resource schema.GroupVersionResource, resync time.Duration) cache.SharedIndexInformer {
-	origin := func(client any) shared.Origin {
-		return shared.Origin{Connect: func(namespace string, build config.ObjectOptions) (listwatch.Source, error) {
+	sources := func(client any) sharedinformer.SourceFactory {
+		return sharedinformer.Connect(func(namespace string, objects config.ObjectOptions) (listwatch.Source, error) {
 			typed, ok := client.(C)
 			switch {
 			case !ok:
@@ -69,11 +69,11 @@ func (f flavor[C]) newInformer(client any, resource schema.GroupVersionResource,
 			}
 			return f.source(typed, resource, namespace, listwatch.TypedClientOptions{
 				NoWatchList:       watchlist.DoesClientNotSupportWatchListSemantics(client),
-				DropManagedFields: config.Value(build.DropManagedFields),
+				DropManagedFields: config.Value(objects.DropManagedFields),
 			})
-		}}
+		})
 	}
-	return shared.New(shared.Config{
+	return sharedinformer.New(sharedinformer.Config{
 		SharedIndexInformerOptions: cache.SharedIndexInformerOptions{
 			ResyncPeriod:      resync,
 			Indexers:          cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc},
@@ -81,8 +81,8 @@ func (f flavor[C]) newInformer(client any, resource schema.GroupVersionResource,
 		},
 		Example:  f.example,
 		Resource: resource,
-		Origin:   origin(client),
-		Rebind:   origin,
+		Sources:  sources(client),
+		Rebind:   sources,
 	})
 }
 

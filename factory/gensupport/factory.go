@@ -12,7 +12,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/internal/config"
-	"github.com/safeinformer/safeinformer/factory/internal/core"
+	"github.com/safeinformer/safeinformer/factory/internal/informerset"
 )
 
 // Constructor is a generated package's NewInformerFunc for the clientset C.
@@ -27,35 +27,35 @@ type lifecycle = factory.Lifecycle
 // accessors of the groups.
 type Factory[C any, N Constructor[C]] struct {
 	lifecycle
-	core *core.Factory
+	set *informerset.Set
 }
 
 // NewFactory returns a factory with no informers.
 func NewFactory[C any, N Constructor[C]](client C, resync time.Duration, options []factory.Option) *Factory[C, N] {
-	f := core.New(client, resync, false, options)
-	return &Factory[C, N]{lifecycle: f, core: f}
+	f := informerset.New(client, resync, false, options)
+	return &Factory[C, N]{lifecycle: f, set: f}
 }
 
 // Start implements the generated SharedInformerFactory.
-func (f *Factory[C, N]) Start(stopCh <-chan struct{}) { f.core.Start(wait.ContextForChannel(stopCh)) }
+func (f *Factory[C, N]) Start(stopCh <-chan struct{}) { f.set.Start(wait.ContextForChannel(stopCh)) }
 
 // StartWithContext implements the generated SharedInformerFactory.
-func (f *Factory[C, N]) StartWithContext(ctx context.Context) { f.core.Start(ctx) }
+func (f *Factory[C, N]) StartWithContext(ctx context.Context) { f.set.Start(ctx) }
 
 // Shutdown implements the generated SharedInformerFactory.
-func (f *Factory[C, N]) Shutdown() { f.core.Shutdown() }
+func (f *Factory[C, N]) Shutdown() { f.set.Shutdown() }
 
 // WaitForCacheSync implements the generated SharedInformerFactory.
 func (f *Factory[C, N]) WaitForCacheSync(stopCh <-chan struct{}) map[reflect.Type]bool {
 	ctx := wait.ContextForChannel(stopCh)
 	result := f.WaitForCacheSyncWithContext(ctx)
-	core.LogUnsynced(ctx, result.Err)
+	informerset.LogUnsynced(ctx, result.Err)
 	return result.Synced
 }
 
 // WaitForCacheSyncWithContext implements the generated SharedInformerFactory.
 func (f *Factory[C, N]) WaitForCacheSyncWithContext(ctx context.Context) cache.SyncResult {
-	synced, err := f.core.WaitForSync(ctx)
+	synced, err := f.set.WaitForSync(ctx)
 	result := cache.SyncResult{Err: err, Synced: make(map[reflect.Type]bool, len(synced))}
 	for key, ok := range synced {
 		result.Synced[key.Type] = ok
@@ -64,7 +64,7 @@ func (f *Factory[C, N]) WaitForCacheSyncWithContext(ctx context.Context) cache.S
 }
 
 // InformerName implements the generated SharedInformerFactory.
-func (f *Factory[C, N]) InformerName() *cache.InformerName { return f.core.Config().InformerName }
+func (f *Factory[C, N]) InformerName() *cache.InformerName { return f.set.Config().InformerName }
 
 // InformerFor implements the generated SharedInformerFactory.
 func (f *Factory[C, N]) InformerFor(obj runtime.Object, construct N) cache.SharedIndexInformer {
@@ -72,7 +72,7 @@ func (f *Factory[C, N]) InformerFor(obj runtime.Object, construct N) cache.Share
 }
 
 func (f *Factory[C, N]) request(obj runtime.Object, construct N, scope *config.Settings) cache.SharedIndexInformer {
-	return f.core.InformerFor(core.Request{
+	return f.set.InformerFor(informerset.Request{
 		Key:   config.Key{Kind: config.Kind{Type: reflect.TypeOf(obj)}, Representation: config.Typed},
 		Scope: scope,
 		Construct: func(client any, resync time.Duration) cache.SharedIndexInformer {
@@ -92,7 +92,7 @@ type Requester[N any] interface {
 // Scope returns the arguments for a group's New that give its informers the
 // factory's namespace and tweak, rather than ones of their own.
 func Scope[C any, N Constructor[C]](f *Factory[C, N]) (Requester[N], string, func(*metav1.ListOptions)) {
-	settings := &f.core.Config().Settings
+	settings := &f.set.Config().Settings
 	return scoped[C, N]{f, settings}, (*settings.Namespaces)[0], config.Value(settings.Tweak)
 }
 

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/util/watchlist"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
-	"github.com/safeinformer/safeinformer/factory/internal/shared"
+	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 	"github.com/safeinformer/safeinformer/reflector"
 	"github.com/safeinformer/safeinformer/scheme"
@@ -45,23 +45,23 @@ type InformerOptions struct {
 // the informer runs, so a test that only seeds the store may pass nil.
 func NewInformer[C any, L runtime.Object](kind Kind[C, L], clientset C, namespace string, options InformerOptions) cache.SharedIndexInformer {
 	private := sync.OnceValues(func() (*scheme.Registry, error) { return scheme.New(kind.AddToScheme) })
-	origin := func(clientset C) shared.Origin {
-		return shared.Origin{Connect: func(namespace string, build config.ObjectOptions) (listwatch.Source, error) {
+	sources := func(clientset C) sharedinformer.SourceFactory {
+		return sharedinformer.Connect(func(namespace string, objects config.ObjectOptions) (listwatch.Source, error) {
 			if any(clientset) == nil {
 				return nil, errors.New("the clientset is nil")
 			}
-			registry, err := kind.registry(config.Value(build.Registry), private)
+			registry, err := kind.registry(config.Value(objects.Registry), private)
 			if err != nil {
 				return nil, err
 			}
 			return listwatch.FromTypedClient(kind.Client(clientset, namespace), listwatch.TypedClientOptions{
 				Registry:          registry,
 				NoWatchList:       watchlist.DoesClientNotSupportWatchListSemantics(clientset),
-				DropManagedFields: config.Value(build.DropManagedFields),
+				DropManagedFields: config.Value(objects.DropManagedFields),
 			})
-		}}
+		})
 	}
-	return shared.New(shared.Config{
+	return sharedinformer.New(sharedinformer.Config{
 		SharedIndexInformerOptions: cache.SharedIndexInformerOptions{
 			ResyncPeriod: options.ResyncPeriod,
 			Indexers:     options.Indexers,
@@ -70,8 +70,8 @@ func NewInformer[C any, L runtime.Object](kind Kind[C, L], clientset C, namespac
 		Example:       kind.Example,
 		Resource:      kind.Resource,
 		ClusterScoped: !kind.Namespaced,
-		Origin:        origin(clientset),
-		Rebind:        func(client any) shared.Origin { return origin(client.(C)) },
+		Sources:       sources(clientset),
+		Rebind:        func(client any) sharedinformer.SourceFactory { return sources(client.(C)) },
 		Namespace:     namespace,
 		Tweak:         options.TweakListOptions,
 	})

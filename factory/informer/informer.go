@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
-	"github.com/safeinformer/safeinformer/factory/internal/shared"
+	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
@@ -37,7 +37,7 @@ func New(lw cache.ListerWatcher, example runtime.Object, resync time.Duration, i
 
 // NewWithOptions is [New] with more settings.
 func NewWithOptions(lw cache.ListerWatcher, example runtime.Object, options Options) cache.SharedIndexInformer {
-	return shared.New(shared.Config{
+	return sharedinformer.New(sharedinformer.Config{
 		SharedIndexInformerOptions: cache.SharedIndexInformerOptions{
 			ResyncPeriod:            options.ResyncPeriod,
 			Indexers:                options.Indexers,
@@ -47,11 +47,11 @@ func NewWithOptions(lw cache.ListerWatcher, example runtime.Object, options Opti
 		},
 		Example: example,
 		Backlog: options.Backlog,
-		Origin: shared.Origin{Connect: func(string, config.ObjectOptions) (listwatch.Source, error) {
+		Sources: sharedinformer.Connect(func(string, config.ObjectOptions) (listwatch.Source, error) {
 			if lw == nil {
 				return nil, errors.New("the ListerWatcher is nil")
 			}
 			return listwatch.FromListerWatcher(lw), nil
-		}},
+		}),
 	})
 }

@@ -39,7 +39,7 @@ type prover struct {
 }
 
 func (p *prover) waitForVersion(ctx context.Context, version string) error {
-	if p.await(ctx, &waiter{}, headPatience, func(c *contents) bool {
+	if Orderable(version) && p.await(ctx, &waiter{}, headPatience, func(c *contents) bool {
 		return c.lastList == listed && p.run.Load().source.abilities().resumes && Reached(c.resume.rightAt(), version)
 	}) {
 		return nil

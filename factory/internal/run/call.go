@@ -1,23 +1,29 @@
 package run
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // tasksByGoroutine finds the task that a goroutine runs. It spans the process
 // because handlers of two factories may each stop the other's.
 var tasksByGoroutine sync.Map
 
+func taskOf(goroutine string) *task {
+	found, _ := tasksByGoroutine.Load(goroutine)
+	t, _ := found.(*task)
+	return t
+}
+
 type task struct {
-	name  string
-	stock bool
-	done  chan struct{}
+	name string
+	done chan struct{}
+	// hosting is the hasLateHandlers of [Host], while the task is in that.
+	hosting atomic.Pointer[func() bool]
 
 	mu     sync.Mutex
 	depth  int           // lifecycle calls that the task is inside
@@ -44,19 +50,14 @@ func (t *task) insideLocked() chan struct{} {
 // a call. That cannot deadlock: whoever waits is inside one.
 //
 // The zero value is a call from outside, which skips nothing.
-type Call struct {
-	task *task
-	// stock says that the caller is a callback of a client-go informer.
-	stock bool
-}
+type Call struct{ task *task }
 
 // Enter marks the calling goroutine as inside a lifecycle call, until Leave.
 func Enter() Call {
-	found, ok := tasksByGoroutine.Load(goroutineID())
-	if !ok {
-		return Call{stock: calledByClientGo()}
+	t := taskOf(goroutineID())
+	if t == nil {
+		return Call{}
 	}
-	t := found.(*task)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.depth++; t.depth == 1 {
@@ -81,6 +82,10 @@ func (c Call) Leave() {
 // Wait returns nil once the runs have ended and their tasks have returned. If
 // ctx ends first, the error names the tasks that have not.
 func (c Call) Wait(ctx context.Context, runs ...*Run) error {
+	// A callback of a client-go informer has no task to mark as inside a call. So if a task
+	// may be waiting for the caller, the caller skips every task that hosts such an informer.
+	foreign := c.task == nil && calledByClientGo()
+	hosted := sync.OnceValue(descendsFromHost)
 	var stuck []string
 	for _, r := range runs {
 		select {
@@ -88,7 +93,10 @@ func (c Call) Wait(ctx context.Context, runs ...*Run) error {
 		case <-ctx.Done():
 		}
 		for _, t := range r.unfinished() {
-			if !c.await(ctx, t) {
+			if late := t.hosting.Load(); foreign && late != nil && r.Err() != nil && ((*late)() || hosted()) {
+				continue
+			}
+			if !t.await(ctx, foreign || c.task != nil) {
 				stuck = append(stuck, t.name)
 			}
 		}
@@ -100,57 +108,17 @@ func (c Call) Wait(ctx context.Context, runs ...*Run) error {
 	return fmt.Errorf("still running: %s: %w", strings.Join(slices.Compact(stuck), "; "), context.Cause(ctx))
 }
 
-func (c Call) await(ctx context.Context, t *task) bool {
-	if c.stock && t.stock {
-		return true
-	}
+// await reports whether the task has returned or, if skipInCall, is inside a call.
+func (t *task) await(ctx context.Context, skipInCall bool) bool {
 	var skip <-chan struct{}
-	if c != (Call{}) {
+	if skipInCall {
 		skip = t.insideCall()
 	}
 	select {
 	case <-t.done:
 	case <-skip:
 	case <-ctx.Done():
-		// Blame the task only if nothing else was ready.
-		select {
-		case <-t.done:
-		case <-skip:
-		default:
-			return false
-		}
+		return IsClosed(t.done) || IsClosed(skip)
 	}
 	return true
-}
-
-// goroutineID reads the number in "goroutine 42 [running]:". Handlers are given
-// no context, so nothing else can tell that a call comes from one.
-func goroutineID() string {
-	var buffer [40]byte
-	header := buffer[:runtime.Stack(buffer[:], false)]
-	id, _, _ := bytes.Cut(bytes.TrimPrefix(header, []byte("goroutine ")), []byte(" "))
-	return string(id)
-}
-
-// calledByClientGo reports whether client-go's cache package is on the stack.
-func calledByClientGo() bool {
-	_, found := FindCaller(func(function string) bool { return strings.HasPrefix(function, ClientGoCache) })
-	return found
-}
-
-// ClientGoCache begins the name of every function in client-go's cache package.
-const ClientGoCache = "k8s.io/client-go/tools/cache."
-
-// FindCaller returns the innermost frame, from the caller's outwards, whose
-// function has a matching name.
-func FindCaller(match func(function string) bool) (runtime.Frame, bool) {
-	var pcs [128]uintptr
-	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
-	for more := true; more; {
-		var frame runtime.Frame
-		if frame, more = frames.Next(); match(frame.Function) {
-			return frame, true
-		}
-	}
-	return runtime.Frame{}, false
 }

@@ -64,22 +64,12 @@ func (r *Run) Finished() bool { return r.ctx.Err() != nil && len(r.unfinished())
 // Go runs f on a new goroutine, unless the run has ended. The name is how an
 // error tells that f is stuck.
 func (r *Run) Go(name string, f func(context.Context)) bool {
-	return r.start(&task{name: name}, f)
-}
-
-// GoStock is Go for a function that runs a client-go informer, and so waits for
-// callbacks on goroutines that are not ours.
-func (r *Run) GoStock(name string, f func(context.Context)) bool {
-	return r.start(&task{name: name, stock: true}, f)
-}
-
-func (r *Run) start(t *task, f func(context.Context)) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ctx.Err() != nil {
 		return false
 	}
-	t.done = make(chan struct{})
+	t := &task{name: name, done: make(chan struct{})}
 	r.tasks[t] = struct{}{}
 	go func() {
 		id := goroutineID()
@@ -97,10 +87,28 @@ func (r *Run) start(t *task, f func(context.Context)) bool {
 	return true
 }
 
+// Wait returns once the run has ended and all its tasks have returned, whoever calls it.
+func (r *Run) Wait() {
+	<-r.Done()
+	for _, t := range r.unfinished() {
+		<-t.done
+	}
+}
+
 func (r *Run) unfinished() []*task {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Collect(maps.Keys(r.tasks))
+}
+
+// IsClosed reports whether a channel that nothing is sent on has been closed.
+func IsClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }
 
 // Turn lets one goroutine at a time do a job that successive runs share.
@@ -109,14 +117,26 @@ type Turn chan struct{}
 // NewTurn returns a turn that nobody holds.
 func NewTurn() Turn { return make(Turn, 1) }
 
-// Do waits for the turn and calls f, unless ctx ends first.
-func (t Turn) Do(ctx context.Context, f func(context.Context)) {
+// Take waits for the turn, and reports whether it got it before ctx ended.
+func (t Turn) Take(ctx context.Context) bool {
 	select {
 	case t <- struct{}{}:
-		defer func() { <-t }()
 		if ctx.Err() == nil {
-			f(ctx)
+			return true
 		}
+		t.Release()
 	case <-ctx.Done():
+	}
+	return false
+}
+
+// Release gives up a turn that was taken.
+func (t Turn) Release() { <-t }
+
+// Do calls f with the turn, unless ctx ends first.
+func (t Turn) Do(ctx context.Context, f func(context.Context)) {
+	if t.Take(ctx) {
+		defer t.Release()
+		f(ctx)
 	}
 }

@@ -8,8 +8,6 @@ type (
 	Open struct {
 		Stream ID
 		Key    Key
-		// Proposed says that it takes the reload's spec, rather than the one in force.
-		Proposed bool
 		// Consistent says that its first list must not be older than the store.
 		Consistent bool
 	}

@@ -66,6 +66,14 @@ func (s *Set) IsProposed(id ID) bool {
 	return found
 }
 
+// Proposed returns the streams for which [Set.IsProposed] is true.
+func (s *Set) Proposed() []ID {
+	if s.reload == nil {
+		return nil
+	}
+	return idsOf(s.reload.proposed)
+}
+
 // Awaits reports whether the reload is waiting for a stream.
 func (s *Set) Awaits(id ID) bool { return s.reload != nil && s.reload.awaited.Has(id) }
 
@@ -109,7 +117,7 @@ func (s *Set) openProposed() {
 	spare := byKey(s.desired)
 	for _, key := range r.spec.keys(s.clusterScoped) {
 		if staying := spare[key]; staying == nil {
-			proposed := s.open(Open{Key: key, Proposed: true, Consistent: true})
+			proposed := s.open(Open{Key: key, Consistent: true})
 			r.proposed = append(r.proposed, proposed)
 			r.awaited.Insert(proposed.id)
 		} else if r.client != SameClient {

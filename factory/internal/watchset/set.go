@@ -14,8 +14,7 @@ const (
 	current
 )
 
-// Set is the streams of one informer. The zero value has none, and needs a [Propose] and
-// a [Commit] before its first [Start].
+// Set is the streams of one informer.
 type Set struct {
 	spec    spec
 	running bool
@@ -30,6 +29,9 @@ type Set struct {
 	lastID  ID
 	actions []Action // of the step in progress
 }
+
+// New returns a set that has no streams until its first [Start].
+func New(scope Scope, optional bool) Set { return Set{spec: spec{scope: scope, optional: optional}} }
 
 // Step takes an event, and returns what is to be done about it.
 func (s *Set) Step(event Event) []Action {

@@ -28,8 +28,11 @@ func (s Scope) For(namespace string) Target {
 	if target, found := s[namespace]; found {
 		return target
 	}
-	return s[slices.Min(slices.Collect(maps.Keys(s)))]
+	return s[s.First()]
 }
+
+// First returns the namespace that sorts first.
+func (s Scope) First() string { return slices.Min(slices.Collect(maps.Keys(s))) }
 
 // Epoch tells whether the versions of two streams can be compared: only if it is equal.
 type Epoch struct {

@@ -1,0 +1,12 @@
+// Package delivery takes the deltas of an informer's store to its handlers.
+//
+// Each handler has a backlog, and a goroutine in each run, so a slow one delays no
+// other. A backlog outlives the run: what a stop finds queued is delivered after the
+// next start.
+//
+// A handler gets the store's contents at the time it was added, and then every delta
+// in the order of the writes, except that updates to one object merge in a long backlog.
+//
+// Locks are taken in the order [Publisher], list of handlers, [Registration]. No
+// handler is called under any of them.
+package delivery

@@ -1,0 +1,183 @@
+package delivery
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/cache/synctrack"
+	"k8s.io/klog/v2"
+
+	"github.com/safeinformer/safeinformer/factory/internal/run"
+	"github.com/safeinformer/safeinformer/factory/internal/store"
+)
+
+// pauseAfterPanic slows a handler that panics in a program that survives panics.
+const pauseAfterPanic = time.Second
+
+type handlerState int
+
+const (
+	idle     handlerState = iota
+	calling               // a call is in progress
+	lastCall              // a call is in progress, and the handler has been removed
+	removed
+)
+
+// Registration is one handler with its backlog, and the handle that the program gets.
+type Registration struct {
+	handler    cache.ResourceEventHandler
+	name, site string
+	logger     klog.Logger
+	synced     *synctrack.SingleFileTracker
+	shutdown   chan struct{}
+	// delivering keeps calls serial if a run starts before the last run's call has returned.
+	delivering run.Turn
+	resync     handlerResync // guarded by the lock of [Handlers]
+
+	mu      sync.Mutex
+	state   handlerState
+	backlog backlog
+	waker   batchWaker
+}
+
+func newRegistration(handler cache.ResourceEventHandler, informer, site string, options cache.HandlerOptions) *Registration {
+	name := "the handler of " + informer + " added at " + site
+	r := &Registration{
+		handler:    handler,
+		name:       name,
+		site:       site,
+		logger:     klog.Background(),
+		synced:     synctrack.NewSingleFileTracker(name),
+		shutdown:   make(chan struct{}),
+		delivering: run.NewTurn(),
+		waker:      newBatchWaker(),
+	}
+	if options.Logger != nil {
+		r.logger = *options.Logger
+	}
+	if options.ResyncPeriod != nil {
+		r.resync.own = new(*options.ResyncPeriod)
+	}
+	return r
+}
+
+// HasSynced implements cache.ResourceEventHandlerRegistration.
+func (r *Registration) HasSynced() bool { return r.synced.HasSynced() }
+
+// HasSyncedChecker implements cache.ResourceEventHandlerRegistration.
+func (r *Registration) HasSyncedChecker() cache.DoneChecker { return r.synced }
+
+// ShutdownChan is closed once the handler is not being called and never will be.
+// cache.ShutDownEventHandler finds it by type assertion.
+func (r *Registration) ShutdownChan() <-chan struct{} { return r.shutdown }
+
+// Status returns where the handler was added, and how many calls are waiting for it.
+func (r *Registration) Status() (site string, waiting int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.site, r.backlog.len()
+}
+
+// push queues deltas. It never waits for the handler.
+func (r *Registration) push(deltas []store.Delta, bound int, more bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, delta := range deltas {
+		// Counted even if dropped, so that a removed handler does not look synced.
+		if delta.Initial {
+			r.synced.Start()
+		}
+		if r.state < lastCall {
+			r.backlog.push(delta, bound)
+		}
+	}
+	r.waker.queued(r.backlog.len(), bound, more)
+}
+
+// remove is called once, by whoever takes the registration off the list.
+func (r *Registration) remove() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	wasIdle := r.state == idle
+	r.state, r.backlog = lastCall, backlog{}
+	if wasIdle {
+		r.endCallLocked()
+	}
+	r.waker.wake()
+}
+
+func (r *Registration) start(current *run.Run) {
+	current.Go(r.name, func(ctx context.Context) { r.delivering.Do(ctx, r.deliver) })
+}
+
+// deliver takes one delta at a time, so that what a stop finds queued stays queued.
+func (r *Registration) deliver(ctx context.Context) {
+	defer r.endCall()
+	for ctx.Err() == nil {
+		delta, next, state := r.take()
+		switch {
+		case state == removed:
+			return
+		case state == idle:
+			r.waker.wait(ctx, next)
+		case !r.call(delta):
+			r.endCall()
+			select {
+			case <-time.After(pauseAfterPanic):
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// take begins a call, or else says how to wait for one. It also ends the last call,
+// which saves taking the lock for that.
+func (r *Registration) take() (store.Delta, sleep, handlerState) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.endCallLocked()
+	delta, found := r.backlog.pop()
+	if found {
+		r.state = calling
+	}
+	return delta, r.waker.looked(found), r.state
+}
+
+// call reports whether the handler returned, rather than panicked.
+func (r *Registration) call(delta store.Delta) (returned bool) {
+	if delta.Initial {
+		defer r.synced.Finished()
+	}
+	defer utilruntime.HandleCrashWithLogger(r.logger)
+	switch delta.Type {
+	case store.Added:
+		r.handler.OnAdd(delta.Object, delta.Initial)
+	case store.Updated:
+		r.handler.OnUpdate(delta.Old, delta.Object)
+	case store.Deleted:
+		r.handler.OnDelete(delta.Object)
+	case store.Unlisted, store.LeftScope:
+		r.handler.OnDelete(cache.DeletedFinalStateUnknown{Key: delta.Key, Obj: delta.Object})
+	}
+	return true
+}
+
+func (r *Registration) endCall() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.endCallLocked()
+}
+
+func (r *Registration) endCallLocked() {
+	switch r.state {
+	case calling:
+		r.state = idle
+	case lastCall:
+		r.state = removed
+		close(r.shutdown)
+	default:
+	}
+}

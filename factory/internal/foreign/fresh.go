@@ -1,0 +1,131 @@
+package foreign
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/internal/listwatch"
+)
+
+// errNoProof means that the sink has the informer's first list, and that nothing
+// more can be shown.
+var errNoProof = errors.New("its constructor returned an informer whose ListerWatcher, or whose objects' versions, are out of reach, so it cannot be proved fresh: build it with informer.New")
+
+// poll is how often a wait looks again. The informer has no way to wake it.
+const poll = 5 * time.Millisecond
+
+// WaitForVersion is WaitForFresh, as far as that can be proved.
+func (l *loop) WaitForVersion(ctx context.Context, _ string) error {
+	if err := l.WaitForFresh(ctx); !errors.Is(err, errNoProof) {
+		return err
+	}
+	return nil
+}
+
+// WaitForFresh makes a consistent list through the informer's ListerWatcher, and
+// waits until the sink is at least that far on.
+func (l *loop) WaitForFresh(ctx context.Context) error {
+	var failure *listwatch.Error
+	for patience := time.Second; ; patience = min(2*patience, 30*time.Second) {
+		var listed, absent bool
+		_ = wait.PollUntilContextCancel(ctx, poll, true, func(context.Context) (bool, error) { // ctx is checked below.
+			absent = l.optional.Load() && l.Status().Missing
+			_, listed = l.current()
+			return listed || absent, nil
+		})
+		if absent {
+			return nil
+		}
+		if !listed {
+			failure = l.Status().Err
+			break
+		}
+		target, err := l.list(ctx)
+		if errors.Is(err, errNoProof) {
+			return err
+		}
+		if err != nil && ctx.Err() == nil {
+			failure = &listwatch.Error{Verb: "list", Resource: l.options.Description, Err: err}
+		}
+		// An object that has been deleted since never arrives, hence another list.
+		matched := wait.PollUntilContextTimeout(ctx, poll, patience, true, func(context.Context) (bool, error) {
+			if err != nil {
+				return false, nil //nolint:nilerr // A failed list is made again once the patience has run out.
+			}
+			return l.holds(target)
+		})
+		if matched == nil || errors.Is(matched, errNoProof) {
+			return matched
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	if failure == nil {
+		return context.Cause(ctx)
+	}
+	return fmt.Errorf("%w; last error: %w", context.Cause(ctx), failure)
+}
+
+// inventory is what the server held at one version.
+type inventory struct {
+	version     string
+	items       map[string]listwatch.Item
+	transformed bool
+}
+
+func (l *loop) list(ctx context.Context) (inventory, error) {
+	informer, _ := l.current()
+	found := inspect(informer)
+	if !found.known {
+		return inventory{}, errNoProof
+	}
+	target := inventory{items: map[string]listwatch.Item{}, transformed: found.transform != nil}
+	list, err := cache.ToListerWithContext(found.source).ListWithContext(ctx, metav1.ListOptions{})
+	if err != nil {
+		return target, err
+	}
+	if target.version, err = meta.NewAccessor().ResourceVersion(list); err != nil {
+		return target, err
+	}
+	return target, meta.EachListItem(list, func(obj runtime.Object) error {
+		item := itemOf(obj)
+		target.items[item.Key] = item
+		return nil
+	})
+}
+
+// holds reports whether the sink has the inventory, or something later. Changes
+// come in order, so one that is later than the inventory settles it.
+func (l *loop) holds(target inventory) (bool, error) {
+	l.writer.mu.Lock()
+	defer l.writer.mu.Unlock()
+	keys := l.writer.sink.Keys()
+	same := len(keys) == len(target.items)
+	for _, key := range keys {
+		stored, _ := l.writer.sink.Get(key)
+		listed, isListed := target.items[key]
+		if listwatch.Reached(stored.Stamp.Version, target.version) && stored.Stamp.Version != target.version && listed.Stamp != stored.Stamp {
+			return true, nil
+		}
+		switch {
+		case !isListed:
+			same = false
+		case listed.Stamp.Version != "" && stored.Stamp.Version == "", listed.Stamp.Version == "" && target.transformed:
+			return false, errNoProof
+		case listed.Stamp.Version == "":
+			same = same && stored.Same(listed)
+		default:
+			same = same && stored.Stamp.Version == listed.Stamp.Version
+		}
+	}
+	return same, nil
+}

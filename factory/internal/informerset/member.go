@@ -1,0 +1,127 @@
+package informerset
+
+import (
+	"cmp"
+	"errors"
+	"reflect"
+	"time"
+
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/factory/internal/config"
+	"github.com/safeinformer/safeinformer/factory/internal/foreign"
+	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
+	"github.com/safeinformer/safeinformer/factory/internal/watchset"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
+)
+
+// member is the informer for one key.
+type member struct {
+	Request
+	// built is closed when the constructor has returned or panicked.
+	built chan struct{}
+	// handle is what callers get: informer, or a typed wrapper around it.
+	handle   cache.SharedIndexInformer
+	informer *sharedinformer.Informer
+	// followsResync says that the constructor used the period that it was given.
+	followsResync bool
+	// binding is written by whoever builds the member, and then by one reload at a time.
+	binding binding
+	// covered says that a Start has seen it, so the sync wait includes it. The set's lock guards it.
+	covered bool
+}
+
+// binding is what the constructor makes of one client.
+type binding struct {
+	client *any // as the settings have it
+	own    sharedinformer.Config
+}
+
+// construct calls the constructor. It returns nils if that does.
+func (m *member) construct(client any, resync time.Duration) (cache.SharedIndexInformer, *sharedinformer.Informer) {
+	made := m.Construct(client, resync)
+	if informer, ours := sharedinformer.Unwrap(made); ours || made == nil {
+		return made, informer
+	}
+	informer := foreign.Wrap(made, func() cache.SharedIndexInformer { return m.Construct(client, resync) }, m.Key.String(), resync)
+	return informer, informer
+}
+
+// bind returns the binding for the settings' client. For a constructor of the caller's,
+// that takes another call, whose informer gives up its sources and is dropped.
+func (m *member) bind(settings config.Settings) (binding, error) {
+	next, client := binding{settings.Client, m.binding.own}, *settings.Client
+	if next.client == m.binding.client || reflect.ValueOf(client).Comparable() && client == *m.binding.client {
+		return m.binding, nil
+	}
+	if rebind := m.informer.Config().Rebind; rebind != nil && m.Scope != nil {
+		next.own.Sources = rebind(client)
+		return next, nil
+	}
+	_, donor := m.construct(client, *settings.Resync)
+	if donor == nil {
+		return next, errors.New("its constructor returned nil for the new client")
+	}
+	next.own = *donor.Config()
+	return next, nil
+}
+
+var errFixedScope = errors.New("the kind is newer than the generated factory, so it can have only the one namespace and the tweak that it began with: run safe-informer-gen again, or upgrade safeinformer")
+
+// spec returns what the configuration means for this informer. It calls the program's
+// tweak, and perhaps the constructor.
+func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
+	settings := c.For(m.Key.Kind)
+	bound, err := m.bind(settings)
+	own, backoff := &bound.own, config.Value(settings.Backoff)
+	spec := sharedinformer.Spec{
+		Sources: own.Sources,
+		Scope:   watchset.Scope{},
+		Resync:  m.informer.Config().ResyncPeriod,
+		Backlog: cmp.Or(own.Backlog, config.Value(settings.Backlog)),
+		Tuning: listwatch.Tuning{
+			FirstDelay: backoff.First,
+			MaxDelay:   backoff.Max,
+			Lists:      c.Lists,
+			Optional:   config.Value(settings.Optional),
+			SetAside:   config.Value(settings.SetAside),
+		},
+	}
+	if m.followsResync {
+		spec.Resync = *settings.Resync
+	}
+
+	namespaces, target := []string{own.Namespace}, watchset.Target{Tweak: own.Tweak, Objects: settings.ObjectOptions}
+	switch {
+	case m.Scope == nil:
+	case !own.FixedScope:
+		target.Tweak = config.Value(settings.Tweak)
+		if !own.ClusterScoped {
+			namespaces = *settings.Namespaces
+		}
+	case settings.Tweak != m.Scope.Tweak || settings.Namespaces != m.Scope.Namespaces || len(*settings.Namespaces) > 1:
+		err = errFixedScope
+	}
+	// The factory's tweak may read a variable, and so go bad after its option was
+	// checked. The server answers for a constructor's.
+	var malformed error
+	if target.Selection, malformed = config.Select(target.Tweak); err == nil && m.Scope != nil {
+		err = malformed
+	}
+	for _, namespace := range namespaces {
+		spec.Scope[namespace] = target
+	}
+	return spec, bound, err
+}
+
+// adopt gives a new informer its spec. There is nobody to return an error to, so an
+// informer with a bad one fails at its start.
+func (m *member) adopt(c *config.Config) {
+	spec, bound, err := m.spec(c)
+	if err == nil {
+		m.binding = bound
+	} else {
+		spec.Sources = sharedinformer.Connect(func(string, config.ObjectOptions) (listwatch.Source, error) { return nil, err })
+	}
+	m.informer.Adopt(spec)
+}

@@ -1,9 +1,0 @@
-package shared
-
-import (
-	"testing"
-
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
-)
-
-func TestMain(m *testing.M) { apitest.Main(m) }

@@ -1,0 +1,105 @@
+package sharedinformer
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/safeinformer/safeinformer/factory/internal/config"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
+)
+
+// Name is the informer's resource as kubectl takes it, or else its description.
+func (p *parts) Name() string {
+	if p.config.Resource.Empty() {
+		return p.description
+	}
+	return config.Name(p.config.Resource)
+}
+
+func (s *stream) name() string {
+	if s.key.Namespace == "" {
+		return s.sink.Name()
+	}
+	return fmt.Sprintf("%s in namespace %q", s.sink.Name(), s.key.Namespace)
+}
+
+// explain words a failure for an operator.
+func (s *stream) explain(failure *listwatch.Error) error {
+	return fmt.Errorf("failed to %s %s: %w%s", failure.Verb, s.name(), failure.Err, s.cure(failure.Err))
+}
+
+func (s *stream) cure(err error) string {
+	resource := s.sink.config.Resource
+	switch {
+	case apierrors.IsUnauthorized(err):
+		return " (the server does not accept the client's credentials)"
+	case apierrors.IsNotFound(err):
+		return " (its CRD may be missing, or may not serve this version)"
+	case !apierrors.IsForbidden(err):
+		return ""
+	case resource.Empty():
+		return ` (grant the verbs "list" and "watch" on it)`
+	}
+	where := "with a ClusterRoleBinding"
+	if s.key.Namespace != "" {
+		where = fmt.Sprintf("in namespace %q", s.key.Namespace)
+	}
+	return fmt.Sprintf(` (grant the verbs "list" and "watch" on resource %q in API group %q %s)`, resource.Resource, resource.Group, where)
+}
+
+// problem returns why the stream is not up to date, or nil if it knows of no reason.
+func (s *stream) problem() error {
+	switch status := s.loop.Status(); {
+	case s.absent(status):
+		return nil
+	case status.Listing && status.Received > 0, status.Listing && status.Err == nil:
+		progress := fmt.Errorf("still listing %s: %d objects so far", s.name(), status.Received)
+		if status.Err == nil {
+			return progress
+		}
+		return oneLine([]error{s.explain(status.Err), progress})
+	case status.Err != nil:
+		return s.explain(status.Err)
+	case status.Lists == 0:
+		return fmt.Errorf("no list of %s yet", s.name())
+	default:
+		return nil
+	}
+}
+
+func problemsOf(streams []*stream) error {
+	errs := make([]error, len(streams))
+	for n, s := range streams {
+		errs[n] = s.problem()
+	}
+	return oneLine(errs)
+}
+
+// Progress says what a wait is waiting for, or returns nil if it cannot tell.
+func (i *Informer) Progress() error { return problemsOf(i.driver.snapshot().desired.streams) }
+
+// because joins why a wait ended and what held it up. Either may be nil.
+func because(cause, problem error) error { return oneLine([]error{cause, problem}) }
+
+// oneLine is errors.Join, with semicolons.
+func oneLine(errs []error) error {
+	if errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil }); len(errs) == 0 {
+		return nil
+	}
+	return joined(errs)
+}
+
+type joined []error
+
+func (j joined) Error() string {
+	texts := make([]string, len(j))
+	for n, err := range j {
+		texts[n] = err.Error()
+	}
+	return strings.Join(texts, "; ")
+}
+
+func (j joined) Unwrap() []error { return j }

@@ -1,0 +1,154 @@
+package sharedinformer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/factory/internal/delivery"
+	"github.com/safeinformer/safeinformer/factory/internal/run"
+	"github.com/safeinformer/safeinformer/factory/internal/store"
+	"github.com/safeinformer/safeinformer/factory/internal/watchset"
+)
+
+// Informer is a cache.SharedIndexInformer that a factory can restart and reload.
+type Informer struct {
+	parts
+	driver driver
+}
+
+// parts is what an informer shares with its driver and streams. It needs no lock.
+type parts struct {
+	config      Config
+	description string
+	store       *store.Store
+	publisher   *delivery.Publisher
+	relists     atomic.Int64
+	// These keep two streams from calling the transform, or the error handler, at once.
+	transforming, reporting run.Turn
+}
+
+var _ cache.SharedIndexInformer = (*Informer)(nil)
+
+// New returns an informer. It starts no goroutine and makes no request.
+func New(config Config) *Informer {
+	i := &Informer{parts: parts{
+		config:       config,
+		description:  describe(config),
+		store:        store.New(config.SharedIndexInformerOptions),
+		transforming: run.NewTurn(),
+		reporting:    run.NewTurn(),
+	}}
+	i.publisher = delivery.NewPublisher(i.store, i.description, config.Example)
+	i.driver = driver{parts: &i.parts, streams: map[watchset.ID]*stream{}, desired: newGeneration(nil)}
+	i.driver.setSpecLocked(config.spec(watchset.Target{Tweak: config.Tweak}))
+	return i
+}
+
+// Config returns what the informer was built with, which the caller must not change.
+func (i *Informer) Config() *Config { return &i.config }
+
+func describe(config Config) string {
+	if config.ObjectDescription != "" {
+		return config.ObjectDescription
+	}
+	if u, ok := config.Example.(*unstructured.Unstructured); ok && u != nil && !u.GroupVersionKind().Empty() {
+		return u.GroupVersionKind().String()
+	}
+	if config.Example == nil {
+		return "<unspecified>"
+	}
+	return fmt.Sprintf("%T", config.Example)
+}
+
+// Unwrap returns the Informer that informer is, or that is inside client-go's
+// typed wrapper. It does not look into other wrappers, whose own Run a factory
+// would then bypass.
+func Unwrap(informer cache.SharedIndexInformer) (*Informer, bool) {
+	if own, ok := informer.(*Informer); ok {
+		return own, true
+	}
+	t := reflect.TypeOf(informer)
+	if t == nil || t.Kind() != reflect.Pointer || t.Elem().PkgPath() != reflect.TypeFor[cache.Indexers]().PkgPath() {
+		return nil, false
+	}
+	if inner := reflect.ValueOf(informer).Elem().FieldByName("SharedIndexInformer"); inner.IsValid() {
+		wrapped, _ := reflect.TypeAssert[cache.SharedIndexInformer](inner)
+		return Unwrap(wrapped)
+	}
+	return nil, false
+}
+
+// GetStore implements cache.SharedInformer.
+func (i *Informer) GetStore() cache.Store { return i.store.Indexer() }
+
+// GetIndexer implements cache.SharedIndexInformer.
+func (i *Informer) GetIndexer() cache.Indexer { return i.store.Indexer() }
+
+// AddIndexers implements cache.SharedIndexInformer.
+func (i *Informer) AddIndexers(indexers cache.Indexers) error {
+	if i.driver.snapshot().state == ended {
+		return fmt.Errorf("indexer was not added: the informer for %s has stopped already", i.description)
+	}
+	return i.store.Indexer().AddIndexers(indexers)
+}
+
+// HasSynced implements cache.SharedInformer. Once true it stays true, across
+// restarts too.
+func (i *Informer) HasSynced() bool { return i.publisher.HasSynced() }
+
+// HasSyncedChecker implements cache.SharedInformer.
+func (i *Informer) HasSyncedChecker() cache.DoneChecker { return syncedChecker{i} }
+
+type syncedChecker struct{ informer *Informer }
+
+func (c syncedChecker) Name() string          { return "SharedIndexInformer " + c.informer.description }
+func (c syncedChecker) Done() <-chan struct{} { return c.informer.publisher.Synced() }
+
+// LastSyncResourceVersion implements cache.SharedInformer. Over several namespaces
+// it is the earliest of their versions.
+func (i *Informer) LastSyncResourceVersion() string { return i.driver.snapshot().desired.version() }
+
+// SetTransform implements cache.SharedInformer.
+func (i *Informer) SetTransform(transform cache.TransformFunc) error {
+	return i.driver.setCallback(func(c *callbacks) { c.transform = transform })
+}
+
+// SetWatchErrorHandler implements cache.SharedInformer.
+func (i *Informer) SetWatchErrorHandler(handler cache.WatchErrorHandler) error {
+	if handler == nil {
+		return i.SetWatchErrorHandlerWithContext(nil)
+	}
+	return i.SetWatchErrorHandlerWithContext(func(_ context.Context, r *cache.Reflector, err error) { handler(r, err) })
+}
+
+// SetWatchErrorHandlerWithContext implements cache.SharedInformer.
+func (i *Informer) SetWatchErrorHandlerWithContext(handler cache.WatchErrorHandlerWithContext) error {
+	return i.driver.setCallback(func(c *callbacks) { c.onError = handler })
+}
+
+func (d *driver) setCallback(set func(*callbacks)) error {
+	d.lock()
+	defer d.mu.Unlock()
+	if d.session != nil {
+		return errors.New("informer has already started")
+	}
+	set(&d.callbacks)
+	return nil
+}
+
+// GetController implements cache.SharedInformer. The controller cannot be run.
+func (i *Informer) GetController() cache.Controller { return controller{i} }
+
+type controller struct{ informer *Informer }
+
+func (controller) Run(<-chan struct{})                   {}
+func (controller) RunWithContext(context.Context)        {}
+func (c controller) HasSynced() bool                     { return c.informer.HasSynced() }
+func (c controller) HasSyncedChecker() cache.DoneChecker { return c.informer.HasSyncedChecker() }
+func (c controller) LastSyncResourceVersion() string     { return c.informer.LastSyncResourceVersion() }

@@ -1,0 +1,256 @@
+package sharedinformer
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/safeinformer/safeinformer/factory/internal/config"
+	"github.com/safeinformer/safeinformer/factory/internal/watchset"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
+)
+
+// Reload is one informer's part in a reload. The driver's lock guards it. Its caller
+// makes one call at a time, and ends with Commit or Abort.
+type Reload struct {
+	driver   *driver
+	spec     *Spec
+	proposal watchset.Propose
+
+	// jobs are the probes or catch-ups that the last step asked for.
+	jobs []job
+	// woken is closed when the phase has changed. It is nil if nobody waits for that.
+	woken chan struct{}
+}
+
+// PinSelectors keeps each stream to its selectors if its tweak now gives others. A tweak
+// may read a variable that the program has changed for a reload, and that may yet fail.
+func (i *Informer) PinSelectors() {
+	for _, s := range i.driver.snapshot().desired.streams {
+		s.pinSelectors()
+	}
+}
+
+// NewReload begins a change to spec. It makes no request.
+func (i *Informer) NewReload(spec Spec) (*Reload, error) {
+	i.PinSelectors()
+	d := &i.driver
+	r := &Reload{driver: d, spec: &spec}
+	d.lock()
+	old, taken := d.spec, d.reload != nil
+	if !taken {
+		d.reload = r
+	}
+	d.mu.Unlock()
+	if taken {
+		return nil, errors.New("another factory has this informer too, and is reloading it")
+	}
+	r.proposal = spec.proposal(spec.clientChange(old))
+	return r, nil
+}
+
+// Prepare syncs the new streams, waits at the barrier, and then pauses the streams that
+// they replace until they have caught up. If it returns nil and the reload is not
+// [Reload.Prepared], or if the error is [ErrOverdue], it may be called again. That lets
+// the paused streams go on.
+func (r *Reload) Prepare(ctx context.Context, barrier *Barrier) error {
+	phase, err := watchset.Outdated, error(nil)
+	for phase == watchset.Outdated && err == nil {
+		phase, err = r.advance(ctx, r.proposal)
+	}
+	if err != nil {
+		return err
+	}
+	barrier.arrive()
+
+	r.driver.lock()
+	phase, _ = r.driver.machine.Reload()
+	mustWait, woken := phase == watchset.Synced && len(r.driver.machine.Proposed()) > 0, r.nextWakeLocked()
+	r.driver.mu.Unlock()
+	if mustWait && !barrier.wait(ctx, woken) {
+		return nil // Another informer is to blame, or this one has been stopped or restarted.
+	}
+
+	limited, cancel := context.WithTimeout(ctx, barrier.pauseLimit)
+	defer cancel()
+	_, err = r.advance(limited, watchset.Pause{})
+	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+		return overdue{err}
+	}
+	return err
+}
+
+// advance gives the state machine an event, and returns once the reload has left Syncing or
+// CatchingUp. If ctx ends first, the error says which streams it was waiting for, and why.
+func (r *Reload) advance(ctx context.Context, event watchset.Event) (watchset.ReloadPhase, error) {
+	d := r.driver
+	d.lock()
+	woken := r.nextWakeLocked()
+	r.jobs = nil
+	d.stepLocked(event)
+	phase, err := d.machine.Reload()
+	jobs, current := r.jobs, d.session
+	d.mu.Unlock()
+	if phase != watchset.Syncing && phase != watchset.CatchingUp {
+		return phase, err
+	}
+
+	outcome, problems := current.runJobs(ctx, woken, "the reload of "+d.description, jobs)
+	for outcome != jobFailed && ctx.Err() == nil && !r.await(ctx, woken) {
+		// A watch that follows failed ones comes to count as open by lasting, with no event.
+		for _, s := range r.awaited() {
+			if status := s.loop.Status(); status.Watching {
+				d.step(ctx, s.answered(status))
+			}
+		}
+	}
+
+	d.lock()
+	phase, err = d.machine.Reload()
+	d.mu.Unlock()
+	if phase == watchset.Syncing {
+		problems = because(problems, r.Progress())
+	} else if phase != watchset.CatchingUp {
+		return phase, err
+	}
+	return phase, because(context.Cause(ctx), problems)
+}
+
+func (r *Reload) await(ctx context.Context, woken <-chan struct{}) bool {
+	select {
+	case <-woken:
+		return true
+	case <-ctx.Done():
+	case <-time.After(time.Second):
+	}
+	return false
+}
+
+func (r *Reload) nextWakeLocked() <-chan struct{} {
+	r.woken = make(chan struct{})
+	return r.woken
+}
+
+func (r *Reload) wakeLocked() {
+	if r.woken != nil {
+		close(r.woken)
+		r.woken = nil
+	}
+}
+
+// awaited returns the proposed streams that the reload is waiting for.
+func (r *Reload) awaited() (streams []*stream) {
+	d := r.driver
+	d.lock()
+	defer d.mu.Unlock()
+	for _, id := range d.machine.Proposed() {
+		if d.machine.Awaits(id) {
+			streams = append(streams, d.streams[id])
+		}
+	}
+	return streams
+}
+
+// Progress says what Prepare is waiting for, or returns nil if it cannot tell.
+func (r *Reload) Progress() error { return problemsOf(r.awaited()) }
+
+// addProbe tries the new client for a stream that stays, until the state machine has its answer.
+func (r *Reload) addProbe(s *stream) {
+	d := r.driver
+	stillAwaited := func(event watchset.Answered) bool {
+		d.lock()
+		defer d.mu.Unlock()
+		d.stepLocked(watchset.Probed(event))
+		return d.machine.Awaits(s.id)
+	}
+	r.jobs = append(r.jobs, job{s, func(ctx context.Context) error {
+		err := s.loop.Probe(ctx, r.spec.Sources, func(failure *listwatch.Error) bool {
+			missing := r.spec.Tuning.Optional && apierrors.IsNotFound(failure)
+			return stillAwaited(s.answered(listwatch.Status{Err: failure, Missing: missing, Polling: failure.Verb == "watch"}))
+		})
+		if _, answered := errors.AsType[*listwatch.Error](err); answered && ctx.Err() == nil {
+			return nil
+		}
+		if err == nil {
+			stillAwaited(watchset.Answered{Stream: s.id, Answer: watchset.Watching})
+		}
+		return err
+	}})
+}
+
+// addCatchUp waits until a proposed stream is as far on as the paused ones that it replaces.
+func (r *Reload) addCatchUp(s *stream, replaced []*stream) {
+	r.jobs = append(r.jobs, job{s, func(ctx context.Context) error {
+		if version, needed := furthest(replaced, s.key.Epoch); needed {
+			if err := s.loop.WaitForVersion(ctx, version); err != nil {
+				return err
+			}
+			if version == "" {
+				version = s.loop.Applied() // It has been proved fresh, so they got no further than this.
+			}
+			s.sink.notifiedThrough.Store(&version)
+		}
+		r.driver.step(ctx, watchset.CaughtUp{Stream: s.id})
+		return nil
+	}})
+}
+
+// furthest returns the latest version that any of the streams has applied, or "" if that
+// cannot be compared with the versions of epoch. needed is false if none has had a list.
+func furthest(streams []*stream, epoch watchset.Epoch) (version string, needed bool) {
+	for _, s := range streams {
+		switch applied := s.loop.Applied(); {
+		case s.loop.Status().Lists == 0:
+		case s.key.Epoch != epoch || !listwatch.Orderable(applied):
+			return "", true
+		case !listwatch.Reached(version, applied):
+			version, needed = applied, true
+		}
+	}
+	return version, needed
+}
+
+// Prepared reports whether the reload can be committed. That holds until the next Start.
+func (r *Reload) Prepared() bool {
+	r.driver.lock()
+	defer r.driver.mu.Unlock()
+	phase, _ := r.driver.machine.Reload()
+	return phase == watchset.Prepared
+}
+
+// Commit makes the spec the informer's. It neither blocks nor calls the program's code. The
+// function that it returns waits until the store has cut over, or the run has ended.
+func (r *Reload) Commit() (wait func()) {
+	d := r.driver
+	d.lock()
+	defer d.mu.Unlock()
+	d.spec = r.spec
+	if d.session == nil && r.spec.transform() != d.callbacks.overrides {
+		// SetTransform may still be called, and must then replace this spec's transform.
+		d.callbacks.transform, d.callbacks.overrides = config.Value(r.spec.transform()), r.spec.transform()
+	}
+	d.publisher.Configure(r.spec.Resync, r.spec.Backlog)
+	due := d.actLocked(watchset.Commit{})
+	d.reload = nil
+	for _, s := range d.desired.streams {
+		s.follow(r.spec)
+	}
+	if !due {
+		return func() {}
+	}
+	done := d.cutOverSoonLocked()
+	return func() { <-done }
+}
+
+// Abort undoes the reload, unless it has been committed.
+func (r *Reload) Abort() {
+	d := r.driver
+	d.lock()
+	defer d.mu.Unlock()
+	if d.reload == r {
+		d.stepLocked(watchset.Abort{})
+		d.reload = nil
+	}
+}

@@ -1,0 +1,77 @@
+package sharedinformer
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/factory/internal/watchset"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
+)
+
+// Config describes an informer as its constructor built it.
+type Config struct {
+	cache.SharedIndexInformerOptions
+
+	Example runtime.Object
+	// Resource is empty if the constructor does not know it.
+	Resource schema.GroupVersionResource
+	// ClusterScoped says that the resource is known to have no namespaces.
+	ClusterScoped bool
+
+	Sources SourceFactory
+	// Rebind, if set, returns the sources for another client of the same type.
+	Rebind func(client any) SourceFactory
+	// FixedScope says that the sources take no notice of a namespace or a tweak.
+	FixedScope bool
+	Namespace  string
+	Tweak      func(*metav1.ListOptions)
+	// Backlog is as in Spec, but zero leaves it to the factory.
+	Backlog int
+}
+
+// Spec is what a reload can change about an informer.
+type Spec struct {
+	Sources SourceFactory
+	Scope   watchset.Scope
+	Resync  time.Duration
+	// Backlog is how many updates may wait for a handler before they merge. Zero is
+	// the default, and below zero they never do.
+	Backlog int
+	Tuning  listwatch.Tuning
+}
+
+// spec returns that of an informer which no factory has adopted.
+func (c *Config) spec(target watchset.Target) *Spec {
+	return &Spec{Sources: c.Sources, Scope: watchset.Scope{c.Namespace: target}, Resync: c.ResyncPeriod, Backlog: c.Backlog}
+}
+
+func (s *Spec) proposal(client watchset.ClientChange) watchset.Propose {
+	return watchset.Propose{Scope: s.Scope, Optional: s.Tuning.Optional, Client: client}
+}
+
+// transform returns the option that sets the transform of its first namespace.
+func (s *Spec) transform() *cache.TransformFunc { return s.Scope.For("").Objects.Transform }
+
+// clientChange says how the client of s relates to that of old. It makes no request.
+func (s *Spec) clientChange(old *Spec) watchset.ClientChange {
+	if s.Sources == old.Sources {
+		return watchset.SameClient
+	}
+	switch from, to := old.server(), s.server(); {
+	case from == "" || to == "":
+		return watchset.UnknownServer
+	case from == to:
+		return watchset.SameServer
+	default:
+		return watchset.OtherServer
+	}
+}
+
+func (s *Spec) server() string {
+	namespace := s.Scope.First()
+	return s.Sources.Server(watchset.Key{Namespace: namespace, Objects: s.Scope[namespace].Objects})
+}

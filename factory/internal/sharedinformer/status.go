@@ -1,0 +1,92 @@
+package sharedinformer
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/safeinformer/safeinformer/factory"
+	"github.com/safeinformer/safeinformer/factory/internal/run"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
+)
+
+// worstLast orders the states of a running stream.
+var worstLast = []factory.State{factory.Watching, factory.Syncing, factory.Polling, factory.NotInstalled, factory.Retrying}
+
+// Status waits for no callback. grace is how long a watch may be down in a ready informer.
+func (i *Informer) Status(grace time.Duration) factory.InformerStatus {
+	now := i.driver.snapshot()
+	status := factory.InformerStatus{
+		Resource: i.Name(), State: factory.Syncing, Version: now.desired.version(),
+		Objects: i.store.Len(), Relists: int(i.relists.Load()),
+	}
+	for _, registration := range i.publisher.All() {
+		site, waiting := registration.Status()
+		status.Handlers = append(status.Handlers, factory.HandlerStatus{AddedAt: site, Backlog: waiting})
+	}
+	var idle factory.State // of every stream, unless the informer runs
+	switch {
+	case now.session == nil:
+		idle = factory.NotStarted
+	case errors.Is(now.session.Err(), ErrCannotRun):
+		idle, status.LastError = factory.Failed, now.session.Err().Error()
+	case now.session.Err() != nil:
+		idle = factory.Stopped
+	case run.IsClosed(now.desired.served):
+		status.State, status.Ready = factory.Watching, true
+	}
+
+	for n, s := range now.desired.streams {
+		loop := s.loop.Status()
+		stream := s.status(loop)
+		if slices.Index(worstLast, stream.State) > slices.Index(worstLast, status.State) {
+			status.State = stream.State
+		}
+		if n == 0 || stream.LastContact.Before(status.LastContact) {
+			status.LastContact = stream.LastContact
+		}
+		for key, err := range loop.SetAside {
+			if status.SetAside == nil {
+				status.SetAside = map[string]string{}
+			}
+			status.SetAside[key] = err.Error()
+		}
+		status.LastError = cmp.Or(status.LastError, stream.LastError)
+		status.Ready = status.Ready && (loop.Watching || s.absent(loop) || time.Since(loop.Down) < grace)
+		stream.State = cmp.Or(idle, stream.State)
+		status.Streams = append(status.Streams, stream)
+	}
+	status.State = cmp.Or(idle, status.State)
+	return status
+}
+
+func (s *stream) status(loop listwatch.Status) factory.StreamStatus {
+	status := factory.StreamStatus{Namespace: s.key.Namespace, Version: s.loop.Version(), LastContact: loop.LastContact, DownSince: loop.Down}
+	if loop.Err != nil {
+		status.LastError = s.explain(loop.Err).Error()
+	}
+	switch {
+	case loop.Watching:
+		status.State = factory.Watching
+	case loop.Missing:
+		status.State = factory.NotInstalled
+	case loop.Polling:
+		status.State = factory.Polling
+	case loop.Err != nil:
+		status.State = factory.Retrying
+	default:
+		status.State = factory.Syncing
+	}
+	return status
+}
+
+// version returns the earliest of the streams' versions.
+func (g *generation) version() (earliest string) {
+	for n, s := range g.streams {
+		if version := s.loop.Version(); n == 0 || version == "" || listwatch.Reached(earliest, version) {
+			earliest = version
+		}
+	}
+	return earliest
+}
