@@ -60,6 +60,8 @@ func (m *Mirror) OnDelete(obj any) {
 	m.call(func() {
 		if known := m.cacti[NameOf(deleted)]; known == nil || known.UID != deleted.UID {
 			m.faults = append(m.faults, fmt.Sprintf("%s was deleted twice, or never added", deleted.UID))
+		} else if Version(deleted) < Version(known) {
+			m.faults = append(m.faults, fmt.Sprintf("%s was deleted at version %d, after version %d", deleted.UID, Version(deleted), Version(known)))
 		}
 		delete(m.cacti, NameOf(deleted))
 		m.last[NameOf(deleted)] = deleted
