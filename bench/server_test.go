@@ -120,16 +120,18 @@ func (s *server) modify(events []byte, n int) []byte {
 	return events
 }
 
-// check fails unless the store has the latest version of every object, and no more.
-func (s *server) check(b *testing.B, store cache.Store) {
-	if stored := len(store.ListKeys()); stored != len(s.keys) {
-		b.Fatalf("the store has %d objects, want %d", stored, len(s.keys))
+func (s *server) check(b *testing.B, store cache.Store) { checkStore(b, store, s.keys, s.versions) }
+
+// checkStore fails unless the store has that version of each key, and no other key.
+func checkStore(b *testing.B, store cache.Store, keys []string, versions []int) {
+	if stored := len(store.ListKeys()); stored != len(keys) {
+		b.Fatalf("the store has %d objects, want %d", stored, len(keys))
 	}
-	for n, key := range s.keys {
+	for n, key := range keys {
 		obj, found, err := store.GetByKey(key)
 		must(b, err)
-		if !found || obj.(object).GetResourceVersion() != strconv.Itoa(s.versions[n]) {
-			b.Fatalf("the store lacks version %d of %s", s.versions[n], key)
+		if !found || obj.(object).GetResourceVersion() != strconv.Itoa(versions[n]) {
+			b.Fatalf("the store lacks version %d of %s", versions[n], key)
 		}
 	}
 }
