@@ -31,32 +31,50 @@ func BenchmarkDelivery(b *testing.B) {
 	}
 }
 
-func deliver(b *testing.B, i impl, handlers int) {
-	version := firstVersion
-	nextStates := func() []corev1.ConfigMap {
-		states := make([]corev1.ConfigMap, objects)
-		for n := range states {
-			version++
-			states[n].ObjectMeta = metav1.ObjectMeta{
-				Namespace: "team-" + strconv.Itoa(n%40), Name: "settings-" + strconv.Itoa(n), ResourceVersion: strconv.Itoa(version),
-			}
-		}
-		return states
-	}
-	list := &corev1.ConfigMapList{Items: nextStates()}
-	list.ResourceVersion = strconv.Itoa(version)
-	events := make(chan watch.Event, objects)
+// decodedCollection is ConfigMaps that an informer gets already decoded.
+type decodedCollection struct {
+	version int
+	events  chan watch.Event
+}
+
+// newDecodedCollection returns a collection of size objects, and an informer on it.
+func newDecodedCollection(i impl, size int) (*decodedCollection, subject) {
+	c := &decodedCollection{version: firstVersion, events: make(chan watch.Event, size)}
+	list := &corev1.ConfigMapList{Items: c.nextStates(size)}
+	list.ResourceVersion = strconv.Itoa(c.version)
 	source := decodedSource{&cache.ListWatch{
 		ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) { return list, nil },
 		WatchFuncWithContext: func(context.Context, metav1.ListOptions) (watch.Interface, error) {
-			return watch.NewProxyWatcher(events), nil
+			return watch.NewProxyWatcher(c.events), nil
 		},
 	}}
 	build := informer.New
 	if i == stock {
 		build = cache.NewSharedIndexInformer
 	}
-	s := alone(build(source, &corev1.ConfigMap{}, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}))
+	return c, alone(build(source, &corev1.ConfigMap{}, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}))
+}
+
+// nextStates returns a new version of each of the first count objects.
+func (c *decodedCollection) nextStates(count int) []corev1.ConfigMap {
+	states := make([]corev1.ConfigMap, count)
+	for n := range states {
+		c.version++
+		states[n].ObjectMeta = metav1.ObjectMeta{
+			Namespace: "team-" + strconv.Itoa(n%40), Name: "settings-" + strconv.Itoa(n), ResourceVersion: strconv.Itoa(c.version),
+		}
+	}
+	return states
+}
+
+func (c *decodedCollection) send(states []corev1.ConfigMap) {
+	for n := range states {
+		c.events <- watch.Event{Type: watch.Modified, Object: &states[n]}
+	}
+}
+
+func deliver(b *testing.B, i impl, handlers int) {
+	collection, s := newDecodedCollection(i, objects)
 	first, stop := s.run(b, objects)
 	defer stop()
 	counters := []*counter{first}
@@ -66,14 +84,12 @@ func deliver(b *testing.B, i impl, handlers int) {
 		counters = append(counters, handler)
 	}
 	repeat(b, "event", func(m *meter) {
-		states := nextStates()
+		states := collection.nextStates(objects)
 		for _, handler := range counters {
 			handler.expect(objects)
 		}
 		m.measure(objects, func() {
-			for n := range states {
-				events <- watch.Event{Type: watch.Modified, Object: &states[n]}
-			}
+			collection.send(states)
 			for _, handler := range counters {
 				handler.wait(b)
 			}

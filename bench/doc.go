@@ -7,7 +7,8 @@
 // network is in any figure. The figure to compare is cpu-ns, the CPU time of the
 // whole process, garbage collection included. Unlike ns/op, it counts every
 // goroutine and leaves out time spent waiting for a core. For listers and schemes
-// it is the time of the reading thread only.
+// it is the time of the reading thread only. BenchmarkHandlerChurn keeps every core
+// busy, so it reports elapsed time.
 //
 // Each benchmark fails unless every object and event arrived.
 package bench
