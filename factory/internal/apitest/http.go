@@ -113,10 +113,12 @@ func (s *Server) RoundTrip(httpRequest *http.Request) (*http.Response, error) {
 	var cacti []*gardenv1.Cactus
 	switch {
 	case request.URL.Path == "/apis/garden.example.com/v1":
-		return Reply(http.StatusOK, "application/json", encode(metav1.APIResourceList{
-			APIResources: []metav1.APIResource{{Name: "cacti", Namespaced: true}, {Name: "greenhouses"}},
-		})), nil
-	case kind.Kind == "", kind.Kind == "Greenhouse" && request.Namespace() != "":
+		resources := []metav1.APIResource{{Name: "cacti", Namespaced: true}, {Name: "greenhouses"}}
+		if s.uninstalled {
+			resources = resources[1:]
+		}
+		return Reply(http.StatusOK, "application/json", encode(metav1.APIResourceList{APIResources: resources})), nil
+	case kind.Kind == "", kind.Kind == "Greenhouse" && request.Namespace() != "", kind.Kind == "Cactus" && s.uninstalled:
 		return NotFound(), nil
 	case kind.Kind == "Cactus":
 		cacti = slices.DeleteFunc(s.sortedLocked(), func(c *gardenv1.Cactus) bool { return !request.selects(c) })
@@ -224,6 +226,9 @@ func (w *stream) fill() (changed <-chan struct{}, err error) {
 		if w.pending.Len() > 0 {
 			s.credit--
 		}
+	}
+	if s.uninstalled && !w.silent && w.pending.Len() == 0 {
+		return nil, io.EOF
 	}
 	return s.changed, nil
 }

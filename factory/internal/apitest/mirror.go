@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/factory"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 )
 
@@ -44,7 +45,9 @@ func (m *Mirror) OnAdd(obj any, _ bool) {
 func (m *Mirror) OnUpdate(oldObj, obj any) {
 	old, updated := oldObj.(*gardenv1.Cactus), obj.(*gardenv1.Cactus)
 	m.call(func() {
-		if m.cacti[NameOf(updated)] != old || old.UID != updated.UID || Version(updated) <= Version(old) {
+		if old.UID != updated.UID {
+			m.faults = append(m.faults, fmt.Sprintf("%s was updated to %s, which is another object", old.UID, updated.UID))
+		} else if m.cacti[NameOf(updated)] != old || Version(updated) <= Version(old) {
 			m.faults = append(m.faults, fmt.Sprintf("%s was updated from %d to %d out of turn", updated.UID, Version(old), Version(updated)))
 		}
 		m.cacti[NameOf(updated)] = updated
@@ -53,6 +56,7 @@ func (m *Mirror) OnUpdate(oldObj, obj any) {
 
 // OnDelete implements cache.ResourceEventHandler.
 func (m *Mirror) OnDelete(obj any) {
+	left := factory.LeftScope(obj)
 	if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
 		obj = tombstone.Obj
 	}
@@ -62,6 +66,9 @@ func (m *Mirror) OnDelete(obj any) {
 			m.faults = append(m.faults, fmt.Sprintf("%s was deleted twice, or never added", deleted.UID))
 		} else if Version(deleted) < Version(known) {
 			m.faults = append(m.faults, fmt.Sprintf("%s was deleted at version %d, after version %d", deleted.UID, Version(deleted), Version(known)))
+		}
+		if left && !m.Scoped {
+			m.faults = append(m.faults, fmt.Sprintf("%s left a scope that never changed", deleted.UID))
 		}
 		delete(m.cacti, NameOf(deleted))
 		m.last[NameOf(deleted)] = deleted

@@ -47,6 +47,8 @@ type Server struct {
 	epoch int
 	// credit is how many changes open watches may still send; below zero, any number.
 	credit int
+	// uninstalled says that requests for cacti get a 404.
+	uninstalled bool
 	// muted has the namespaces whose watches send no changes.
 	muted     []string
 	rewrite   func([]byte) []byte
@@ -155,6 +157,13 @@ func (s *Server) Compact() { s.edit(func() { s.oldest, s.history = s.version, ni
 // Disconnect breaks every open watch.
 func (s *Server) Disconnect() { s.edit(func() { s.epoch++ }) }
 
+// Uninstall makes requests for cacti get a 404, and ends each of their watches once it
+// has nothing to send. It deletes no cactus.
+func (s *Server) Uninstall() { s.edit(func() { s.uninstalled = true }) }
+
+// Install undoes Uninstall.
+func (s *Server) Install() { s.edit(func() { s.uninstalled = false }) }
+
 // Allow lets watches send n more changes and then hold the rest back. Below zero
 // there is no limit.
 func (s *Server) Allow(n int) { s.edit(func() { s.credit = n }) }
@@ -176,6 +185,13 @@ func (s *Server) Cacti() []*gardenv1.Cactus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.sortedLocked()
+}
+
+// Snapshot returns what Cacti does, and the server's version at that moment.
+func (s *Server) Snapshot() (cacti []*gardenv1.Cactus, version int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.sortedLocked(), s.version
 }
 
 func (s *Server) sortedLocked() []*gardenv1.Cactus {
