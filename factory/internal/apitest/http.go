@@ -53,11 +53,13 @@ func (r Request) Namespace() string {
 	return namespace
 }
 
-// selects reports whether the cactus, which may be nil, is in the request's scope.
+// selects reports whether the cactus, which may be nil, is in the request's scope. Of a
+// field selector it knows only the terms that exclude a namespace.
 func (r Request) selects(cactus *gardenv1.Cactus) bool {
 	selector, err := labels.Parse(r.Param("labelSelector"))
 	return cactus != nil && err == nil && selector.Matches(labels.Set(cactus.Labels)) &&
-		(r.Namespace() == "" || r.Namespace() == cactus.Namespace)
+		(r.Namespace() == "" || r.Namespace() == cactus.Namespace) &&
+		!slices.Contains(strings.Split(r.Param("fieldSelector"), ","), "metadata.namespace!="+cactus.Namespace)
 }
 
 // event returns a change as the request's watch shows it, or nil.

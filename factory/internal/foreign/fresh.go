@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -41,15 +42,16 @@ func (l *loop) WaitForFresh(ctx context.Context) error {
 			_, listed = l.current()
 			return listed || absent, nil
 		})
-		if absent {
-			return nil
-		}
-		if !listed {
+		if !listed && !absent {
 			failure = l.Status().Err
 			break
 		}
+		// The informer's last 404 may be old, so the server is asked even then.
 		target, err := l.list(ctx)
-		if errors.Is(err, errNoProof) {
+		switch {
+		case absent && errors.Is(err, errNoProof), l.optional.Load() && apierrors.IsNotFound(err):
+			return nil
+		case errors.Is(err, errNoProof):
 			return err
 		}
 		if err != nil && ctx.Err() == nil {
@@ -57,7 +59,7 @@ func (l *loop) WaitForFresh(ctx context.Context) error {
 		}
 		// An object that has been deleted since never arrives, hence another list.
 		matched := wait.PollUntilContextTimeout(ctx, poll, patience, true, func(context.Context) (bool, error) {
-			if err != nil {
+			if _, listed := l.current(); err != nil || !listed {
 				return false, nil //nolint:nilerr // A failed list is made again once the patience has run out.
 			}
 			return l.holds(target)

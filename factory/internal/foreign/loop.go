@@ -76,10 +76,17 @@ func (l *loop) Run(ctx context.Context, _ sharedinformer.SourceFactory) error {
 		case <-ctx.Done():
 		}
 	})
-	host(ctx, informer, own)
-	<-ctx.Done() // The informer's Run returns at once if the constructor has started it.
-	lister.Wait()
-	return informer.RemoveEventHandler(registration)
+	// A handler that is added from now on runs on a goroutine that its adder starts. So do
+	// all handlers if the constructor has started the informer, whose Run then returns at once.
+	handlers, returned := own.handlers(), atomic.Bool{}
+	run.Host(ctx, func(informerCtx context.Context) {
+		runAlone(informerCtx, informer)
+		returned.Store(ctx.Err() == nil)
+		<-ctx.Done()
+		lister.Wait()
+		err = informer.RemoveEventHandler(registration)
+	}, func() bool { return !own.known || returned.Load() || own.handlers() != handlers })
+	return err
 }
 
 func isRunByALoop(informer cache.SharedIndexInformer) bool {
@@ -87,13 +94,12 @@ func isRunByALoop(informer cache.SharedIndexInformer) bool {
 	return found
 }
 
-func host(ctx context.Context, informer cache.SharedIndexInformer, own insides) {
+func runAlone(ctx context.Context, informer cache.SharedIndexInformer) {
 	if at := storeAddress(informer); at != 0 {
 		running.Store(at, informer)
 		defer running.Delete(at)
 	}
-	atStart := own.handlers()
-	run.Host(ctx, informer.RunWithContext, func() bool { return !own.known || own.handlers() != atStart })
+	informer.RunWithContext(ctx)
 }
 
 func (l *loop) edit(change func()) {

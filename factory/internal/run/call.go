@@ -22,8 +22,7 @@ func taskOf(goroutine string) *task {
 type task struct {
 	name string
 	done chan struct{}
-	// hosting is the hasLateHandlers of [Host], while the task is in that.
-	hosting atomic.Pointer[func() bool]
+	host atomic.Pointer[host] // while it is in [Host]
 
 	mu     sync.Mutex
 	depth  int           // lifecycle calls that the task is inside
@@ -82,10 +81,8 @@ func (c Call) Leave() {
 // Wait returns nil once the runs have ended and their tasks have returned. If
 // ctx ends first, the error names the tasks that have not.
 func (c Call) Wait(ctx context.Context, runs ...*Run) error {
-	// A callback of a client-go informer has no task to mark as inside a call. So if a task
-	// may be waiting for the caller, the caller skips every task that hosts such an informer.
-	foreign := c.task == nil && calledByClientGo()
-	hosted := sync.OnceValue(descendsFromHost)
+	// A callback of a hosted informer has no task to mark as inside a call, so it skips all hosts.
+	hosted := c.task == nil && isHostedCallback()
 	var stuck []string
 	for _, r := range runs {
 		select {
@@ -93,10 +90,7 @@ func (c Call) Wait(ctx context.Context, runs ...*Run) error {
 		case <-ctx.Done():
 		}
 		for _, t := range r.unfinished() {
-			if late := t.hosting.Load(); foreign && late != nil && r.Err() != nil && ((*late)() || hosted()) {
-				continue
-			}
-			if !t.await(ctx, foreign || c.task != nil) {
+			if (!hosted || t.host.Load() == nil) && !t.await(ctx, hosted || c.task != nil) {
 				stuck = append(stuck, t.name)
 			}
 		}

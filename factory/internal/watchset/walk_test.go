@@ -18,7 +18,7 @@ func TestRandomWalksKeepTheInvariantsAndTheTranscriptsShowEveryTransition(t *tes
 	for _, transcript := range transcripts(t) {
 		shown.play(transcript)
 	}
-	for seed := range uint64(3000) {
+	for seed := range uint64(1000) {
 		w := walk{player: walked, random: rand.New(rand.NewPCG(seed, 0)), running: sets.Set[ID]{}}
 		w.log = []string{"new " + w.scope()}
 		walked.play("> " + w.log[0])

@@ -121,3 +121,32 @@ func TestAConstructorThatReturnsASpentInformer(t *testing.T) {
 		f.expectLister("a=1", "b=1")
 	})
 }
+
+// Such a handler's goroutine descends from whoever added it, and not from the factory's.
+func TestAHandlerAddedLateToAStockInformerMayStopTheFactory(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		inner := make(chan cache.SharedIndexInformer, 1)
+		f.useStock(func(informer cache.SharedIndexInformer) cache.SharedIndexInformer {
+			inner <- informer
+			return informer
+		})
+		f.sync()
+		stopped := make(chan error, 1)
+		_, err := (<-inner).AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { stopped <- f.factory.Stop(f.within(time.Minute)) }})
+		must(f.T, err)
+		f.server.Delete("b")
+		must(f.T, <-stopped)
+	})
+}
+
+func TestAStockInformersOld404IsNoProofOfFreshness(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.useStock(asItIs)
+		f.server.Uninstall()
+		f.sync()
+		must(f.T, f.factory.WaitForFresh(f.within(time.Second)))
+		f.server.Install()
+		must(f.T, f.factory.WaitForFresh(f.within(time.Minute)))
+		f.expectLister("a=1", "b=1")
+	}, factory.Optional())
+}

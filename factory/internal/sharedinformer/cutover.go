@@ -1,0 +1,74 @@
+package sharedinformer
+
+import (
+	"context"
+
+	"github.com/safeinformer/safeinformer/factory/internal/store"
+	"github.com/safeinformer/safeinformer/factory/internal/watchset"
+)
+
+// generation is one set of desired streams. It does not change.
+type generation struct {
+	streams []*stream
+	// served is closed when the store shows them, and superseded when others are desired.
+	served, superseded chan struct{}
+}
+
+func newGeneration(streams []*stream) *generation {
+	return &generation{streams, make(chan struct{}), make(chan struct{})}
+}
+
+// listed makes any cut-over on the stream's own goroutine, before the first event of its
+// watch. Handlers are to get that as an event, and not as part of the list.
+func (d *driver) listed(s *stream) {
+	d.lock()
+	due := d.actLocked(watchset.Listed{Stream: s.id})
+	d.mu.Unlock()
+	if due {
+		d.cutOver()
+	}
+}
+
+// cutOverSoonLocked makes the cut-over that is due in a task, since it calls index functions.
+// The channel is closed when that is over. If the run has ended, the next Start tries again.
+func (d *driver) cutOverSoonLocked() <-chan struct{} {
+	current, done := d.session, make(chan struct{})
+	started := current.Go("an index function of "+d.description, func(context.Context) {
+		err := errLoopPanicked
+		defer func() {
+			if err != nil {
+				current.Cancel(err)
+			}
+			close(done)
+		}()
+		d.cutOver()
+		err = nil
+	})
+	if !started {
+		close(done)
+	}
+	return done
+}
+
+// cutOver returns once the store has made the cut-over that is due, if there is one.
+func (d *driver) cutOver() {
+	d.publisher.PublishCutOver(func() ([]store.Delta, chan<- struct{}) {
+		d.lock()
+		due := d.due
+		d.mu.Unlock()
+		if due == nil {
+			return nil, nil
+		}
+		streams := make([]*store.Stream, len(due.streams))
+		for n, s := range due.streams {
+			streams[n] = s.sink.stream
+		}
+		deltas := d.store.CutOver(streams)
+		d.lock()
+		defer d.mu.Unlock()
+		if d.due == due {
+			d.due = nil
+		}
+		return deltas, due.served
+	})
+}

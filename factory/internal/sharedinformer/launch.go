@@ -1,0 +1,103 @@
+package sharedinformer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"github.com/safeinformer/safeinformer/factory/internal/config"
+	"github.com/safeinformer/safeinformer/factory/internal/run"
+	"github.com/safeinformer/safeinformer/factory/internal/store"
+	"github.com/safeinformer/safeinformer/factory/internal/watchset"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
+)
+
+func (d *driver) specOfLocked(s *stream) *Spec {
+	if d.machine.IsProposed(s.id) {
+		return d.reload.spec
+	}
+	return d.spec
+}
+
+func (d *driver) openLocked(open watchset.Open) {
+	s := &stream{id: open.Stream, key: open.Key, running: run.NewTurn(), halt: func() {}}
+	s.sink = sink{parts: d.parts, stream: store.NewStream(s.key), onListed: func() { d.listed(s) }}
+	transform := d.callbacks.transform
+	if s.key.Objects.Transform != d.callbacks.overrides {
+		transform = config.Value(s.key.Objects.Transform)
+	}
+	spec := d.specOfLocked(s)
+	s.loop = spec.Sources.NewLoop(&s.sink, LoopOptions{
+		Options: listwatch.Options{
+			Description:       d.description,
+			Example:           d.config.Example,
+			Tweak:             s.tweak,
+			DropManagedFields: config.Value(s.key.Objects.DropManagedFields),
+			Transform:         s.oneAtATime(transform),
+			Consistent:        open.Consistent,
+			OnStatus:          func(ctx context.Context, status listwatch.Status) { d.step(ctx, s.answered(status)) },
+		},
+		Key:          s.key,
+		ErrorHandler: d.callbacks.onError,
+		Guard:        func(h cache.WatchErrorHandlerWithContext) cache.WatchErrorHandlerWithContext { return d.guard(s, h) },
+	})
+	s.follow(spec)
+	d.streams[s.id] = s
+}
+
+// guard makes an informer's streams call their error handler one at a time. It keeps the
+// errors of a proposed stream from it: some handlers exit, and a failed reload must do no harm.
+func (d *driver) guard(s *stream, handler cache.WatchErrorHandlerWithContext) cache.WatchErrorHandlerWithContext {
+	return func(ctx context.Context, names *cache.Reflector, err error) {
+		d.lock()
+		proposed, current := d.machine.IsProposed(s.id), d.session
+		d.mu.Unlock()
+		if proposed {
+			klog.FromContext(ctx).V(2).Info("A reload's new source failed", "err", err)
+			return
+		}
+		// The handler gets the run's context, since a reload that it calls may end the stream's.
+		d.reporting.Do(ctx, func(context.Context) { handler(current.Context(), names, err) })
+	}
+}
+
+// ErrCannotRun is in the cause of a run that ended because it had no source.
+// Unlike a stopped informer, that one is tried again by any Start.
+var ErrCannotRun = errors.New("the informer cannot run")
+
+// errLoopPanicked is seen only in a program that has chosen to survive panics.
+var errLoopPanicked = errors.New("the list/watch loop panicked")
+
+func (d *driver) runLocked(s *stream) {
+	s.halt()
+	ctx, halt := context.WithCancel(d.session.Context())
+	spec := d.specOfLocked(s)
+	s.halt = halt
+	s.follow(spec)
+	d.session.Go("the list/watch loop of "+d.description+", or its transform, index function or error handler", func(context.Context) {
+		err := errLoopPanicked
+		defer func() { d.loopEnded(ctx, s, err) }()
+		s.running.Do(ctx, func(ctx context.Context) {
+			s.runContext.Store(&ctx)
+			err = s.loop.Run(ctx, spec.Sources)
+		})
+	})
+}
+
+func (d *driver) loopEnded(ctx context.Context, s *stream, err error) {
+	if err == nil || ctx.Err() != nil {
+		return
+	}
+	d.lock()
+	proposed := d.machine.IsProposed(s.id)
+	d.mu.Unlock()
+	if !proposed && !errors.Is(err, errLoopPanicked) {
+		utilruntime.HandleErrorWithContext(ctx, err, "The informer cannot run", "type", d.description)
+		err = fmt.Errorf("%w: %w", ErrCannotRun, err)
+	}
+	d.step(ctx, watchset.Answered{Stream: s.id, Answer: watchset.CannotRun, Err: err})
+}

@@ -1,0 +1,67 @@
+package sharedinformer
+
+import (
+	"context"
+	"errors"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/safeinformer/safeinformer/factory/internal/watchset"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
+)
+
+// addProbe tries the new client for a stream that stays, until the state machine has its answer.
+func (r *Reload) addProbe(s *stream) {
+	d := r.driver
+	stillAwaited := func(event watchset.Answered) bool {
+		d.lock()
+		defer d.mu.Unlock()
+		d.stepLocked(watchset.Probed(event))
+		return d.machine.Awaits(s.id)
+	}
+	r.jobs = append(r.jobs, job{s, func(ctx context.Context) error {
+		err := s.loop.Probe(ctx, r.spec.Sources, func(failure *listwatch.Error) bool {
+			missing := r.spec.Tuning.Optional && apierrors.IsNotFound(failure)
+			return stillAwaited(s.answered(listwatch.Status{Err: failure, Missing: missing, Polling: failure.Verb == "watch"}))
+		})
+		if _, answered := errors.AsType[*listwatch.Error](err); answered && ctx.Err() == nil {
+			return nil
+		}
+		if err == nil {
+			stillAwaited(watchset.Answered{Stream: s.id, Answer: watchset.Watching})
+		}
+		return err
+	}})
+}
+
+// addCatchUp waits until a proposed stream is as far on as the paused ones that it replaces.
+func (r *Reload) addCatchUp(s *stream, replaced []*stream) {
+	r.jobs = append(r.jobs, job{s, func(ctx context.Context) error {
+		if version, needed := furthest(replaced, s.key.Epoch); needed {
+			if err := s.loop.WaitForVersion(ctx, version); err != nil {
+				return err
+			}
+			if version == "" {
+				version = s.loop.Applied() // It has been proved fresh, so they got no further than this.
+			}
+			s.sink.notifiedThrough.Store(&version)
+		}
+		r.driver.step(ctx, watchset.CaughtUp{Stream: s.id})
+		return nil
+	}})
+}
+
+// furthest returns the latest version that any of the streams has applied, or "" if that
+// cannot be compared with the versions of epoch. needed is false if none has had a list.
+func furthest(streams []*stream, epoch watchset.Epoch) (version string, needed bool) {
+	for _, s := range streams {
+		switch applied := s.loop.Applied(); {
+		case s.loop.Status().Lists == 0:
+		case s.key.Epoch != epoch || !listwatch.Orderable(applied):
+			return "", true
+		case !listwatch.Reached(version, applied):
+			version, needed = applied, true
+		}
+	}
+	return version, needed
+}
