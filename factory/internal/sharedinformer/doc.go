@@ -10,17 +10,11 @@
 //
 // # Locks
 //
-// In the order in which they are taken, with what each guards:
+// In the order in which they are taken: informerset.Set, a loop's writer, delivery.Publisher,
+// store.Store, the driver, delivery.Handlers, delivery.Registration. docs/architecture.md
+// says what each guards.
 //
-//	informerset.Set       a factory's members, runs and configuration
-//	a stream's loop       its resume point; held for each write to the sink
-//	delivery.Publisher    the order of writes and snapshots
-//	driver                the lifecycle, the spec, the streams and the state machine
-//	delivery.Handlers     the list of registrations, and the resync schedule
-//	delivery.Registration one handler's backlog
-//
-// The store's lock is taken under the loop's and the publisher's, never with any of the
-// others. Index functions run under those three, and no other code of the program's runs
-// under any lock. Starting, stopping, committing a reload and reporting the status take
-// none of the three, so no callback can hold them up.
+// Index functions run under the writer's, the publisher's and the store's, and no other code
+// of the program's runs under any lock. Starting, stopping, committing a reload and reporting
+// the status take none of those three, so no callback can hold them up.
 package sharedinformer
