@@ -23,7 +23,7 @@ import (
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 )
 
-// A reload pauses the feed whose error handler it was called from.
+// A reload pauses the stream whose error handler it was called from.
 func TestAnErrorHandlerMayReloadWithItsOwnContext(t *testing.T) {
 	for name, prepare := range map[string]func(*fixture){"ours": func(*fixture) {}, "stock": func(f *fixture) { f.useStock(asItIs) }} {
 		t.Run(name, func(t *testing.T) {
@@ -65,7 +65,7 @@ func TestOldFeedsRunWhileALateInformerHoldsUpAReload(t *testing.T) {
 		close(cacti)
 		time.Sleep(time.Minute)
 
-		// The new feed falls behind again, so it has to catch up again.
+		// The new stream falls behind again, so it has to catch up again.
 		f.server.Mute(apitest.Namespace)
 		f.server.Put("a", 2)
 		f.expectCalls("update a=1>2")
@@ -98,7 +98,7 @@ func TestAClientThatCannotBeComparedIsStillTheSame(t *testing.T) {
 	})
 }
 
-// Retiring the old feed would stop the informer under the new one.
+// Retiring the old stream would stop the informer under the new one.
 func TestAReloadRefusesTheStockInformerThatIsRunning(t *testing.T) {
 	bubble(t, func(f *fixture) {
 		var only cache.SharedIndexInformer
