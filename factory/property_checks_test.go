@@ -23,12 +23,19 @@ func (w *world) waitForFresh(t *rapid.T) {
 	if w.foreign {
 		w.server.Allow(-1) // Only its own watch can bring client-go's informer up to date.
 	}
-	// A reload that met a 404 leaves the old objects in the store until the next list.
-	if flip(t, "after the reload") || w.optional {
+	wait := func() {
+		if err := withTimeout(10*time.Minute, w.factory.WaitForFresh)(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if flip(t, "after the reload") {
 		<-w.reloaded
 	}
-	if err := withTimeout(10*time.Minute, w.factory.WaitForFresh)(); err != nil {
-		t.Fatal(err)
+	besideAReload := !isClosed(w.reloaded)
+	wait()
+	if besideAReload && !w.oneWait {
+		<-w.reloaded
+		wait()
 	}
 	if w.uninstalled {
 		return // The lister keeps whatever it had.

@@ -25,6 +25,10 @@ type traits struct {
 	foreign bool
 	// concurrent makes calls from several goroutines at once.
 	concurrent bool
+	// oneWait holds a wait that ran beside a reload to the scope of that reload. Without
+	// it there is a second wait, since the first may end before the swap, and then says
+	// nothing of a namespace that the reload adds.
+	oneWait bool
 }
 
 func TestStoreAndHandlersEndEqualToTheServer(t *testing.T) {
@@ -32,7 +36,7 @@ func TestStoreAndHandlersEndEqualToTheServer(t *testing.T) {
 }
 
 func TestReloadedStoreAndHandlersEndEqualToTheServer(t *testing.T) {
-	checkRandomSteps(t, func(*rapid.T) traits { return traits{reloads: true} })
+	checkRandomSteps(t, func(*rapid.T) traits { return traits{reloads: true, oneWait: true} })
 }
 
 func TestSelectedObjectsEndEqualToTheServer(t *testing.T) {
