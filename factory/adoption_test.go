@@ -36,6 +36,32 @@ func (f *fixture) adoptRunning(selector string) {
 	f.lister, f.registration = f.factory.Garden().V1().Cacti().Lister(), f.handle(f.calls)
 }
 
+// client-go's own relist reports this as one update.
+func TestANewUIDInAForeignInformersRelistIsADeleteAndAnAdd(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.useStock(asItIs)
+		f.sync()
+		f.server.Mute("")
+		f.server.Delete("a")
+		f.server.Put("a", 2)
+		f.server.Compact()
+		time.Sleep(time.Minute)
+		f.expectCalls("tombstone a=1", "add a=2")
+	})
+}
+
+// A 404 from before the wait says nothing of what the server holds now.
+func TestAWaitForAForeignInformerFindsAKindThatWasJustInstalled(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.useStock(asItIs)
+		f.server.Uninstall()
+		f.sync()
+		f.server.Install()
+		must(f.T, f.factory.WaitForFresh(f.within(time.Hour)))
+		f.expectLister("a=1", "b=1")
+	}, factory.Optional())
+}
+
 func TestAFailedReloadKeepsTheSelectorOfAnInformerThatWasAdoptedRunning(t *testing.T) {
 	for want, option := range map[string]func(*fixture) factory.Option{
 		"negative":    func(*fixture) factory.Option { return factory.WithResync(-1) },
