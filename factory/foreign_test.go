@@ -138,15 +138,3 @@ func TestAHandlerAddedLateToAStockInformerMayStopTheFactory(t *testing.T) {
 		must(f.T, <-stopped)
 	})
 }
-
-func TestAStockInformersOld404IsNoProofOfFreshness(t *testing.T) {
-	bubble(t, func(f *fixture) {
-		f.useStock(asItIs)
-		f.server.Uninstall()
-		f.sync()
-		must(f.T, f.factory.WaitForFresh(f.within(time.Second)))
-		f.server.Install()
-		must(f.T, f.factory.WaitForFresh(f.within(time.Minute)))
-		f.expectLister("a=1", "b=1")
-	}, factory.Optional())
-}

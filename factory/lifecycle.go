@@ -33,8 +33,9 @@ type Lifecycle interface {
 	// On an error, or if ctx ends, the old configuration runs on. A bad option, or
 	// a 400, 401 or 403, fails at once; other failures are retried until ctx ends.
 	//
-	// Nil means that the options are in force, and the stores swapped. For an informer
-	// that is not running, the swap comes after the next Start.
+	// Nil means that the options are in force, and the stores swapped. A swap that has
+	// begun is waited for even if ctx ends. For an informer that is not running, the swap
+	// comes after the next Start.
 	//
 	// Concurrent calls take turns. After Shutdown, Reload is an error.
 	Reload(ctx context.Context, options ...Option) error

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
@@ -106,23 +107,22 @@ func TestAReloadWhoseContextEndsDuringTheSwapWaitsForIt(t *testing.T) {
 }
 
 // The reload leaves the source for east as it is, and that has not listed since Start.
-func TestAnUnchangedSourceWithNoListDoesNotHoldUpTheSwap(t *testing.T) {
+func TestAReloadDoesNotReturnNilWhileAnUnchangedSourceHoldsUpTheSwap(t *testing.T) {
 	bubble(t, func(f *fixture) {
 		f.server.Put("east/c", 1)
-		f.server.Put("west/d", 1)
 		f.sync()
 		f.stop()
 		f.reload(factory.WithNamespaces("east"))
 		release := f.holdBack(in("east"))
 		f.factory.StartWithContext(f.Context())
 
-		f.reload(factory.WithNamespaces("east", "west"))
-		f.expectLister("west/d=1")
-		f.expectCalls("left a=1", "left b=1", "add west/d=1")
-		f.expectState(factory.Syncing, false)
-		expectError(f.T, f.factory.WaitForFresh(f.within(time.Second)), `"east"`)
+		done := background(func() {
+			f.reload(factory.WithNamespaces("east", "west"))
+			f.expectLister("east/c=1")
+		})
+		synctest.Wait()
 		release()
-		f.expectCalls("add east/c=1")
-		f.expectState(factory.Watching, true)
+		<-done
+		f.expectCalls("left a=1", "left b=1", "add east/c=1")
 	}, factory.WithNamespaces("desert"))
 }

@@ -23,6 +23,8 @@ func (a sinkAdapter) Apply(event listwatch.Event) { a.Sink.Apply(wrapEvent(event
 // SetAside is not passed on. A [Sink] learns of bad objects from the status.
 func (sinkAdapter) SetAside(listwatch.Event) {}
 
+func (sinkAdapter) NotFound() {}
+
 func (a sinkAdapter) Announce(life []listwatch.Event) {
 	events := make([]Event, len(life))
 	for n, event := range life {

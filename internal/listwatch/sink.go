@@ -9,6 +9,8 @@ type Event struct {
 	// More hints that the source has begun to send another event. The sink may put off
 	// work that is cheaper in batches, but must not count on another call.
 	More bool
+	// StandIn marks the delete of a bad object. The item has its last good version.
+	StandIn bool
 }
 
 // Sink is the store that a loop fills. A method that writes is never called at the
@@ -27,6 +29,9 @@ type Sink interface {
 	// SetAside tells of a change to a bad object. The item has a key and a stamp, and
 	// no object. The contents stay as they are.
 	SetAside(Event)
+	// NotFound says that the resource, which is optional, is not there. The contents stay as
+	// they are, and the next write is a Replace.
+	NotFound()
 	// Announce tells of an object that came and went before the state that the
 	// store already holds: an add, any updates, and a delete. The store must not
 	// change.

@@ -108,7 +108,10 @@ func (w *writer) endList() {
 
 // markAbsent notes that the list of an optional resource got a 404.
 func (w *writer) markAbsent(ctx context.Context) error {
-	return w.write(ctx, func() { w.lastList = absent })
+	return w.write(ctx, func() {
+		w.lastList = absent
+		w.sink.NotFound()
+	})
 }
 
 // replace gives the sink a finished list. It calls before just ahead of that.
@@ -170,7 +173,7 @@ func (w *writer) setAside(ctx context.Context, kind watch.EventType, bad *badObj
 			w.quarantine.put(bad)
 		case known:
 			last.Stamp = bad.stamp
-			w.applyLocked(Event{Type: watch.Deleted, Item: last}, 0)
+			w.applyLocked(Event{Type: watch.Deleted, Item: last, StandIn: true}, 0)
 		default:
 			w.quarantine.remove(bad.key)
 		}

@@ -78,7 +78,13 @@ func (h *handler) publish(version string, before func()) {
 	}
 	list := listwatch.NewList(len(h.first))
 	for _, key := range slices.Sorted(maps.Keys(h.first)) {
-		list.Put(h.first[key])
+		// Compared here, an unchanged object does not hold up the store's readers.
+		item := h.first[key]
+		if old, found := h.sink.Get(key); found && item.Stamp.Version != "" && old.Same(item) {
+			item = old
+			item.Unchanged = true
+		}
+		list.Put(item)
 	}
 	// Otherwise the informer's version may be ahead of its first list.
 	if len(h.later) == 0 {

@@ -2,7 +2,6 @@ package foreign
 
 import (
 	"reflect"
-	"sync"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
@@ -18,9 +17,6 @@ type insides struct {
 	resync    time.Duration
 	transform cache.TransformFunc
 	onError   cache.WatchErrorHandlerWithContext
-
-	listenersLock *sync.RWMutex
-	listeners     reflect.Value // a map, which does change
 }
 
 func inspect(informer cache.SharedIndexInformer) (found insides) {
@@ -35,7 +31,7 @@ func inspect(informer cache.SharedIndexInformer) (found insides) {
 		}
 		if v.Type().PkgPath() == reflect.TypeFor[cache.Indexers]().PkgPath() && v.Type().Name() == "sharedIndexInformer" {
 			found.known = read(v, "listerWatcher", &found.source) && read(v, "defaultEventHandlerResyncPeriod", &found.resync) &&
-				read(v, "transform", &found.transform) && read(v, "watchErrorHandler", &found.onError) && found.findListeners(v)
+				read(v, "transform", &found.transform) && read(v, "watchErrorHandler", &found.onError)
 			break
 		}
 		v = v.FieldByName("SharedIndexInformer")
@@ -43,41 +39,13 @@ func inspect(informer cache.SharedIndexInformer) (found insides) {
 	return found
 }
 
-func (i *insides) findListeners(informer reflect.Value) bool {
-	processor := reflect.Indirect(informer.FieldByName("processor"))
-	if processor.Kind() != reflect.Struct {
-		return false
-	}
-	i.listenersLock, i.listeners = addressOf[sync.RWMutex](processor, "listenersLock"), processor.FieldByName("listeners")
-	return i.listenersLock != nil && i.listeners.Kind() == reflect.Map
-}
-
-// addressOf returns nil unless owner has such a field.
-func addressOf[T any](owner reflect.Value, name string) *T {
+func read[T any](owner reflect.Value, name string, into *T) bool {
 	field := owner.FieldByName(name)
 	if !field.CanAddr() || field.Type() != reflect.TypeFor[T]() {
-		return nil
+		return false
 	}
-	return (*T)(field.Addr().UnsafePointer())
-}
-
-func read[T any](owner reflect.Value, name string, into *T) bool {
-	field := addressOf[T](owner, name)
-	if field != nil {
-		*into = *field
-	}
-	return field != nil
-}
-
-// handlers returns how many the informer has, or 0 if that is not known. It must not be
-// called once the informer is stopping, when client-go holds the lock for its handlers' sake.
-func (i insides) handlers() int {
-	if !i.known {
-		return 0
-	}
-	i.listenersLock.RLock()
-	defer i.listenersLock.RUnlock()
-	return i.listeners.Len()
+	*into = *(*T)(field.Addr().UnsafePointer())
+	return true
 }
 
 // storeAddress returns 0 if the informer's store has none.

@@ -55,8 +55,7 @@ func (l *loop) Run(ctx context.Context, _ sharedinformer.SourceFactory) error {
 	if l.options.Transform != nil {
 		_ = informer.SetTransform(l.options.Transform)
 	}
-	own := inspect(informer)
-	if own.known || l.options.ErrorHandler != nil {
+	if own := inspect(informer); own.known || l.options.ErrorHandler != nil {
 		_ = informer.SetWatchErrorHandlerWithContext(l.errorHandler(ctx, informer, own.onError))
 	}
 	h := &handler{writer: &l.writer, ctx: ctx, first: map[string]listwatch.Item{}}
@@ -65,8 +64,7 @@ func (l *loop) Run(ctx context.Context, _ sharedinformer.SourceFactory) error {
 		return fmt.Errorf("its constructor returned an informer that takes no handler: %w", err)
 	}
 
-	var lister sync.WaitGroup
-	lister.Go(func() {
+	run.Host(func() {
 		select {
 		case <-registration.HasSyncedChecker().Done():
 			h.publish(informer.LastSyncResourceVersion(), func() {
@@ -75,17 +73,11 @@ func (l *loop) Run(ctx context.Context, _ sharedinformer.SourceFactory) error {
 			l.options.OnStatus(ctx, l.Status())
 		case <-ctx.Done():
 		}
-	})
-	// A handler that is added from now on runs on a goroutine that its adder starts. So do
-	// all handlers if the constructor has started the informer, whose Run then returns at once.
-	handlers, returned := own.handlers(), atomic.Bool{}
-	run.Host(ctx, func(informerCtx context.Context) {
-		runAlone(informerCtx, informer)
-		returned.Store(ctx.Err() == nil)
-		<-ctx.Done()
-		lister.Wait()
+	}, func() {
+		runAlone(ctx, informer)
+		<-ctx.Done() // The informer's Run returns at once if the constructor has started it.
 		err = informer.RemoveEventHandler(registration)
-	}, func() bool { return !own.known || returned.Load() || own.handlers() != handlers })
+	})
 	return err
 }
 

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
+	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 )
@@ -42,24 +43,24 @@ func (s *Set) Start(ctx context.Context) {
 			if ended == nil || (running && !errors.Is(ended, sharedinformer.ErrCannotRun)) {
 				continue
 			}
-			s.runs[previous] = m // The program may have started it with the informer's own Run.
+			s.runs[previous] = m.Key.Kind // The program may have started it with the informer's own Run.
 		}
 		if r := m.informer.Start(ctx); r != nil {
-			s.runs[r] = m
+			s.runs[r] = m.Key.Kind
 		}
 	}
 }
 
 // unfinishedLocked returns the runs that have goroutines, and forgets the rest.
 func (s *Set) unfinishedLocked() []*run.Run {
-	maps.DeleteFunc(s.runs, func(r *run.Run, _ *member) bool { return r.Finished() })
+	maps.DeleteFunc(s.runs, func(r *run.Run, _ config.Kind) bool { return r.Finished() })
 	return slices.Collect(maps.Keys(s.runs))
 }
 
 func (s *Set) cancelLocked(m *member, cause error) {
 	if r := m.informer.Current(); r != nil {
 		r.Cancel(cause)
-		s.runs[r] = m
+		s.runs[r] = m.Key.Kind
 	}
 }
 
@@ -94,10 +95,8 @@ func (s *Set) Remove(ctx context.Context, obj runtime.Object) error {
 	defer call.Leave()
 
 	s.mu.Lock()
-	var removed []*member // one for each representation
 	s.members = slices.DeleteFunc(s.members, func(m *member) bool {
-		if m.Key.Kind == key {
-			removed = append(removed, m)
+		if m.Key.Kind == key { // It may be there in several representations.
 			delete(s.byKey, m.Key)
 			m.informer.Retire()
 			s.cancelLocked(m, errRemoved)
@@ -105,7 +104,7 @@ func (s *Set) Remove(ctx context.Context, obj runtime.Object) error {
 		return m.Key.Kind == key
 	})
 	// A handler may still be in a call from an earlier run.
-	runs := slices.DeleteFunc(s.unfinishedLocked(), func(r *run.Run) bool { return !slices.Contains(removed, s.runs[r]) })
+	runs := slices.DeleteFunc(s.unfinishedLocked(), func(r *run.Run) bool { return s.runs[r] != key })
 	s.mu.Unlock()
 
 	if err := call.Wait(ctx, runs...); err != nil {

@@ -47,14 +47,14 @@ type Set struct {
 	byKey        map[config.Key]*member
 	members      []*member // those that are built, in the order of request
 	// runs are those that the set has started or ended, until their goroutines are gone.
-	runs map[*run.Run]*member
+	runs map[*run.Run]config.Kind
 }
 
 var _ factory.Lifecycle = (*Set)(nil)
 
 // New returns a set with no informers. C is the type of its client.
 func New[C any](client C, resync time.Duration, byResource bool, options []factory.Option) *Set {
-	s := &Set{number: setsMade.Add(1), reloading: run.NewTurn(), byKey: map[config.Key]*member{}, runs: map[*run.Run]*member{}}
+	s := &Set{number: setsMade.Add(1), reloading: run.NewTurn(), byKey: map[config.Key]*member{}, runs: map[*run.Run]config.Kind{}}
 	applied, err := config.Apply(config.New(client, resync, byResource), options)
 	s.config.Store(applied)
 	s.refusal = err

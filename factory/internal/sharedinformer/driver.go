@@ -64,6 +64,9 @@ func (d *driver) actLocked(event watchset.Event) (due bool) {
 			d.streams[a.Stream].halt() // There is no wait, since its own error handler may be the caller.
 			delete(d.streams, a.Stream)
 		case watchset.Desire:
+			if d.state == stopped {
+				d.due = nil // The next run is not to begin with streams that are no longer desired.
+			}
 			close(d.desired.superseded)
 			d.desired = newGeneration(d.streamsLocked(a.Streams))
 		case watchset.CutOver:

@@ -181,8 +181,13 @@ func (r *Reload) Commit() (wait func()) {
 	if !due {
 		return func() {}
 	}
-	done := d.cutOverSoonLocked()
-	return func() { <-done }
+	done, ended := d.cutOverSoonLocked(), d.session.Done()
+	return func() {
+		select {
+		case <-done:
+		case <-ended:
+		}
+	}
 }
 
 // Abort undoes the reload, unless it has been committed.

@@ -41,6 +41,7 @@ func (r *Reload) addCatchUp(s *stream, replaced []*stream) {
 			if err := s.loop.WaitForVersion(ctx, version); err != nil {
 				return err
 			}
+			s.sink.store.DropAbandoned(s.sink.stream, version)
 			if version == "" {
 				version = s.loop.Applied() // It has been proved fresh, so they got no further than this.
 			}

@@ -20,6 +20,7 @@ type sink struct {
 
 func (s *sink) Get(key string) (listwatch.Item, bool) { return s.store.Get(s.stream, key) }
 func (s *sink) Keys() []string                        { return s.store.Keys(s.stream) }
+func (s *sink) NotFound()                             { s.store.NotFound(s.stream) }
 func (s *sink) SetAside(event listwatch.Event)        { s.store.SetAside(s.stream, event) }
 
 func (s *sink) Replace(list *listwatch.List) {

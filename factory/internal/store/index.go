@@ -18,7 +18,8 @@ type index struct {
 // update moves a key from the values of one object to those of another. Either may be nil.
 func (x *index) update(key string, old, current any) {
 	before, after := x.valuesOf(key, old), x.valuesOf(key, current)
-	if slices.Equal(before, after) {
+	// As in client-go, more values are written again, in case the function has changed its mind.
+	if len(after) <= 1 && slices.Equal(before, after) {
 		return
 	}
 	for _, value := range before {

@@ -123,15 +123,7 @@ func (i indexer) ListIndexFuncValues(name string) []string {
 	return values
 }
 
-func (i indexer) GetIndexers() cache.Indexers {
-	i.s.mu.RLock()
-	defer i.s.mu.RUnlock()
-	indexers := cache.Indexers{}
-	for _, x := range i.s.table.indexes {
-		indexers[x.name] = x.function
-	}
-	return indexers
-}
+func (i indexer) GetIndexers() cache.Indexers { return maps.Clone(*i.s.indexers.Load()) }
 
 func (i indexer) AddIndexers(indexers cache.Indexers) (err error) {
 	i.s.write(func() {
@@ -145,7 +137,7 @@ func (i indexer) AddIndexers(indexers cache.Indexers) (err error) {
 			err = fmt.Errorf("indexer conflict: %v", taken)
 			return
 		}
-		i.s.table.addIndexes(indexers)
+		i.s.addIndexesLocked(indexers)
 	})
 	return err
 }
@@ -206,8 +198,9 @@ func (i indexer) Replace(objects []any, version string) error {
 	}
 	i.s.write(func() {
 		for key := range i.s.table.objects {
-			i.s.removeLocked(key)
+			i.s.owners.release(key)
 		}
+		i.s.table.clear()
 		for key, obj := range byKey {
 			i.putLocked(key, obj)
 		}

@@ -10,7 +10,9 @@ import (
 type pendingList struct {
 	*listwatch.List
 	// deleted has the watch's last word on objects that the store showed at the time.
-	deleted map[string]listwatch.Item
+	deleted map[string]listwatch.Event
+	// abandoned says that the stream has had a 404 since, and no longer keeps it up to date.
+	abandoned bool
 }
 
 // apply takes one change. stored is what the store shows under its key, if anything.
@@ -25,9 +27,9 @@ func (p *pendingList) apply(event listwatch.Event, stored listwatch.Item) {
 	p.Remove(key)
 	if stored.Object != nil && stored.Stamp.UID == event.Item.Stamp.UID {
 		if p.deleted == nil {
-			p.deleted = map[string]listwatch.Item{}
+			p.deleted = map[string]listwatch.Event{}
 		}
-		p.deleted[key] = event.Item
+		p.deleted[key] = event
 	}
 }
 
@@ -55,15 +57,16 @@ func (p *pendingList) keepLastGood(stored func(key string) (listwatch.Item, bool
 // reportedDelete returns the object for a delete that the list's watch has reported,
 // and that is news after the stored version.
 func (p *pendingList) reportedDelete(stored listwatch.Item) (any, bool) {
-	last, reported := p.deleted[stored.Key]
+	event, reported := p.deleted[stored.Key]
+	last := event.Item
 	switch {
 	case !reported || last.Stamp.UID != stored.Stamp.UID:
 		return nil, false
 	case listwatch.Reached(stored.Stamp.Version, last.Stamp.Version):
 		return nil, false // The object outlived the event, so it had only stopped matching.
-	case listwatch.Reached(last.Stamp.Version, stored.Stamp.Version):
+	case listwatch.Reached(last.Stamp.Version, stored.Stamp.Version) && !event.StandIn:
 		return last.Object, true
 	default:
-		return stored.Object, true // The versions have no order, and this one cannot be a step back.
+		return stored.Object, true // The event's object may be older, and this one cannot be a step back.
 	}
 }

@@ -14,9 +14,10 @@ import (
 // Store is the side of an informer's objects that its streams see. Listers read them
 // through [Store.Indexer].
 type Store struct {
-	// count can be read while an index function holds the lock.
-	count   atomic.Int64
-	metrics *metrics
+	// count and indexers can be read while an index function holds the lock.
+	count    atomic.Int64
+	indexers atomic.Pointer[cache.Indexers]
+	metrics  *metrics
 
 	mu      sync.RWMutex
 	table   table
@@ -31,8 +32,17 @@ func New(options cache.SharedIndexInformerOptions) *Store {
 		table:   table{objects: map[string]any{}, hiddenStamps: map[string]listwatch.Stamp{}},
 		owners:  newOwners(),
 	}
-	s.table.addIndexes(options.Indexers)
+	s.addIndexesLocked(options.Indexers)
 	return s
+}
+
+func (s *Store) addIndexesLocked(indexers cache.Indexers) {
+	s.table.addIndexes(indexers)
+	all := cache.Indexers{}
+	for _, x := range s.table.indexes {
+		all[x.name] = x.function
+	}
+	s.indexers.Store(&all)
 }
 
 // write calls change under the lock.
@@ -118,7 +128,8 @@ func (s *Store) Apply(stream *Stream, event listwatch.Event, deltas []Delta) []D
 			}
 			deltas = append(deltas, DeltaOf(event, old))
 			if item.Stamp.Version != "" {
-				s.setVersionLocked(item.Stamp.Version)
+				stream.version = item.Stamp.Version
+				s.setVersionLocked(stream.version)
 			}
 		})
 	})
@@ -157,6 +168,25 @@ func (s *Store) SetAside(stream *Stream, event listwatch.Event) {
 	})
 }
 
+// NotFound takes a stream's news that it got a 404.
+func (s *Store) NotFound(stream *Stream) {
+	s.write(func() {
+		if stream.pending != nil {
+			stream.pending.abandoned = true
+		}
+	})
+}
+
+// DropAbandoned drops a pending list that a 404 has left short of version. A cut-over to
+// it would take objects back in time. The stream is then one that has no list.
+func (s *Store) DropAbandoned(stream *Stream, version string) {
+	s.write(func() {
+		if p := stream.pending; p != nil && p.abandoned && !listwatch.Reached(p.Version, version) {
+			stream.pending = nil
+		}
+	})
+}
+
 // Bookmark notes that the stream's objects are also right at version.
 func (s *Store) Bookmark(stream *Stream, version string) {
 	s.write(func() {
@@ -164,6 +194,7 @@ func (s *Store) Bookmark(stream *Stream, version string) {
 		case stream.pending != nil:
 			stream.pending.Version = version
 		case stream.serving:
+			stream.version = version
 			s.setVersionLocked(version)
 		}
 	})

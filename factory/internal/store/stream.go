@@ -13,6 +13,7 @@ type Stream struct {
 	// first list, and while it serves.
 	pending *pendingList
 	serving bool
+	version string // of its last write while serving
 	// keys are those of its objects. A stream of all namespaces keeps none, to save
 	// memory: its objects are those that no other stream has.
 	keys sets.Set[string]

@@ -95,9 +95,10 @@ func (w *swap) run(streams []*Stream) []Delta {
 			for _, item := range stream.pending.Items() {
 				w.take(stream, item)
 			}
-			w.setVersionLocked(stream.pending.Version)
+			stream.version = stream.pending.Version
 		}
 	}
+	w.setVersionLocked(streams[len(streams)-1].version)
 	for key, from := range w.orphans {
 		w.dispose(key, from, unlisted)
 	}

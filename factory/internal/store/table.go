@@ -52,6 +52,14 @@ func (t *table) remove(key string) {
 	}
 }
 
+func (t *table) clear() {
+	clear(t.objects)
+	clear(t.hiddenStamps)
+	for _, x := range t.indexes {
+		clear(x.keys)
+	}
+}
+
 func (t *table) addIndexes(indexers cache.Indexers) {
 	for name, function := range indexers {
 		x := &index{name: name, function: function, keys: map[string]sets.Set[string]{}}

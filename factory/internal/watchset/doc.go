@@ -10,7 +10,8 @@
 //
 // The desired streams are those that the spec in force calls for. Once each has listed,
 // or has got a 404 for an optional resource, the store cuts over to them in one step,
-// and they serve. The first sync and every reload end in a cut-over.
+// and they serve. The first sync and every reload end in a cut-over. That of a reload
+// does not wait for a stream that it keeps, and that has had only a 404.
 //
 // # Reloads
 //

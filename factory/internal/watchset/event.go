@@ -31,7 +31,7 @@ type (
 	Pause struct{}
 	// CaughtUp says that a [CatchUp] has succeeded.
 	CaughtUp struct{ Stream ID }
-	// Commit makes the proposed spec the one in force.
+	// Commit makes the spec of a reload that is Prepared the one in force.
 	Commit struct{}
 	// Abort undoes a reload, if there is one.
 	Abort struct{}

@@ -79,10 +79,11 @@ func (s *Set) Awaits(id ID) bool { return s.reload != nil && s.reload.awaited.Ha
 
 func (e Propose) happenTo(s *Set) {
 	if s.reload == nil {
-		next := spec{scope: e.Scope, epoch: s.spec.epoch, optional: e.Optional}
+		next := spec{scope: e.Scope, epoch: s.spec.epoch, optional: e.Optional, clusterScoped: s.spec.clusterScoped}
 		switch e.Client {
 		case OtherServer:
 			next.epoch.Server++
+			next.clusterScoped = false
 		case UnknownServer:
 			next.epoch.Client++
 		default:
@@ -115,12 +116,17 @@ func (s *Set) openProposed() {
 	r := s.reload
 	r.awaited = sets.Set[ID]{}
 	spare := byKey(s.desired)
-	for _, key := range r.spec.keys(s.clusterScoped) {
-		if staying := spare[key]; staying == nil {
+	for _, key := range r.spec.keys() {
+		staying := spare[key]
+		// A stream that has yet to list what an earlier reload asked for would hold up the
+		// cut-over. It is replaced, so that this reload either waits for that list or fails.
+		if staying == nil || (s.store == behind && staying.phase == Listing && staying.last != NotFound) {
 			proposed := s.open(Open{Key: key, Consistent: true})
 			r.proposed = append(r.proposed, proposed)
 			r.awaited.Insert(proposed.id)
-		} else if r.client != SameClient {
+			continue
+		}
+		if r.client != SameClient {
 			r.awaited.Insert(staying.id)
 		}
 		delete(spare, key)
@@ -233,7 +239,7 @@ func (Commit) happenTo(s *Set) {
 		return
 	}
 	kept := sets.New(s.desired...)
-	changed := s.arrange(r.proposed)
+	s.arrange(r.proposed)
 	if !s.running {
 		return
 	}
@@ -242,9 +248,9 @@ func (Commit) happenTo(s *Set) {
 			s.do(Run{desired.id})
 		}
 	}
-	// A stream that the reload left alone may still have no list. That holds up a first sync,
-	// but must not keep an older scope in the store.
-	if changed && r.phase == Prepared && s.store == behind {
+	// A stream that the reload left alone may have had only a 404. That holds up the first sync
+	// of a required resource, but must not keep an older scope in the store.
+	if r.phase == Prepared && s.store == behind {
 		s.cutOver()
 	}
 }

@@ -1,6 +1,10 @@
 package watchset
 
-import "slices"
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
 
 // progress is how the store relates to the desired streams.
 type progress int
@@ -18,8 +22,6 @@ const (
 type Set struct {
 	spec    spec
 	running bool
-	// clusterScoped says that the server has told us that the resource has no namespaces.
-	clusterScoped bool
 
 	streams map[ID]*stream // all but the retired
 	desired []*stream      // empty until the first Start
@@ -78,12 +80,16 @@ func (e Answered) happenTo(s *Set) {
 		return
 	}
 	asker.last = e.Answer
+	own := &s.spec
+	if s.IsProposed(e.Stream) {
+		own = &s.reload.spec
+	}
 	switch {
-	case e.Answer == ClusterScoped && !s.clusterScoped:
-		s.changeScope(true)
-	case e.Answer == NotFound && asker.listed && s.clusterScoped:
+	case e.Answer == ClusterScoped && !own.clusterScoped:
+		s.changeScope(own.epoch, true)
+	case e.Answer == NotFound && asker.listed && own.clusterScoped:
 		// The resource is gone. It may come back with namespaces, and must not then be read in all.
-		s.changeScope(false)
+		s.changeScope(own.epoch, false)
 	case s.IsProposed(e.Stream):
 		s.judge(e, true)
 	case e.Answer == CannotRun:
@@ -91,41 +97,44 @@ func (e Answered) happenTo(s *Set) {
 	}
 }
 
-func (s *Set) changeScope(clusterScoped bool) {
+// changeScope applies what one server has said to the specs that read from it.
+func (s *Set) changeScope(epoch Epoch, clusterScoped bool) {
 	if s.reload != nil && s.reload.phase == Prepared {
 		return // It may be committed at any moment. The stream will get the same answer again.
 	}
-	s.clusterScoped = clusterScoped
+	if s.reload != nil && s.reload.spec.epoch == epoch {
+		s.reload.spec.clusterScoped = clusterScoped
+	}
 	s.outdateReload()
-	s.arrange(nil)
+	if s.spec.epoch == epoch {
+		s.spec.clusterScoped = clusterScoped
+		s.arrange(nil)
+	}
 }
 
-// arrange makes the streams that the spec calls for the desired ones, and reports whether
-// they are others than before. It keeps those that it can, takes proposed ones, and opens
-// the rest.
-func (s *Set) arrange(proposed []*stream) bool {
+// arrange makes the streams that the spec calls for the desired ones. It takes proposed ones,
+// keeps those that it can, and opens the rest.
+func (s *Set) arrange(proposed []*stream) {
 	had := slices.Concat(s.desired, proposed)
 	spare := byKey(had)
 	var desired []*stream
-	for _, key := range s.spec.keys(s.clusterScoped) {
+	for _, key := range s.spec.keys() {
 		next := spare[key]
-		delete(spare, key)
 		if next == nil {
 			next = s.open(Open{Key: key, Consistent: s.store != unsynced})
 		}
 		desired = append(desired, next)
 	}
+	staying := sets.New(desired...)
 	for _, old := range had {
-		if spare[old.key] == old {
+		if !staying.Has(old) {
 			s.retire(old)
 		}
 	}
-	if slices.Equal(desired, s.desired) {
-		return false
+	if !slices.Equal(desired, s.desired) {
+		s.desired, s.store = desired, min(s.store, behind)
+		s.do(Desire{idsOf(desired)})
 	}
-	s.desired, s.store = desired, min(s.store, behind)
-	s.do(Desire{idsOf(desired)})
-	return true
 }
 
 func (s *Set) open(how Open) *stream {

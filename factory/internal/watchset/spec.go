@@ -58,12 +58,14 @@ type spec struct {
 	epoch Epoch
 	// optional makes a 404 count as an empty answer.
 	optional bool
+	// clusterScoped says that the server has told us that the resource has no namespaces.
+	clusterScoped bool
 }
 
 // keys returns those of the streams that the spec calls for, by namespace.
-func (s spec) keys(clusterScoped bool) []Key {
+func (s spec) keys() []Key {
 	namespaces := []string{metav1.NamespaceAll}
-	if !clusterScoped {
+	if !s.clusterScoped {
 		namespaces = slices.Sorted(maps.Keys(s.scope))
 	}
 	keys := make([]Key, len(namespaces))

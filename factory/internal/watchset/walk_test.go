@@ -122,7 +122,7 @@ func (w *walk) step() string {
 		return "the reload waits for nothing"
 	case command == "abort" && !slices.Equal(w.desired, desiredBefore):
 		return "an aborted reload has changed the desired streams"
-	case command == "commit" && w.set.running && !slices.Equal(w.desired, desiredBefore) && w.set.store == behind:
+	case command == "commit" && w.set.running && w.set.store == behind:
 		return "a committed reload has left the store as it was"
 	case !sets.KeySet(w.set.streams).Equal(sets.New(slices.Concat(w.desired, w.set.Proposed())...)):
 		return "the streams are not those that are desired or proposed"
