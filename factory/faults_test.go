@@ -146,8 +146,8 @@ func TestASilentWatchIsResumed(t *testing.T) {
 		f.sync()
 		time.Sleep(time.Hour) // This server ignores timeoutSeconds.
 		verbs := apitest.Verbs(f.server.TakeRequests())
-		if n := len(verbs) / 2; n < 5 || n > 11 || !slices.Equal(verbs, slices.Repeat([]string{apitest.Metadata, apitest.Watch}, n)) {
-			f.Errorf("got %q, want a check of the version and a watch every 5 to 10 minutes", verbs)
+		if n := len(verbs) / 2; n < 5 || n > 11 || !slices.Equal(verbs, slices.Repeat([]string{apitest.Watch, apitest.Metadata}, n)) {
+			f.Errorf("got %q, want a watch and a check of the version every 5 to 10 minutes", verbs)
 		}
 	})
 }
@@ -179,9 +179,12 @@ func TestNoReplyCausesAHotLoopOrADeletion(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(f *fixture) {
 				f.sync()
-				requests := 0
+				requests, limit := 0, 60
+				if name == "an HTML 502" {
+					limit = 100 // It is tried as an outage is, since it does not reach the server.
+				}
 				f.server.Intercept(func(r apitest.Request) (*http.Response, error) {
-					if requests++; requests > 60 {
+					if requests++; requests > limit {
 						f.Error("too many requests")
 						return untilDone(r)
 					}

@@ -98,7 +98,7 @@ func DropManagedFields(drop bool) Option {
 }
 
 // SetAsideBadObjects sets whether an informer goes on past an object that it
-// cannot decode or transform, rather than failing as client-go's does. The object
+// cannot decode, transform or index, rather than failing as client-go's does. The object
 // is reported in [InformerStatus.SetAside]. Its last good version, if there is
 // one, stays in the store until it is repaired or deleted.
 func SetAsideBadObjects(setAside bool) Option {
@@ -135,7 +135,7 @@ func WithMaxConcurrentLists(lists int) Option {
 	}
 }
 
-// WithReadinessGrace sets how long a watch may be down before the factory is no
+// WithReadinessGrace sets how long a watch may be down, or a freshness proof fail, before the factory is no
 // longer ready. The default is 30 seconds.
 func WithReadinessGrace(grace time.Duration) Option {
 	return func(c *config.Config) {

@@ -59,8 +59,9 @@ type InformerStatus struct {
 	// on a caller's ListerWatcher it is the Go type.
 	Resource string `json:"resource"`
 	State    State  `json:"state"`
-	// Ready says that it is running and has synced, and that no watch has been down
-	// for longer than [WithReadinessGrace] allows.
+	// Ready says that it is running and has synced, and that no watch has been down, and
+	// no freshness proof failing, for longer than [WithReadinessGrace] allows. A resource
+	// that has no watch is ready while its lists work.
 	Ready   bool `json:"ready"`
 	Objects int  `json:"objects"`
 	// Relists counts the lists since the first sync.
@@ -85,8 +86,13 @@ type StreamStatus struct {
 	LastContact time.Time `json:"lastContact,omitzero"`
 	// DownSince is when the last working watch ended, if there is none now.
 	DownSince time.Time `json:"downSince,omitzero"`
-	// LastError is the last failure since then, with its likely cure.
+	// LastError is the last failure since then, or that of a freshness proof, with its
+	// likely cure.
 	LastError string `json:"lastError,omitempty"`
+	// LabelSelector and FieldSelector are what the stream's tweak selects. Those inside a
+	// caller's ListerWatcher are not known.
+	LabelSelector string `json:"labelSelector,omitempty"`
+	FieldSelector string `json:"fieldSelector,omitempty"`
 }
 
 // HandlerStatus is one registration of a handler.
@@ -105,7 +111,7 @@ func (s InformerStatus) MaxBacklog() (longest int) {
 	return longest
 }
 
-// String returns a table with a row for each stream, and below it the errors and
+// String returns a table with a row for each stream, and below it the selectors, the errors and
 // the handlers that are behind.
 func (s Status) String() string {
 	var text, notes strings.Builder
@@ -133,8 +139,12 @@ func (s Status) String() string {
 }
 
 func (s InformerStatus) writeNotes(notes *strings.Builder) {
-	said := false
+	said, selected := false, ""
 	for _, stream := range s.Streams {
+		if selectors := strings.Trim(stream.LabelSelector+" "+stream.FieldSelector, " "); selectors != selected && selectors != "" {
+			selected = selectors
+			fmt.Fprintf(notes, "%s: selects %s\n", s.Resource, selectors)
+		}
 		if stream.LastError != "" {
 			said = true
 			fmt.Fprintf(notes, "%s: %s\n", s.Resource, stream.LastError)

@@ -40,3 +40,10 @@ func wrapItem(item listwatch.Item) Item {
 func wrapEvent(event listwatch.Event) Event {
 	return Event{Type: event.Type, Item: wrapItem(event.Item), More: event.More}
 }
+
+func wrapStatus(s listwatch.Status) Status {
+	return Status{
+		Watching: s.Watching, Down: s.Down, Err: s.Err, Polling: s.Polling, Missing: s.Missing, LastContact: s.LastContact,
+		Lists: s.Lists, Listing: s.Listing, Received: s.Received, SetAside: s.SetAside,
+	}
+}

@@ -19,7 +19,7 @@ func (r *Reflector) Applied() string { return r.loop.Applied() }
 //
 // Deprecated: Use [Reflector.WaitForFresh].
 func (r *Reflector) WaitForVersion(ctx context.Context, version string) error {
-	return r.loop.WaitForVersion(ctx, version)
+	return r.loop.WaitForVersion(ctx, version, listwatch.Now())
 }
 
 // Probe finds out whether Run could carry on with source: it lists the metadata

@@ -53,7 +53,7 @@ func New(sink Sink, options Options) *Reflector {
 		OnError:           options.OnError,
 	}
 	if options.OnStatus != nil {
-		inner.OnStatus = func(ctx context.Context, status listwatch.Status) { options.OnStatus(ctx, Status(status)) }
+		inner.OnStatus = func(ctx context.Context, status listwatch.Status) { options.OnStatus(ctx, wrapStatus(status)) }
 	}
 	return &Reflector{listwatch.New(sinkAdapter{sink}, inner)}
 }
@@ -69,7 +69,7 @@ func (r *Reflector) Run(ctx context.Context, source Source) { r.loop.Run(ctx, so
 func (r *Reflector) Version() string { return r.loop.Version() }
 
 // Status returns what the reflector is doing. It never waits for the sink.
-func (r *Reflector) Status() Status { return Status(r.loop.Status()) }
+func (r *Reflector) Status() Status { return wrapStatus(r.loop.Status()) }
 
 // WaitForFresh returns nil once the sink holds at least what the server held at
 // the time of the call. That takes a Run in progress. If ctx ends first, the
@@ -82,4 +82,6 @@ func (r *Reflector) Status() Status { return Status(r.loop.Status()) }
 //     collections can put that out of its reach.
 //  2. The sink comes to match a consistent list of names and versions.
 //  3. Run makes a consistent list. For a fake this is the only proof.
-func (r *Reflector) WaitForFresh(ctx context.Context) error { return r.loop.WaitForFresh(ctx) }
+func (r *Reflector) WaitForFresh(ctx context.Context) error {
+	return r.loop.WaitForFresh(ctx, listwatch.Now())
+}

@@ -31,10 +31,6 @@ var endings = map[string]func(*subject){
 		s.listing().page = func(metav1.ListOptions) (runtime.Object, error) { panic("in a list") }
 		s.run()
 	},
-	"panic: unable to calculate an index entry": func(s *subject) {
-		must(s.T, s.AddIndexers(cache.Indexers{"broken": func(any) ([]string, error) { return nil, internal }}))
-		s.run()
-	},
 	"panic: cache *v1.Cactus modified": func(s *subject) {
 		s.onAdd(func(cactus *gardenv1.Cactus) {
 			time.Sleep(time.Second / 2) // The detector looks once a second.

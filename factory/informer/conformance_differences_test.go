@@ -200,7 +200,7 @@ func TestDifferencesInRequests(t *testing.T) {
 		difference{failed, "[watch@6 stream@6]", "[watch@6 watch@6]"}.check(t, afterAWatch(func(src *source) { src.hangUp(); src.hangUp() }))
 	})
 	t.Run("503", func(t *testing.T) {
-		difference{"A watch that gets 502, 503 or 504", "[watch@6 stream@6]", "[watch@6 list@/1 watch@6]"}.check(t, afterAWatch(func(src *source) {
+		difference{"A watch that gets 502, 503 or 504", "[watch@6 stream@6]", "[watch@6 watch@6 list@6/1]"}.check(t, afterAWatch(func(src *source) {
 			src.version = "6"
 			src.failing(apierrors.NewServiceUnavailable("away"))
 			src.hangUp()
@@ -276,7 +276,7 @@ func TestDifferencesInRequests(t *testing.T) {
 		})
 	})
 	t.Run("bookmarks that cease", func(t *testing.T) {
-		difference{"A watch whose bookmarks cease", "[]", "[list@/1 watch@5]"}.check(t, func(s *subject) string {
+		difference{"A watch whose bookmarks cease", "[]", "[watch@5 list@5/1]"}.check(t, func(s *subject) string {
 			src, _ := s.watching()
 			src.send(watch.Bookmark, at("5", "", 0))
 			time.Sleep(151 * time.Second)
@@ -284,7 +284,7 @@ func TestDifferencesInRequests(t *testing.T) {
 		})
 	})
 	t.Run("a restored server", func(t *testing.T) {
-		difference{"Resuming after a lost connection", "[watch@6 watch@6]", "[watch@6 list@/1 stream@]"}.check(t, afterAWatch(func(src *source) {
+		difference{"Resuming after a lost connection", "[watch@6 watch@6]", "[watch@6 watch@6 list@6/1 list@/1 stream@]"}.check(t, afterAWatch(func(src *source) {
 			src.failing(errRefused) // It comes back at version 5.
 			src.hangUp()
 		}))

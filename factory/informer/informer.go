@@ -45,8 +45,9 @@ func NewWithOptions(lw cache.ListerWatcher, example runtime.Object, options Opti
 			Identifier:              options.Identifier,
 			InformerMetricsProvider: options.InformerMetricsProvider,
 		},
-		Example: example,
-		Backlog: options.Backlog,
+		Example:    example,
+		FixedScope: true,
+		Backlog:    options.Backlog,
 		Sources: sharedinformer.Connect(func(string, config.ObjectOptions) (listwatch.Source, error) {
 			if lw == nil {
 				return nil, errors.New("the ListerWatcher is nil")

@@ -32,14 +32,19 @@ func (a *attempt) list(ctx context.Context, fill func(*staging) error) error {
 	staged, waiting := a.writer.beginList(a.latest || (a.options.Consistent && a.writer.resume.applied() == ""), &a.waiters)
 	defer a.writer.endList()
 	staged.trustContents = a.forWaiter
+	staged.isProof = a.waiters.listWanted() && a.health.snapshot().Lists > 0
+	history := a.requests.peers.history.current()
 
 	err = fill(staged)
 	answered := false
 	switch {
 	case err == nil:
+		version := staged.list.Version
 		// Whoever learns of the list from the sink must find it in the status.
 		err = a.writer.replace(ctx, staged, a.health.listed)
-		answered = err == nil
+		if answered = err == nil; answered {
+			a.server.history, a.server.uncheckedSince, a.server.listsLackVersions = history, 0, !isVersion(version)
+		}
 	case staged.notFound && a.tuner.get().Optional:
 		answered = a.writer.markAbsent(ctx) == nil
 	}
@@ -47,21 +52,6 @@ func (a *attempt) list(ctx context.Context, fill func(*staging) error) error {
 		a.waiters.answer(waiting)
 	}
 	return err
-}
-
-func (a *attempt) stage(staged *staging, in arrival) {
-	a.health.received.Add(1)
-	switch {
-	case in.reused:
-	case in.bad != nil && in.kind == watch.Deleted:
-		staged.remove(in.bad.key)
-	case in.bad != nil:
-		staged.setAside(in.bad)
-	case in.kind == watch.Deleted:
-		staged.remove(in.item.Key)
-	default:
-		staged.put(in.item, in.hash)
-	}
 }
 
 func (a *attempt) streamList(ctx context.Context) outcome {
@@ -83,6 +73,7 @@ func (a *attempt) streamList(ctx context.Context) outcome {
 	})
 	switch {
 	case err == nil:
+		defer w.endWith(a.server.history)()
 		return a.follow(ctx, w)
 	case w == nil:
 		return outcome{step: streamedList, err: err}
@@ -104,16 +95,19 @@ func (a *attempt) stageStream(ctx context.Context, w *openWatch, staged *staging
 	paced := &pacedStream{stream: w.stream, stall: stall}
 	w.stream = paced
 	defer func() { w.stream = paced.stream }()
+	items := intake{attempt: a, staged: staged}
 	for {
 		in, err := a.receive(ctx, w, staged)
-		switch {
-		case err != nil:
+		if err == nil && in.kind != watch.Bookmark {
+			err = items.take(ctx, in)
+		}
+		if err != nil {
 			return err
-		case in.endsList:
+		}
+		if in.endsList {
+			stall.Stop()
 			staged.list.Version = in.item.Stamp.Version
-			return nil
-		case in.kind != watch.Bookmark:
-			a.stage(staged, in)
+			return items.finish(ctx)
 		}
 	}
 }
@@ -179,7 +173,8 @@ func (a *attempt) pageList(ctx context.Context) outcome {
 	}()
 	var refused error
 	err := a.list(ctx, func(staged *staging) error {
-		if err := a.stagePages(ctx, staged); err != nil {
+		since := Now()
+		if err := a.requests.explainNotFound(ctx, a.source, since, a.stagePages(ctx, staged)); err != nil {
 			staged.notFound = classify(err) == missing
 			return err
 		}
@@ -191,35 +186,44 @@ func (a *attempt) pageList(ctx context.Context) outcome {
 		}
 		return nil
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return outcome{step: pagedList, err: err, lasted: time.Since(began)}
-	}
-	a.server.lostConnection = false
-	if w == nil {
-		w = a.newWatch(ctx, a.writer.resume.applied())
-		refused = w.open()
-	}
-	if refused != nil {
+	case w == nil:
+		return a.watch(ctx, true)
+	case refused != nil:
 		o := w.outcome(watching, refused)
 		o.afterList = true
 		return o
+	default:
+		return a.follow(ctx, w)
 	}
-	return a.follow(ctx, w)
 }
 
-func (a *attempt) stagePages(ctx context.Context, staged *staging) error {
+// firstPage returns the options that begin a paged list, before the tweak.
+func (a *attempt) firstPage(staged *staging) metav1.ListOptions {
 	first := metav1.ListOptions{Limit: pageSize}
 	if !staged.mustBeLatest {
 		// "0" lets any replica answer from its watch cache.
 		first.ResourceVersion = cmp.Or(staged.notOlderThan, "0")
 	}
-	if isVersion(first.ResourceVersion) && !a.server.pagesLists {
-		// With a limit, the server would read exactly that version from etcd.
-		first.Limit = 0
+	switch {
+	case !isVersion(first.ResourceVersion):
+	case a.requests.tweak != nil && a.requests.tweaked(first).ResourceVersion == "":
+		first.ResourceVersion = "" // That is how a program asks for pages.
+	case !a.server.pagesLists:
+		first.Limit = 0 // With a limit, the server would read exactly that version from etcd.
 	}
+	return first
+}
 
-	pages := 0
-	version, err := eachPage(ctx, first, func(ctx context.Context, options metav1.ListOptions) (metav1.ListMeta, error) {
+func (a *attempt) stagePages(ctx context.Context, staged *staging) error {
+	read := a.requests.readPage
+	if staged.isProof {
+		read = a.requests.readOwnPage
+	}
+	first, pages := a.firstPage(staged), 0
+	version, err := eachPage(ctx, first, func(ctx context.Context, options metav1.ListOptions) (metav1.ListMeta, int, error) {
 		pages++
 		version, token := options.ResourceVersion, options.Continue
 		options = a.requests.tweaked(options)
@@ -231,7 +235,18 @@ func (a *attempt) stagePages(ctx context.Context, staged *staging) error {
 		} else if pages > 1 {
 			staged.reset() // The pager starts over when a continuation expires.
 		}
-		return a.requests.readPage(ctx, a.source.list, options, func(p payload) error { return a.stageListed(ctx, staged, p) })
+		page := intake{attempt: a, staged: staged}
+		position, err := read(ctx, a.source.list, options, func(p payload) error {
+			in, err := a.receiveListed(ctx, staged, p)
+			if err != nil {
+				return err
+			}
+			return page.take(ctx, in)
+		})
+		if err == nil {
+			err = page.finish(ctx)
+		}
+		return position, len(staged.list.Items()) + len(staged.bad), err
 	})
 	if err != nil {
 		return err
@@ -239,20 +254,4 @@ func (a *attempt) stagePages(ctx context.Context, staged *staging) error {
 	staged.list.Version = version
 	a.server.pagesLists = a.server.pagesLists || (first.ResourceVersion == "0" && pages > 1)
 	return context.Cause(ctx)
-}
-
-func (a *attempt) stageListed(ctx context.Context, staged *staging, p payload) (err error) {
-	in := arrival{kind: watch.Added, hash: p.Fingerprint()}
-	in.reused = staged.reuse(in.hash)
-	if !in.reused {
-		var obj runtime.Object
-		var metadata metav1.Object
-		if obj, metadata, err = decodeWithMetadata(p); err == nil {
-			in.item, err = a.options.converter().item(obj, metadata)
-		}
-	}
-	if in, err = a.admit(ctx, in, err); err == nil {
-		a.stage(staged, in)
-	}
-	return err
 }

@@ -16,6 +16,9 @@ const (
 	maxAbsentDelay = 5 * time.Second
 )
 
+func (t Tuning) firstDelay() time.Duration { return cmp.Or(t.FirstDelay, firstErrorDelay) }
+func (t Tuning) maxDelay() time.Duration   { return cmp.Or(t.MaxDelay, maxDelay) }
+
 // backoff is the history of a series of failures. The zero value has none.
 type backoff struct {
 	errors int           // error replies
@@ -29,7 +32,7 @@ type backoff struct {
 // in client-go. Trying one that does not answer costs it nothing, so the delay
 // stays a small part of the outage, and recovery is quick.
 func (b backoff) after(err error, lasted time.Duration, tuning Tuning, jitter float64) (backoff, time.Duration) {
-	most := cmp.Or(tuning.MaxDelay, maxDelay)
+	most := tuning.maxDelay()
 	if tuning.Optional && classify(err) == missing {
 		most = min(most, maxAbsentDelay)
 	}
@@ -39,7 +42,7 @@ func (b backoff) after(err error, lasted time.Duration, tuning Tuning, jitter fl
 		b.outage += delay
 		return b, delay
 	}
-	delay := cmp.Or(tuning.FirstDelay, firstErrorDelay)
+	delay := tuning.firstDelay()
 	for n := 0; n < b.errors && delay < most; n++ {
 		delay *= 2
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -108,10 +109,14 @@ func decodeWithMetadata(p payload) (runtime.Object, metav1.Object, error) {
 func errorEvent(p payload) error {
 	obj, err := p.Decode()
 	if err != nil {
-		return errors.New("the watch sent an error that cannot be decoded")
+		return errUnreadableError
 	}
 	if status, ok := errors.AsType[*apierrors.StatusError](apierrors.FromObject(obj)); ok {
+		// That is how client-go's own watch passes on an event that it cannot decode.
+		if cause, _ := apierrors.StatusCause(status, "ClientWatchDecoding"); strings.Contains(cause.Message, "unable to decode watch event") {
+			return fmt.Errorf("%w: %w", errUnreadableError, status)
+		}
 		return status
 	}
-	return fmt.Errorf("the watch sent an error that is a %T, not a Status", obj)
+	return fmt.Errorf("%w: it is a %T, not a Status", errUnreadableError, obj)
 }

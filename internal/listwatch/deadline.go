@@ -2,6 +2,8 @@ package listwatch
 
 import (
 	"context"
+	"errors"
+	"io"
 	"math/rand/v2"
 	"time"
 
@@ -13,9 +15,8 @@ const (
 	minWatchTimeout = 5 * time.Minute
 	// openWithin is how long a server may take to accept a watch.
 	openWithin = time.Minute
-	// silentAfter is how long a server that sends a bookmark each minute may send
-	// nothing.
-	silentAfter = 150 * time.Second
+	// minSilence is how long a watch that has brought a bookmark each minute may bring nothing.
+	minSilence = 150 * time.Second
 	// pagePatience is how long a page may bring nothing. A server gives up after a
 	// minute by default, and the request may first wait for the rate limiter.
 	pagePatience = 2 * time.Minute
@@ -39,46 +40,94 @@ func overdueAfter(options metav1.ListOptions, otherwise time.Duration) time.Dura
 type openWatch struct {
 	source  Source
 	options metav1.ListOptions
+	// resumed says that it does not directly follow a list.
+	resumed bool
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
-	overdue *time.Timer
-	silence *time.Timer // nil until the server is known to send bookmarks
 	began   time.Time
 	stream  stream // nil until opened
 	events  int
+
+	// answered is closed when it has been opened, or presumed so, by whoever stops unanswered.
+	answered            chan struct{}
+	unanswered, overdue *time.Timer
+
+	// silence is nil until this watch has brought a bookmark. Another's prove nothing: one that
+	// begins at the version of the server's cache gets none until that moves.
+	silence      *time.Timer
+	silentAfter  time.Duration
+	lastBookmark time.Time
 }
 
 func newWatch(ctx context.Context, source Source, options metav1.ListOptions) *openWatch {
-	w := &openWatch{source: source, options: options, began: time.Now()}
+	w := &openWatch{source: source, options: options, began: time.Now(), answered: make(chan struct{})}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
+	w.unanswered = time.AfterFunc(openWithin, func() { w.cancel(errUnanswered) })
 	w.overdue = time.AfterFunc(overdueAfter(options, 2*minWatchTimeout), func() { w.cancel(errOverdue) })
 	return w
 }
 
 func (w *openWatch) open() (err error) {
-	defer time.AfterFunc(openWithin, func() { w.cancel(errUnanswered) }).Stop()
 	w.stream, err = w.source.watch(w.ctx, w.options)
+	if err == nil {
+		w.presumeOpen()
+	}
 	return err
 }
 
-// expectMore ends the watch unless it is called again in time.
-func (w *openWatch) expectMore() {
-	if w.silence == nil {
-		w.silence = time.AfterFunc(silentAfter, func() { w.cancel(errSilent) })
-		return
+// presumeOpen reports whether the watch did not count as open before, and does now.
+func (w *openWatch) presumeOpen() bool {
+	first := w.unanswered.Stop()
+	if first {
+		close(w.answered)
 	}
-	w.silence.Reset(silentAfter)
+	return first
+}
+
+// endWith ends the watch if ctx ends before stop is called.
+func (w *openWatch) endWith(ctx context.Context) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { w.cancel(context.Cause(ctx)) })
+}
+
+// heardBookmark makes the watch expect more of them. No interval is promised, so it allows
+// for two and a half of the longest that it has seen.
+func (w *openWatch) heardBookmark() {
+	interval := time.Since(w.began)
+	if !w.lastBookmark.IsZero() {
+		interval = time.Since(w.lastBookmark)
+	}
+	w.silentAfter, w.lastBookmark = max(w.silentAfter, minSilence, interval*5/2), time.Now()
+}
+
+// expectMore ends a watch that has brought bookmarks, unless it is called again in time.
+func (w *openWatch) expectMore() {
+	if w.silence != nil {
+		w.silence.Reset(w.silentAfter)
+	} else if w.silentAfter > 0 {
+		w.silence = time.AfterFunc(w.silentAfter, func() { w.cancel(errSilent) })
+	}
 }
 
 // outcome prefers our reason for ending the watch to the error that this caused.
 func (w *openWatch) outcome(s step, err error) outcome {
-	if cause := context.Cause(w.ctx); cause != nil {
-		err = cause
+	o := outcome{step: s, err: err, opened: w.stream != nil, lasted: time.Since(w.began)}
+	cause := context.Cause(w.ctx)
+	if cause != nil {
+		o.err = cause
 	}
-	return outcome{step: s, err: err, opened: w.stream != nil, lasted: time.Since(w.began)}
+	select {
+	case <-w.answered:
+		o.opened = o.opened || classify(o.err) == unreachable
+	default:
+	}
+	if s == watching && o.opened && cause == nil && errors.Is(err, context.DeadlineExceeded) {
+		o.err = io.EOF // The client's own timeout is no sign of trouble.
+	}
+	return o
 }
 
 func (w *openWatch) close() {
+	w.unanswered.Stop()
 	w.overdue.Stop()
 	if w.silence != nil {
 		w.silence.Stop()

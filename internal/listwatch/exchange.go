@@ -61,6 +61,9 @@ func (e *exchange) contentType() string { return e.header.Get("Content-Type") }
 
 // open sends the request and returns the body of a successful reply.
 func (e *exchange) open(ctx context.Context) (io.ReadCloser, error) {
+	if isOwn(ctx) {
+		e.request.Throttle(nil)
+	}
 	body, err := e.request.Stream(ctx)
 	if failure, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		if seconds := retryAfter(e.header.Get("Retry-After")); seconds > 0 {

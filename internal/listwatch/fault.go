@@ -13,17 +13,18 @@ import (
 )
 
 var (
-	errConnectionLost = errors.New("connection lost")
-	errBadObject      = errors.New("unusable object")
-	errListCut        = errors.New("the list broke off")
-	errListStalled    = errors.New("the streamed list went quiet before its closing bookmark")
-	errListUnanswered = errors.New("the server did not answer a streamed list in time")
-	errOverdue        = errors.New("the server kept the watch open past its timeout")
-	errUnanswered     = errors.New("the server did not answer in time")
-	errSilent         = errors.New("the watch went silent, with no bookmark")
-	errRestored       = errors.New("the server has gone back, as after a restore of etcd")
-	errSamePage       = errors.New("the server sent the same page again")
-	errRelistWanted   = errors.New("a waiter needs a new list")
+	errConnectionLost  = errors.New("connection lost")
+	errBadObject       = errors.New("unusable object")
+	errListCut         = errors.New("the list broke off")
+	errListStalled     = errors.New("the streamed list went quiet before its closing bookmark")
+	errListUnanswered  = errors.New("the server did not answer a streamed list in time")
+	errOverdue         = errors.New("the server kept the watch open past its timeout")
+	errUnanswered      = errors.New("the server did not answer in time")
+	errSilent          = errors.New("the watch went silent, with no bookmark")
+	errRestored        = errors.New("the server has gone back, as after a restore of etcd")
+	errSamePage        = errors.New("the server sent the same page again")
+	errUnreadableError = errors.New("the watch sent an error that cannot be read")
+	errRelistWanted    = errors.New("a waiter needs a new list")
 )
 
 // fault is why an attempt ended, reduced to what the plan cares about.
@@ -45,6 +46,8 @@ const (
 	// badObject: an object cannot be decoded or transformed. A resumed watch would
 	// meet it again, even once it has been repaired.
 	badObject
+	// gap: the watch cannot be trusted to bring, or to have brought, every change.
+	gap
 	// stalled: a streamed list never finished.
 	stalled
 	// missing: the server does not have the resource.
@@ -63,6 +66,8 @@ func classify(err error) fault {
 		return interrupted
 	case errors.Is(err, errListStalled), errors.Is(err, errListUnanswered):
 		return stalled
+	case errors.Is(err, errNotResumed), errors.Is(err, errUnreadableError):
+		return gap
 	case errors.Is(err, errRestored):
 		return ahead
 	case errors.Is(err, errListCut):
@@ -89,6 +94,9 @@ func classifyStatus(err error, status metav1.Status) fault {
 		apierrors.IsTimeout(err) && strings.Contains(status.Message, "Too large resource version"):
 		return ahead
 	}
+	if fromProxy(err) {
+		return unreachable
+	}
 	switch status.Code {
 	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return busy
@@ -97,6 +105,17 @@ func classifyStatus(err error, status metav1.Status) fault {
 	default:
 		return rejected
 	}
+}
+
+// fromProxy reports whether an error is a proxy's own word that it cannot reach the server. The
+// server's errors come with a Status, and one that asks for a delay is obeyed.
+func fromProxy(err error) bool {
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) || !apierrors.IsUnexpectedServerError(err) || asksForDelay(err) {
+		return false
+	}
+	code := status.Status().Code
+	return code == http.StatusBadGateway || code == http.StatusServiceUnavailable || code == http.StatusGatewayTimeout
 }
 
 // serverWasAway reports whether the server may have been down.

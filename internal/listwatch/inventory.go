@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// metadataPageSize is large because each page spends a rate limiter token.
+// metadataPageSize is large because a further page may have to be read from etcd.
 const metadataPageSize = 5000
 
 // inventory is the names and stamps of what the server held at one version.
@@ -24,17 +24,18 @@ type inventory struct {
 func takeInventory(ctx context.Context, r *requester, source Source) (*inventory, error) {
 	target := &inventory{}
 	var err error
-	target.version, err = eachPage(ctx, metav1.ListOptions{Limit: metadataPageSize}, func(ctx context.Context, page metav1.ListOptions) (metav1.ListMeta, error) {
+	target.version, err = eachPage(ctx, metav1.ListOptions{Limit: metadataPageSize}, func(ctx context.Context, page metav1.ListOptions) (metav1.ListMeta, int, error) {
 		if page.Continue == "" {
 			target.stamps = map[string]Stamp{}
 		}
-		return r.readPage(ctx, source.listMetadata, r.consistent(page), func(p payload) error {
+		position, err := r.readOwnPage(ctx, source.listMetadata, r.consistent(page), func(p payload) error {
 			_, metadata, err := decodeWithMetadata(p)
 			if err == nil {
 				target.stamps[cache.MetaObjectToName(metadata).String()] = StampOf(metadata)
 			}
 			return err
 		})
+		return position, len(target.stamps), err
 	})
 	return target, err
 }

@@ -54,6 +54,8 @@ type Item struct {
 	// Unchanged marks an item of a list that the sink held already. Object is then
 	// the one that the sink's Get returned.
 	Unchanged bool
+	// Indexed is what [Options.Index] returned for it.
+	Indexed [][]string
 }
 
 // Same reports whether two items have the same stamp and contents. The stamp
@@ -70,6 +72,9 @@ func SamePointer(a, b any) bool { return reflect.ValueOf(a).Kind() == reflect.Po
 func sameContents(stored, listed any) bool {
 	if reflect.TypeOf(stored) != reflect.TypeOf(listed) {
 		return false
+	}
+	if embedsMessage(reflect.TypeOf(stored)) {
+		return sameFields(stored, listed)
 	}
 	return reflect.DeepEqual(stored, listed) || reflect.DeepEqual(withoutTypeMeta(stored), withoutTypeMeta(listed))
 }

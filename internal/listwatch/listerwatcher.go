@@ -41,6 +41,8 @@ func (s *callerSource) abilities() abilities {
 
 func (*callerSource) Server() string { return "" }
 
+func (*callerSource) isClusterScoped(context.Context) (bool, error) { return false, nil }
+
 func (s *callerSource) list(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
 	page, err := callOrAbandon(ctx,
 		func() (runtime.Object, error) { return s.lw.ListWithContext(ctx, options) },
@@ -80,6 +82,9 @@ func (s *callerSource) watch(ctx context.Context, options metav1.ListOptions) (s
 		watch.Interface.Stop)
 	if err != nil {
 		return nil, err
+	}
+	if _, overflows := w.(*watch.RaceFreeFakeWatcher); overflows || s.fake {
+		return newQueuedStream(ctx, w), nil
 	}
 	return &channelStream{ctx: ctx, watch: w, events: w.ResultChan()}, nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"k8s.io/client-go/features"
@@ -29,12 +30,15 @@ func New(sink Sink, options Options) *Loop {
 	l := &Loop{parts: parts{
 		options:  options,
 		expected: expect(options.Example),
-		requests: requester{tweak: options.Tweak},
-		writer:   writer{contents: contents{sink: sink}},
-		waiters:  waiters{needsList: map[*waiter]bool{}},
-		health:   health{origin: time.Now()},
+		requests: requester{
+			tweak: options.Tweak, peers: cmp.Or(options.Peers, &Peers{}),
+			defaultLimit: sync.OnceValue(func() *ListLimit { return NewListLimit(OwnRequestLimit) }),
+		},
+		writer:  writer{contents: contents{sink: sink}},
+		waiters: waiters{needsList: map[*waiter]bool{}},
+		health:  health{origin: time.Now()},
 	}}
-	l.prover.parts = &l.parts
+	l.prover.parts, l.requests.tuner = &l.parts, &l.tuner
 	return l
 }
 
@@ -56,15 +60,17 @@ func (l *Loop) Applied() (version string) {
 	return version
 }
 
-// WaitForFresh returns nil once the sink holds at least what the server held at
-// the time of the call. That takes a Run in progress. If ctx ends first, the
-// error wraps its cause and the last failure.
-func (l *Loop) WaitForFresh(ctx context.Context) error { return l.prover.waitForFresh(ctx) }
+// WaitForFresh returns nil once the sink holds at least what the server held at a moment
+// that has passed. That takes a Run in progress. Peers that are given the same moment share
+// requests. If ctx ends first, the error wraps its cause and the last failure.
+func (l *Loop) WaitForFresh(ctx context.Context, since Moment) error {
+	return l.prover.waitForFresh(ctx, since)
+}
 
 // WaitForVersion is WaitForFresh for a caller who needs only a version that the
-// server has sent before. It makes no request if the watch gets there promptly.
-func (l *Loop) WaitForVersion(ctx context.Context, version string) error {
-	return l.prover.waitForVersion(ctx, version)
+// server had sent by then. It makes no request if the watch gets there promptly.
+func (l *Loop) WaitForVersion(ctx context.Context, version string, since Moment) error {
+	return l.prover.waitForVersion(ctx, version, since)
 }
 
 // Probe finds out whether Run could carry on with source: it lists the metadata
@@ -89,53 +95,73 @@ func (l *Loop) Run(ctx context.Context, source Source) {
 
 	l.health.edit(func(s *Status) { s.Err = nil })
 	l.prover.run.Store(&run{source, ctx.Err})
-	p := firstPlan(can, l.writer.beginRun())
+	p := firstPlan(can, l.writer.beginRun() && l.server.resumes())
+	since := Now()
+	l.server.uncheckedSince = since
 	sleep(ctx, time.Until(l.restUntil))
 	for forWaiter := false; ctx.Err() == nil; {
-		a := attempt{parts: &l.parts, source: source, latest: p.latest, forWaiter: forWaiter}
+		absence, began, wasAbsent := l.requests.peers.absence.current(), Now(), p.lastAsked == notThere && l.health.snapshot().Missing
+		a := attempt{parts: &l.parts, source: source, latest: p.latest, forWaiter: forWaiter, since: since}
 		o := a.run(ctx, p.step)
 		if ctx.Err() != nil {
 			return
 		}
-		if o.step == watching {
-			forWaiter = classify(o.err) == interrupted
+		since = began
+		switch o.step {
+		case watching:
+			forWaiter, o.noResumePoint = classify(o.err) == interrupted, can.resumes && !l.server.resumes()
+		case asking:
+			since = Now()
+			if wasAbsent && o.err == nil {
+				absence.end(nil)
+			}
+		default:
 		}
 		p.tuning = l.tuner.get()
 		p = p.after(o, rand.Float64())
 		l.server.stallsLists = l.server.stallsLists || (mayStream && !p.can.streamsLists)
-		l.server.lostConnection = l.server.lostConnection || serverWasAway(o.err)
+		if serverWasAway(o.err) {
+			l.server.uncheckedSince = Now()
+		}
 		l.record(ctx, o, p)
-		l.pause(ctx, p.delay, p.tuning.Optional && o.notServed())
+		l.pause(ctx, o, p, absence)
 	}
 }
 
-// pause waits out a delay. If all that is known is that a resource was not there,
-// a call of WaitForFresh cuts it short.
-func (l *Loop) pause(ctx context.Context, delay time.Duration, wakeForWaiter bool) {
+// pause waits out a delay. Where the loop only polls, a call of WaitForFresh cuts it short,
+// and so does a peer that finds a resource which was absent.
+func (l *Loop) pause(ctx context.Context, o outcome, next plan, absence era) {
 	ctx, wake := context.WithCancel(ctx)
 	defer wake()
-	if wakeForWaiter {
+	absent := next.tuning.Optional && o.notServed()
+	if absent {
+		defer context.AfterFunc(absence, wake)()
+	}
+	if absent || (o.step == watching && l.health.snapshot().HasNoWatch()) {
 		defer l.waiters.onListWanted(wake)()
 	}
-	sleep(ctx, delay)
+	sleep(ctx, next.delay)
 }
 
 // record makes the end of an attempt known.
 func (l *Loop) record(ctx context.Context, o outcome, next plan) {
 	why := classify(o.err)
 	failure := &Error{Verb: o.verb(), Err: o.err, Resource: l.options.Description}
-	notable := why == stalled || errors.Is(o.err, errRestored) || (why == unreachable && o.step == watching) ||
-		(next.delay > 0 && why != interrupted && (why != expired || next.failures > 1))
+	notable := why == stalled || errors.Is(o.err, errRestored) || why == gap || (why == unreachable && o.step == watching) ||
+		(next.delay > 0 && why != interrupted && (why != expired || next.failures > 1) && !(why == ended && o.sound()))
 	if notable {
 		l.health.edit(func(s *Status) {
 			s.Err = failure
-			if o.step == pagedList {
+			if o.lists() {
 				if s.Missing && why != missing && next.tuning.Optional {
 					s.Down = time.Now()
 				}
 				s.Missing = why == missing
 			}
 			s.Polling = o.step == watching && watchRefused(o) && (o.afterList || s.Polling)
+			if o.afterList && s.HasNoWatch() {
+				s.Down = time.Now()
+			}
 		})
 		l.notify(ctx)
 	}
@@ -147,7 +173,7 @@ func (l *Loop) record(ctx context.Context, o outcome, next plan) {
 		}
 		l.options.OnError(ctx, err)
 		if ctx.Err() != nil {
-			l.restUntil = time.Now().Add(min(next.delay, cmp.Or(next.tuning.FirstDelay, firstErrorDelay)))
+			l.restUntil = time.Now().Add(min(next.delay, next.tuning.firstDelay()))
 		}
 		return
 	}

@@ -23,6 +23,10 @@ type Options struct {
 	// Transform turns each object into what is stored. An error fails the list, or
 	// ends the watch and leads to a list.
 	Transform cache.TransformFunc
+	// Index is given each object after the transform. An error makes it a bad object.
+	Index func(key string, obj any) ([][]string, error)
+	// Peers, if set, is shared with the loops for the resource's other namespaces.
+	Peers *Peers
 	// Consistent makes the first list one of the server's latest state. Otherwise a
 	// paged one may come from a replica that lags, as in client-go.
 	Consistent bool
@@ -45,17 +49,25 @@ type parts struct {
 	waiters  waiters
 	health   health
 	tuner    tuner
-	// server is touched only by Run.
+	// server is touched only by Run, and while it watches by that watch's escort.
 	server serverHabits
 }
 
 // serverHabits is what earlier attempts have learned about the server.
 type serverHabits struct {
-	stallsLists    bool // it leaves streamed lists unfinished
-	pagesLists     bool // it has no watch cache, so even a list at a version is paged
-	sendsBookmarks bool // so a long silence means a dead connection
-	lostConnection bool // it may have been restored since we last heard from it
+	stallsLists       bool // it leaves streamed lists unfinished
+	pagesLists        bool // it has no watch cache, so even a list at a version is paged
+	listsLackVersions bool // so the versions of its events are no resume points either
+	replays           bool // it ignores the version of a watch
+
+	// history is the one that the last list belongs to.
+	history era
+	// uncheckedSince is the last gap in which it may have been restored, or 0 if there is none.
+	uncheckedSince Moment
 }
+
+// resumes reports whether, for all that is known, a watch brings every change since its version.
+func (s *serverHabits) resumes() bool { return !s.listsLackVersions && !s.replays }
 
 // status never waits for the sink.
 func (p *parts) status() Status {

@@ -15,10 +15,13 @@ const (
 	streamedList step = iota
 	pagedList
 	watching
+	// asking is one small request for all of the peers, in place of a list by each that would
+	// probably get a 404 or no answer.
+	asking
 )
 
 func (s step) String() string {
-	return [...]string{"streamed list", "list", "watch"}[s]
+	return [...]string{"streamed list", "list", "watch", "ask"}[s]
 }
 
 const (
@@ -30,6 +33,8 @@ const (
 	resumeTries = 3
 	// relistSpread is the time over which watches that expire together relist.
 	relistSpread = 250 * time.Millisecond
+	// relistWindow is how long a relist counts towards the back-off of the next, as in client-go.
+	relistWindow = 2 * time.Minute
 	// silentRetries is how often client-go's REST client repeats a request before
 	// an error handler hears of it.
 	silentRetries = 10
@@ -45,8 +50,8 @@ type outcome struct {
 	opened bool
 	// advanced says that the watch brought something new.
 	advanced bool
-	// checking says that the check before a watch failed, so none was asked for.
-	checking bool
+	// noResumePoint says that the server has not shown that a watch could go on from here.
+	noResumePoint bool
 	// afterList says that the watch was refused straight after a list.
 	afterList bool
 	// lasted is the time spent in the step.
@@ -55,14 +60,17 @@ type outcome struct {
 
 // verb returns the API verb of the step, as RBAC names it.
 func (o outcome) verb() string {
-	if o.step == pagedList || o.checking {
+	if o.lists() {
 		return "list"
 	}
 	return "watch"
 }
 
 // notServed reports whether a list found no such resource.
-func (o outcome) notServed() bool { return o.step == pagedList && classify(o.err) == missing }
+func (o outcome) notServed() bool { return o.lists() && classify(o.err) == missing }
+
+// lists reports whether the step makes LIST requests.
+func (o outcome) lists() bool { return o.step == pagedList || o.step == asking }
 
 // sound reports whether the outcome is that of a watch that did its job.
 func (o outcome) sound() bool {
@@ -86,9 +94,28 @@ type plan struct {
 	can           abilities
 	tuning        Tuning
 	backoff       backoff
-	failures      int  // attempts since the last sound watch
-	failedWatches int  // those of them that a list might get around
-	lostVersion   bool // one of them found our version useless
+	failures      int // attempts since the last sound watch
+	failedWatches int // those of them that a list might get around
+	// reportAfter is how long an outage must have lasted for its next error to be reported.
+	reportAfter time.Duration
+	lastAsked   askResult
+	relists     relistHistory
+}
+
+// askResult is what the last asking step found, if no paged list has been tried since.
+type askResult int
+
+const (
+	notAsked askResult = iota
+	notThere           // a 404, or no answer
+	there
+)
+
+// relistHistory outlasts watches that worked. A server can answer each list, send one event,
+// and then demand another list.
+type relistHistory struct {
+	count int
+	age   time.Duration // since the first of them
 }
 
 // firstPlan starts a run.
@@ -109,29 +136,82 @@ func (p plan) listStep() step {
 
 // after returns the plan that follows an outcome. jitter is in [0, 1).
 func (p plan) after(o outcome, jitter float64) plan {
+	p.relists.age += p.delay + o.lasted
+	if p.relists.count == 0 || p.relists.age > relistWindow {
+		p.relists = relistHistory{}
+	}
 	if o.sound() {
-		p = plan{can: p.can, tuning: p.tuning}
+		p = plan{can: p.can, tuning: p.tuning, relists: p.relists}
 	}
 	p.delay = 0
 	p.report = p.reports(o)
-	if o.step == watching {
-		return p.afterWatch(o, jitter)
+	if p.report && classify(o.err) == unreachable {
+		// An outage is tried more often than client-go would, and must not be reported more often.
+		p.report = p.backoff.outage >= p.reportAfter
+		if p.report {
+			p.reportAfter = p.backoff.outage + min(p.backoff.outage+p.tuning.firstDelay(), p.tuning.maxDelay())*2
+		}
 	}
-	return p.afterList(o, jitter)
+	switch o.step {
+	case watching:
+		return p.afterWatch(o, jitter)
+	case asking:
+		return p.afterAsking(o, jitter)
+	default:
+		return p.afterList(o, jitter)
+	}
+}
+
+// askOrList returns the step after a list that got a 404, or no answer.
+func (p plan) askOrList() step {
+	if p.can.skipsLimiter {
+		return asking
+	}
+	return pagedList
+}
+
+func (p plan) afterAsking(o outcome, jitter float64) plan {
+	switch why := classify(o.err); {
+	case why == unreachable, why == missing && p.tuning.Optional:
+		p.step, p.lastAsked = asking, notThere
+	case why == busy:
+		p.step = p.listStep()
+	case p.lastAsked == notThere:
+		p.step, p.lastAsked, p.report = p.listStep(), there, false
+		return p
+	default:
+		// The server is there, so the trouble may be with streamed lists.
+		p.step, p.lastAsked, p.report = pagedList, there, false
+		return p
+	}
+	return p.backOff(o, jitter)
 }
 
 func (p plan) afterList(o outcome, jitter float64) plan {
-	why := classify(o.err)
+	why, answers := classify(o.err), p.lastAsked == there
+	if o.step == pagedList {
+		p.lastAsked = notAsked
+	}
 	switch {
 	case (why == expired || why == ahead) && !p.latest:
 		p.step, p.latest, p.report = o.step, true, false
 		return p
 	case o.notServed() && p.tuning.Optional:
-		p.step = pagedList
+		p.step = p.askOrList()
+	case why == missing && p.tuning.Optional && !answers:
+		p.step = p.askOrList()
+		return p
 	case o.step == pagedList && why != unreachable:
 		p.step = p.listStep()
-	case o.step == streamedList && notAboutTheRequest(o.err):
+	case o.step == pagedList:
+		p.step = p.askOrList()
+		if answers || (fromProxy(o.err) && !p.can.skipsLimiter) {
+			o.err = errListCut // It may be the list that is too much for the server, or for the limiter.
+		}
+	case notAboutTheRequest(o.err):
 		p.step = streamedList
+	case why == unreachable && !answers && !o.opened:
+		p.step = p.askOrList()
 	case why == unreachable, asksForDelay(o.err):
 		// Something on the way may be breaking long replies, or turning streams away.
 		p.step = pagedList
@@ -149,29 +229,28 @@ func (p plan) afterList(o outcome, jitter float64) plan {
 
 func (p plan) afterWatch(o outcome, jitter float64) plan {
 	why := classify(o.err)
-	p.step, p.latest = watching, why == ahead
-	switch why {
-	case interrupted:
+	p.step, p.latest, p.lastAsked = watching, why == ahead, notAsked
+	switch {
+	case why == interrupted:
 		p.step = p.listStep()
 		return p
-	case expired, ahead:
-		p.step = p.listStep()
+	case why == expired, why == ahead, why == gap, o.noResumePoint && o.sound():
 		// The first is no sign of load, whatever failed before: it is how a restarted
 		// server answers every watch.
-		if !p.lostVersion {
-			p.failures++
-			p.lostVersion, p.delay = true, time.Duration(jitter*float64(relistSpread))
-			return p
-		}
-	case missing:
+		p.step, p.delay = p.listStep(), time.Duration(jitter*float64(relistSpread))
+		p.failures++
+		return p.spaceRelists(jitter)
+	case why == missing:
 		// If it comes back, it is another collection. Only a list can say that it is gone.
 		p.step = pagedList
-	case badObject:
-		p.step = p.listStep()
-	default:
-		if o.sound() && (why == ended || (why == unreachable && p.can.resumes)) {
-			return p
+		if p.tuning.Optional {
+			p.step = p.askOrList()
 		}
+	case why == badObject, o.noResumePoint, apierrors.IsMethodNotSupported(o.err):
+		p.step = p.listStep()
+	case o.sound() && (why == ended || (why == unreachable && p.can.resumes)):
+		return p
+	default:
 		// A list gets no further than a watch with a server that is away.
 		if away := why == busy || (why == unreachable && !o.opened); !away {
 			p.failedWatches++
@@ -180,7 +259,21 @@ func (p plan) afterWatch(o outcome, jitter float64) plan {
 			p.step = p.listStep()
 		}
 	}
-	return p.backOff(o, jitter)
+	p = p.backOff(o, jitter)
+	if p.step == watching {
+		return p
+	}
+	return p.spaceRelists(jitter)
+}
+
+// spaceRelists delays each relist but the first as client-go would, whatever worked in between.
+func (p plan) spaceRelists(jitter float64) plan {
+	if p.relists.count > 0 {
+		_, delay := backoff{errors: p.relists.count}.after(errListCut, 0, p.tuning, jitter)
+		p.delay = max(p.delay, delay)
+	}
+	p.relists.count++
+	return p
 }
 
 func (p plan) backOff(o outcome, jitter float64) plan {
@@ -189,6 +282,9 @@ func (p plan) backOff(o outcome, jitter float64) plan {
 	}
 	p.failures++
 	p.backoff, p.delay = p.backoff.after(o.err, o.lasted, p.tuning, jitter)
+	if p.backoff.outage == 0 {
+		p.reportAfter = 0
+	}
 	return p
 }
 
@@ -202,7 +298,7 @@ func (p plan) reports(o outcome) bool {
 		return false
 	}
 	switch o.step {
-	case pagedList:
+	case pagedList, asking:
 		return true
 	case watching:
 		return !o.opened && !notAboutTheRequest(o.err) && !utilnet.IsTimeout(o.err) &&
@@ -220,4 +316,4 @@ func notAboutTheRequest(err error) bool {
 }
 
 // watchRefused reports whether the server turned a watch down, and would again.
-func watchRefused(o outcome) bool { return !o.opened && !o.checking && classify(o.err) == rejected }
+func watchRefused(o outcome) bool { return !o.opened && classify(o.err) == rejected }

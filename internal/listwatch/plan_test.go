@@ -26,11 +26,14 @@ var (
 	errExpired     = apierrors.NewResourceExpired("too old")
 	errTooLarge    = apierrors.NewTimeoutError("Too large resource version: 9, current: 5", 1)
 	errInternal    = apierrors.NewInternalError(errors.New("oops"))
+	errNoWatch     = apierrors.NewMethodNotSupported(schema.GroupResource{}, "watch")
+	errProxy       = apierrors.NewGenericServerResponse(502, "get", schema.GroupResource{}, "", "", 0, true)
 	errUnavailable = apierrors.NewServiceUnavailable("starting")
 )
 
 func TestPlan(t *testing.T) {
 	server, fake := abilities{streamsLists: true, resumes: true}, abilities{}
+	clientset := abilities{streamsLists: true, resumes: true, skipsLimiter: true}
 	failed := func(s step, err error) outcome { return outcome{step: s, err: err} }
 	broke := func(s step, err error) outcome { return outcome{step: s, err: err, opened: true} }
 	worked := func(err error) outcome { return outcome{step: watching, err: err, opened: true, advanced: true} }
@@ -57,10 +60,10 @@ func TestPlan(t *testing.T) {
 		}},
 		"a 410 relists promptly, but not in a loop": {server, []turn{
 			{broke(watching, errExpired), "streamed list in 125ms"},
-			{broke(watching, errExpired), "streamed list in 1.2s"},
+			{broke(watching, errExpired), "streamed list in 2.4s"},
 			{broke(streamedList, errExpired), "streamed list, latest"},
 			{broke(streamedList, errExpired), "list, latest"},
-			{failed(pagedList, errExpired), "streamed list in 2.4s, latest, reported"},
+			{failed(pagedList, errExpired), "streamed list in 1.2s, latest, reported"},
 		}},
 		"a server that is behind is asked for its latest": {server, []turn{
 			{broke(watching, errTooLarge), "streamed list in 125ms, latest"},
@@ -100,7 +103,37 @@ func TestPlan(t *testing.T) {
 			{failed(streamedList, errListStalled), "list"},
 			{worked(errExpired), "streamed list in 125ms"},
 			{broke(streamedList, errListStalled), "list"},
-			{worked(errExpired), "list in 125ms"},
+			{worked(errExpired), "list in 2.4s"},
+		}},
+		"an event between each list and its 410 is no reason to relist faster": {server, []turn{
+			{worked(errExpired), "streamed list in 125ms"},
+			{worked(errExpired), "streamed list in 2.4s"},
+			{worked(errExpired), "streamed list in 4.8s"},
+			{outcome{step: watching, err: errExpired, opened: true, lasted: 3 * time.Minute}, "streamed list in 125ms"},
+		}},
+		"a watch that cannot be resumed is followed by a list": {server, []turn{
+			{outcome{step: watching, err: io.EOF, opened: true, lasted: 5 * time.Minute, noResumePoint: true}, "streamed list in 125ms"},
+			{outcome{step: watching, err: errUnavailable, noResumePoint: true}, "streamed list in 2.4s, reported"},
+			{broke(watching, errNotResumed), "streamed list in 4.8s"},
+		}},
+		"a resource with no watch is polled": {server, []turn{{failed(watching, errNoWatch), "streamed list in 1.2s, reported"}}},
+		"a proxy's 502 is an outage, reported no more often than by client-go": {server, []turn{
+			{failed(watching, errProxy), "watch in 250ms, reported"},
+			{failed(watching, errProxy), "watch in 250ms"},
+			{outcome{step: watching, err: errProxy, lasted: time.Second}, "watch in 250ms"},
+			{failed(watching, errProxy), "watch in 250ms, reported"},
+		}},
+		"in an outage, lists wait until the server answers": {clientset, []turn{
+			{failed(streamedList, errProxy), "ask in 250ms"},
+			{failed(asking, errProxy), "ask in 250ms, reported"},
+			{failed(asking, nil), "streamed list"},
+		}},
+		"a list that fails while the server answers backs off": {clientset, []turn{
+			{failed(streamedList, errProxy), "ask in 250ms"},
+			{failed(asking, nil), "list"},
+			{failed(pagedList, errProxy), "ask in 1.2s, reported"},
+			{failed(asking, nil), "list"},
+			{failed(pagedList, errProxy), "ask in 2.4s, reported"},
 		}},
 		"a bad object needs a list": {server, []turn{{worked(errBadObject), "streamed list in 1.2s"}}},
 		"so does a waiter":          {server, []turn{{failed(watching, errRelistWanted), "streamed list"}}},

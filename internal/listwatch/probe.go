@@ -29,14 +29,24 @@ func (p *parts) probe(ctx context.Context, source Source, retry func(*Error) boo
 	return errors.Join(context.Cause(ctx), last)
 }
 
+// probeOnce is not shared with the peers, since a client's rights differ by namespace.
 func (p *parts) probeOnce(ctx context.Context, source Source) *Error {
-	head, err := p.requests.head(ctx, source)
+	var version string
+	var err error
+	if Orderable(p.writer.resume.applied()) {
+		version, err = p.requests.cachedVersion(ctx, source, anyVersion)
+	} else {
+		version, err = p.requests.head(ctx, source)
+	}
 	if err != nil {
 		return &Error{Verb: "list", Err: err, Resource: p.options.Description}
 	}
-	w := newWatch(ctx, source, p.requests.watchOptions(head))
+	w := newWatch(ctx, source, p.requests.watchOptions(version))
 	defer w.close()
-	if err := w.open(); err != nil {
+	// A refusal would have a body, which makes any proxy pass on the headers.
+	errHeld := errors.New("the watch's headers are held back")
+	defer time.AfterFunc(heldAfter, func() { w.cancel(errHeld) }).Stop()
+	if err := w.open(); err != nil && !errors.Is(context.Cause(w.ctx), errHeld) {
 		return &Error{Verb: "watch", Err: w.outcome(watching, err).err, Resource: p.options.Description}
 	}
 	return nil

@@ -35,21 +35,29 @@ type run struct {
 type prover struct {
 	*parts
 	// run is the latest. It is set before the first list.
-	run atomic.Pointer[run]
+	run         atomic.Pointer[run]
+	inventories question[*inventory]
 }
 
-func (p *prover) waitForVersion(ctx context.Context, version string) error {
+func (p *prover) waitForVersion(ctx context.Context, version string, since Moment) error {
 	if Orderable(version) && p.await(ctx, &waiter{}, headPatience, func(c *contents) bool {
 		return c.lastList == listed && p.run.Load().source.abilities().resumes && Reached(c.resume.rightAt(), version)
 	}) {
 		return nil
 	}
-	return p.waitForFresh(ctx)
+	return p.waitForFresh(ctx, since)
 }
 
-func (p *prover) waitForFresh(ctx context.Context) error {
-	w := p.waiters.join()
-	defer p.waiters.leave(w)
+func (p *prover) waitForFresh(ctx context.Context, since Moment) (err error) {
+	w := p.waiters.join(since)
+	defer func() {
+		if p.waiters.leave(w) == 0 {
+			p.inventories.forget()
+		}
+		if err == nil {
+			p.health.proved(nil)
+		}
+	}()
 
 	// The source of an ended run may have credentials that were withdrawn.
 	provable := func(c *contents) bool { return c.lastList != neverListed && p.run.Load().err() == nil }
@@ -58,7 +66,7 @@ func (p *prover) waitForFresh(ctx context.Context) error {
 	logged := time.Now()
 	for ctx.Err() == nil && p.await(ctx, w, 0, provable) {
 		began := time.Now()
-		err := p.prove(ctx, w)
+		err := p.prove(ctx, w, since)
 		if err == nil {
 			return nil
 		}
@@ -66,6 +74,8 @@ func (p *prover) waitForFresh(ctx context.Context) error {
 			break
 		}
 		failure = &Error{Verb: "list", Err: err, Resource: p.options.Description}
+		p.health.proved(failure)
+		since = Now()
 		if time.Since(logged) >= logEvery {
 			logged = time.Now()
 			klog.FromContext(ctx).Info("Cannot yet tell whether a cache is fresh", "err", failure)
@@ -118,7 +128,7 @@ func (p *prover) await(ctx context.Context, w *waiter, patience time.Duration, d
 }
 
 // prove returns nil once the sink is fresh, or the error of a request.
-func (p *prover) prove(ctx context.Context, w *waiter) error {
+func (p *prover) prove(ctx context.Context, w *waiter, since Moment) error {
 	var applied string
 	var lastList listResult
 	p.writer.inspect(func(c *contents) { applied, lastList = c.resume.applied(), c.lastList })
@@ -126,11 +136,16 @@ func (p *prover) prove(ctx context.Context, w *waiter) error {
 	if w.isAnswered() {
 		return nil
 	}
-	if lastList == absent || !Orderable(applied) || !source.abilities().resumes {
+	if lastList == absent || !Orderable(applied) || !source.abilities().resumes || p.health.snapshot().HasNoWatch() {
 		return p.proveByList(ctx, w)
 	}
 
-	head, err := p.requests.head(ctx, source)
+	appliedAt := Now()
+	head, err := p.requests.sharedHead(ctx, source, since)
+	if err == nil && Orderable(head) && !Reached(head, applied) {
+		// The watch may have moved on since a peer asked.
+		head, err = p.requests.sharedHead(ctx, source, appliedAt)
+	}
 	if classify(err) == missing && p.tuner.get().Optional {
 		return p.proveByList(ctx, w)
 	}
@@ -146,7 +161,7 @@ func (p *prover) prove(ctx context.Context, w *waiter) error {
 		return nil
 	}
 
-	target, err := p.inventory(ctx, source)
+	target, err := p.inventories.ask(ctx, since, func(error) bool { return true }, func() (*inventory, error) { return p.inventory(ctx, source) })
 	if err != nil {
 		return err
 	}

@@ -8,12 +8,17 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/pager"
 )
 
 // requester makes the options of one loop's requests, and reads its pages.
 type requester struct {
 	tweak func(*metav1.ListOptions) // may be nil
+	tuner *tuner
+	peers *Peers
+	// defaultLimit caps our own requests if the tuning does not.
+	defaultLimit func() *ListLimit
 	// quietPages counts the pages that were given up for bringing nothing.
 	quietPages atomic.Int32
 }
@@ -47,12 +52,6 @@ func (r *requester) watchOptions(from string) metav1.ListOptions {
 	options := r.tweaked(metav1.ListOptions{ResourceVersion: from, AllowWatchBookmarks: true, TimeoutSeconds: watchTimeout()})
 	options.ResourceVersion = from
 	return options
-}
-
-// head returns the server's current version.
-func (r *requester) head(ctx context.Context, source Source) (string, error) {
-	position, err := r.readPage(ctx, source.listMetadata, r.consistent(metav1.ListOptions{Limit: 1}), func(payload) error { return nil })
-	return position.ResourceVersion, err
 }
 
 // consistent returns the tweaked options of a list of the latest state.
@@ -95,13 +94,32 @@ func (r *requester) readPage(ctx context.Context, read pageReader, options metav
 	return position, err
 }
 
-// eachPage pages through a list and returns its version. The pager is shown no
-// items, so it holds none.
-func eachPage(ctx context.Context, first metav1.ListOptions, read func(context.Context, metav1.ListOptions) (metav1.ListMeta, error)) (string, error) {
+// After idlePages pages that bring nothing new, each further one waits for idlePause. That is
+// the pace of client-go's default rate limiter, which not every list goes through.
+const (
+	idlePages = 10
+	idlePause = 200 * time.Millisecond
+)
+
+// eachPage pages through a list and returns its version. read also returns how many different
+// items there have been so far. The pager is shown none, so it holds none.
+func eachPage(ctx context.Context, first metav1.ListOptions, read func(context.Context, metav1.ListOptions) (metav1.ListMeta, int, error)) (string, error) {
+	tokens, most, idle := sets.Set[string]{}, 0, 0
 	p := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		position, err := read(ctx, options)
-		if err == nil && position.Continue != "" && position.Continue == options.Continue {
+		if idle > idlePages {
+			sleep(ctx, idlePause)
+		}
+		if options.Continue == "" {
+			clear(tokens)
+		}
+		position, items, err := read(ctx, options)
+		if err == nil && position.Continue != "" && tokens.Has(position.Continue) {
 			err = errSamePage
+		}
+		tokens.Insert(position.Continue)
+		idle++
+		if items > most {
+			most, idle = items, 0
 		}
 		return &metav1.List{ListMeta: position}, err
 	})

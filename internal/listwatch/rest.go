@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -43,7 +42,7 @@ func (s *restSource) Server() string {
 }
 
 func (s *restSource) abilities() abilities {
-	return abilities{streamsLists: !s.noWatchList, resumes: true}
+	return abilities{streamsLists: !s.noWatchList, resumes: true, skipsLimiter: true, mayBeClusterScoped: s.client.Untyped && s.client.Namespace != ""}
 }
 
 func (s *restSource) get(accept string) (*exchange, error) {
@@ -115,9 +114,6 @@ func (s *restSource) readList(ctx context.Context, accept string, decoder *wire.
 		})
 		return err
 	})
-	if apierrors.IsNotFound(err) && s.client.Untyped && s.client.Namespace != "" && s.isClusterScoped(ctx) {
-		return position, ErrClusterScoped
-	}
 	if errors.Is(err, wire.ErrTruncated) {
 		return position, fmt.Errorf("%w: %w", errListCut, err)
 	}
@@ -134,9 +130,8 @@ func (s *restSource) template() url.URL {
 	return template
 }
 
-// isClusterScoped asks discovery, which any user may read. Without an answer, the
-// 404 that led here stands.
-func (s *restSource) isClusterScoped(ctx context.Context) bool {
+// isClusterScoped asks discovery, which any user may read.
+func (s *restSource) isClusterScoped(ctx context.Context) (bool, error) {
 	var served metav1.APIResourceList
 	e, err := s.get(runtime.ContentTypeJSON)
 	if err == nil {
@@ -144,9 +139,9 @@ func (s *restSource) isClusterScoped(ctx context.Context) bool {
 			return json.NewDecoder(io.LimitReader(body, wire.MaxFrameBytes)).Decode(&served)
 		})
 	}
-	return err == nil && slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool {
+	return slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool {
 		return r.Name == s.client.Resource && !r.Namespaced
-	})
+	}), err
 }
 
 func (s *restSource) watch(ctx context.Context, options metav1.ListOptions) (stream, error) {

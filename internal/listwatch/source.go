@@ -23,6 +23,8 @@ type Source interface {
 	listMetadata(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error)
 	// watch opens a stream that lives until it is closed or the context ends.
 	watch(context.Context, metav1.ListOptions) (stream, error)
+	// isClusterScoped asks discovery. It is called only if the abilities say that it may be.
+	isClusterScoped(context.Context) (bool, error)
 	abilities() abilities
 
 	// Server returns the scheme, host and path prefix that the source reads, or ""
@@ -36,6 +38,10 @@ type abilities struct {
 	// resumes says that a watch from an old version replays every change since.
 	// A fake's does not: it forgets deletions.
 	resumes bool
+	// skipsLimiter says that our own requests can stay outside the client's rate limiter.
+	skipsLimiter bool
+	// mayBeClusterScoped says that it has a namespace, and nobody knows that the resource does.
+	mayBeClusterScoped bool
 }
 
 type stream interface {

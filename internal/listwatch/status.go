@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // Error is a failed list or watch. Package reflector exports it, so it must not change.
@@ -45,7 +47,20 @@ type Status struct {
 	Received int
 	// SetAside has the objects that [Tuning.SetAside] keeps out, by key.
 	SetAside map[string]error
+
+	// ProofErr is why freshness cannot be proved, and ProofFailing since when. They are
+	// cleared by a proof, or some time after the last try.
+	ProofErr     *Error
+	ProofFailing time.Time
 }
+
+// HasNoWatch reports whether the loop is polling a resource that nobody can watch.
+func (s Status) HasNoWatch() bool {
+	return s.Polling && s.Err != nil && apierrors.IsMethodNotSupported(s.Err)
+}
+
+// proofErrorLife is longer than the back-off between the tries of one wait.
+const proofErrorLife = 75 * time.Second
 
 // health is the record behind Status.
 type health struct {
@@ -58,7 +73,8 @@ type health struct {
 	status Status
 	opened time.Time // of the open watch; zero if there is none
 	// flapping says that the last watch was accepted, and came to nothing.
-	flapping bool
+	flapping  bool
+	lastProof time.Time // that failed
 }
 
 // snapshot returns the status, but for the objects that are set aside.
@@ -68,6 +84,9 @@ func (h *health) snapshot() Status {
 	s := h.status
 	if h.watchingLocked() {
 		s.Watching, s.Down, s.Err, s.Polling = true, time.Time{}, nil, false
+	}
+	if time.Since(h.lastProof) > proofErrorLife {
+		s.ProofErr, s.ProofFailing = nil, time.Time{}
 	}
 	s.LastContact, s.Received = h.lastContact(), int(h.received.Load())
 	return s
@@ -90,6 +109,19 @@ func (h *health) edit(change func(*Status)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	change(&h.status)
+}
+
+// proved notes how a try at a freshness proof went.
+func (h *health) proved(failure *Error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case failure == nil:
+		h.status.ProofFailing = time.Time{}
+	case h.status.ProofErr == nil || time.Since(h.lastProof) > proofErrorLife:
+		h.status.ProofFailing = time.Now()
+	}
+	h.status.ProofErr, h.lastProof = failure, time.Now()
 }
 
 func (h *health) listed() {
@@ -121,6 +153,9 @@ func (h *health) watchProven() {
 func (h *health) watchClosed(cameToNothing bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.opened.IsZero() {
+		return
+	}
 	if h.watchingLocked() {
 		h.status.Down, h.status.Err, h.status.Polling = time.Now(), nil, false
 	}

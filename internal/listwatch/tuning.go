@@ -14,11 +14,13 @@ type Tuning struct {
 	FirstDelay, MaxDelay time.Duration
 	// Lists, if set, caps the lists in progress among the loops that share it.
 	Lists *ListLimit
+	// OwnRequests, if set, replaces the loop's own cap of [OwnRequestLimit].
+	OwnRequests *ListLimit
 	// Optional makes a 404 an answer rather than an error. It satisfies
 	// WaitForFresh, leaves the sink as it is, and is asked again within 10 seconds.
 	Optional bool
-	// SetAside lets a list or watch go on past an object that cannot be decoded or
-	// transformed. The sink keeps that object's last good version.
+	// SetAside lets a list or watch go on past an object that cannot be decoded,
+	// transformed or indexed. The sink keeps that object's last good version.
 	SetAside bool
 }
 

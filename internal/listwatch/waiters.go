@@ -8,6 +8,7 @@ import (
 
 // waiter is one call of WaitForFresh.
 type waiter struct {
+	since Moment
 	// answered is closed when a list that began during the call has reached the sink.
 	answered chan struct{}
 }
@@ -31,18 +32,20 @@ type waiters struct {
 	interrupt func()
 }
 
-func (ws *waiters) join() *waiter {
+func (ws *waiters) join(since Moment) *waiter {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	w := &waiter{answered: make(chan struct{})}
+	w := &waiter{since: since, answered: make(chan struct{})}
 	ws.needsList[w] = false
 	return w
 }
 
-func (ws *waiters) leave(w *waiter) {
+// leave returns how many waiters are left.
+func (ws *waiters) leave(w *waiter) int {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	delete(ws.needsList, w)
+	return len(ws.needsList)
 }
 
 func (ws *waiters) all() []*waiter {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"reflect"
 	"slices"
@@ -88,6 +89,7 @@ type Config struct {
 	Settings
 	InformerName   *cache.InformerName
 	Lists          *listwatch.ListLimit
+	OwnRequests    *listwatch.ListLimit
 	ReadinessGrace *time.Duration
 
 	// ByResource says that kinds are named by resource rather than by Go type.
@@ -106,9 +108,10 @@ type Config struct {
 // New returns the configuration of a factory that has been given no option.
 func New[C any](client C, resync time.Duration, byResource bool) Config {
 	return Config{
-		Settings:   Settings{Client: new(any(client)), Namespaces: &[]string{metav1.NamespaceAll}, Resync: &resync},
-		ByResource: byResource,
-		clientType: reflect.TypeFor[C](),
+		Settings:    Settings{Client: new(any(client)), Namespaces: &[]string{metav1.NamespaceAll}, Resync: &resync},
+		OwnRequests: listwatch.NewListLimit(listwatch.OwnRequestLimit),
+		ByResource:  byResource,
+		clientType:  reflect.TypeFor[C](),
 	}
 }
 
@@ -143,6 +146,17 @@ func ApplyTo[O ~func(*Config)](c *Config, kind Kind, options []O) {
 
 // For returns the settings of one kind.
 func (c *Config) For(kind Kind) Settings { return c.kinds[kind].over(c.Settings) }
+
+// OnlyFor returns what has been set for one kind alone. c may be nil.
+func (c *Config) OnlyFor(kind Kind) Settings {
+	if c == nil {
+		return Settings{}
+	}
+	return c.kinds[kind]
+}
+
+// Kinds returns what [Config.OnlyFor] does, for each kind that has been named.
+func (c *Config) Kinds() iter.Seq2[Kind, Settings] { return maps.All(c.kinds) }
 
 // Refuse records a bad option.
 func (c *Config) Refuse(option string, why error) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -37,6 +38,11 @@ func (k Kind) String() string {
 		return fmt.Sprint(k.Type)
 	}
 	return Name(k.Resource)
+}
+
+// CanHaveInformer is false for a type with no object metadata, such as a list.
+func (k Kind) CanHaveInformer() bool {
+	return k.Type == nil || k.Type.Implements(reflect.TypeFor[metav1.Object]())
 }
 
 // Name spells a resource as kubectl takes it: cacti.v1.garden.example.com, or pods.v1.

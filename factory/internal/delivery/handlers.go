@@ -49,7 +49,8 @@ func (h *Handlers) add(r *Registration) (admission, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.closed {
-		return admission{}, fmt.Errorf("handler was not added: the informer for %s has stopped already", h.description)
+		// Programs match client-go's text.
+		return admission{}, fmt.Errorf("handler %v was not added to shared informer because it has stopped already", r.handler)
 	}
 	asked := *cmp.Or(r.resync.own, &h.resync.period)
 	h.resync.grant(&r.resync, asked, h.current == nil)

@@ -24,8 +24,8 @@ var errNoProof = errors.New("its constructor returned an informer whose ListerWa
 const poll = 5 * time.Millisecond
 
 // WaitForVersion is WaitForFresh, as far as that can be proved.
-func (l *loop) WaitForVersion(ctx context.Context, _ string) error {
-	if err := l.WaitForFresh(ctx); !errors.Is(err, errNoProof) {
+func (l *loop) WaitForVersion(ctx context.Context, _ string, since listwatch.Moment) error {
+	if err := l.WaitForFresh(ctx, since); !errors.Is(err, errNoProof) {
 		return err
 	}
 	return nil
@@ -33,7 +33,7 @@ func (l *loop) WaitForVersion(ctx context.Context, _ string) error {
 
 // WaitForFresh makes a consistent list through the informer's ListerWatcher, and
 // waits until the sink is at least that far on.
-func (l *loop) WaitForFresh(ctx context.Context) error {
+func (l *loop) WaitForFresh(ctx context.Context, _ listwatch.Moment) error {
 	var failure *listwatch.Error
 	for patience := time.Second; ; patience = min(2*patience, 30*time.Second) {
 		var listed, absent bool

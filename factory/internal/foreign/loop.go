@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -104,8 +105,8 @@ func (l *loop) errorHandler(ctx context.Context, informer cache.SharedIndexInfor
 	switch {
 	case l.options.ErrorHandler != nil:
 		next = l.options.ErrorHandler
-	case next == nil:
-		next = cache.DefaultWatchErrorHandler
+	case reflect.ValueOf(next).Pointer() == reflect.ValueOf(cache.DefaultWatchErrorHandler).Pointer():
+		next = nil // Ours gives the cure too.
 	}
 	next = l.options.Guard(next)
 	return func(_ context.Context, r *cache.Reflector, err error) {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
+	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
@@ -26,6 +27,9 @@ func (s *Set) Start(ctx context.Context) {
 	if s.refusal != nil {
 		utilruntime.HandleErrorWithContext(ctx, s.refusal, "The informer factory cannot start")
 		return
+	}
+	if members, state := s.snapshot(); state == factory.NotStarted {
+		warnOfIdleOptions(ctx, nil, s.Config(), members)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -80,11 +80,12 @@ func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
 		Resync:  m.informer.Config().ResyncPeriod,
 		Backlog: cmp.Or(own.Backlog, config.Value(settings.Backlog)),
 		Tuning: listwatch.Tuning{
-			FirstDelay: backoff.First,
-			MaxDelay:   backoff.Max,
-			Lists:      c.Lists,
-			Optional:   config.Value(settings.Optional),
-			SetAside:   config.Value(settings.SetAside),
+			FirstDelay:  backoff.First,
+			MaxDelay:    backoff.Max,
+			Lists:       c.Lists,
+			OwnRequests: c.OwnRequests,
+			Optional:    config.Value(settings.Optional),
+			SetAside:    config.Value(settings.SetAside),
 		},
 	}
 	if m.followsResync {
@@ -92,20 +93,27 @@ func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
 	}
 
 	namespaces, target := []string{own.Namespace}, watchset.Target{Tweak: own.Tweak, Objects: settings.ObjectOptions}
+	// An informer that was built with a scope of its own takes only what names its kind.
+	scope := c.OnlyFor(m.Key.Kind)
+	if m.Scope != nil {
+		scope, target.Tweak = settings, nil
+	}
 	switch {
-	case m.Scope == nil:
 	case !own.FixedScope:
-		target.Tweak = config.Value(settings.Tweak)
-		if !own.ClusterScoped {
-			namespaces = *settings.Namespaces
+		if scope.Tweak != nil {
+			target.Tweak = *scope.Tweak
 		}
+		if scope.Namespaces != nil && !own.ClusterScoped {
+			namespaces = *scope.Namespaces
+		}
+	case m.Scope == nil:
 	case settings.Tweak != m.Scope.Tweak || settings.Namespaces != m.Scope.Namespaces || len(*settings.Namespaces) > 1:
 		err = errFixedScope
 	}
 	// The factory's tweak may read a variable, and so go bad after its option was
 	// checked. The server answers for a constructor's.
 	var malformed error
-	if target.Selection, malformed = config.Select(target.Tweak); err == nil && m.Scope != nil {
+	if target.Selection, malformed = config.Select(target.Tweak); err == nil && scope.Tweak != nil {
 		err = malformed
 	}
 	for _, namespace := range namespaces {

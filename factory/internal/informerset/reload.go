@@ -68,6 +68,7 @@ func (r *reload) run(ctx context.Context, options map[*Set][]factory.Option) (er
 		if r.next[s], err = s.configWith(options[s]); err != nil {
 			return err
 		}
+		warnOfIdleOptions(ctx, s.Config(), r.next[s], s.allMembers())
 	}
 	defer func() {
 		for _, p := range r.parts {

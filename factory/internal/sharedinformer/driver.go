@@ -7,6 +7,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // driver gives events to an informer's state machine, and carries out its actions.
@@ -21,6 +22,7 @@ type driver struct {
 	callbacks callbacks
 	machine   watchset.Set
 	streams   map[watchset.ID]*stream
+	peers     map[watchset.Epoch]*listwatch.Peers
 	desired   *generation
 	due       *generation // waits for its cut-over; nil if none does
 	reload    *Reload     // nil if there is none

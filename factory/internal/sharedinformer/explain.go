@@ -1,11 +1,13 @@
 package sharedinformer
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
@@ -29,6 +31,15 @@ func (s *stream) name() string {
 // explain words a failure for an operator.
 func (s *stream) explain(failure *listwatch.Error) error {
 	return fmt.Errorf("failed to %s %s: %w%s", failure.Verb, s.name(), failure.Err, s.cure(failure.Err))
+}
+
+// logWithCure is the default error handler. Most programs wait on HasSynced, which gives no
+// error, so the log is all that their operators see.
+func (s *stream) logWithCure(ctx context.Context, names *cache.Reflector, err error) {
+	if cure := s.cure(err); cure != "" {
+		err = fmt.Errorf("%w%s", err, cure)
+	}
+	cache.DefaultWatchErrorHandler(ctx, names, err)
 }
 
 func (s *stream) cure(err error) string {
@@ -63,6 +74,8 @@ func (s *stream) problem() error {
 		return oneLine([]error{s.explain(status.Err), progress})
 	case status.Err != nil:
 		return s.explain(status.Err)
+	case status.ProofErr != nil:
+		return s.explain(status.ProofErr)
 	case status.Lists == 0:
 		return fmt.Errorf("no list of %s yet", s.name())
 	default:

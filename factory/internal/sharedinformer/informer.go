@@ -14,6 +14,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/store"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // Informer is a cache.SharedIndexInformer that a factory can restart and reload.
@@ -29,6 +30,7 @@ type parts struct {
 	store       *store.Store
 	publisher   *delivery.Publisher
 	relists     atomic.Int64
+	changes     atomic.Pointer[changeLog] // nil but in a reload
 	// These keep two streams from calling the transform, or the error handler, at once.
 	transforming, reporting run.Turn
 }
@@ -45,7 +47,7 @@ func New(config Config) *Informer {
 		reporting:    run.NewTurn(),
 	}}
 	i.publisher = delivery.NewPublisher(i.store, i.description, config.Example)
-	i.driver = driver{parts: &i.parts, streams: map[watchset.ID]*stream{}, desired: newGeneration(nil)}
+	i.driver = driver{parts: &i.parts, streams: map[watchset.ID]*stream{}, peers: map[watchset.Epoch]*listwatch.Peers{}, desired: newGeneration(nil)}
 	i.driver.setSpecLocked(config.spec(watchset.Target{Tweak: config.Tweak}))
 	return i
 }
@@ -93,7 +95,7 @@ func (i *Informer) GetIndexer() cache.Indexer { return i.store.Indexer() }
 // AddIndexers implements cache.SharedIndexInformer.
 func (i *Informer) AddIndexers(indexers cache.Indexers) error {
 	if i.driver.snapshot().state == ended {
-		return fmt.Errorf("indexer was not added: the informer for %s has stopped already", i.description)
+		return errors.New("indexer was not added because it has stopped already") // Programs match client-go's text.
 	}
 	return i.store.Indexer().AddIndexers(indexers)
 }

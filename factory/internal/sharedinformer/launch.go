@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
@@ -25,7 +26,7 @@ func (d *driver) specOfLocked(s *stream) *Spec {
 
 func (d *driver) openLocked(open watchset.Open) {
 	s := &stream{id: open.Stream, key: open.Key, running: run.NewTurn(), halt: func() {}}
-	s.sink = sink{parts: d.parts, stream: store.NewStream(s.key), onListed: func() { d.listed(s) }}
+	s.sink = sink{parts: d.parts, stream: store.NewStream(s.key), namespace: s.key.Namespace, onListed: func() { d.listed(s) }}
 	transform := d.callbacks.transform
 	if s.key.Objects.Transform != d.callbacks.overrides {
 		transform = config.Value(s.key.Objects.Transform)
@@ -38,6 +39,8 @@ func (d *driver) openLocked(open watchset.Open) {
 			Tweak:             s.tweak,
 			DropManagedFields: config.Value(s.key.Objects.DropManagedFields),
 			Transform:         s.oneAtATime(transform),
+			Index:             d.store.Index,
+			Peers:             d.peersLocked(s.key.Epoch),
 			Consistent:        open.Consistent,
 			OnStatus:          func(ctx context.Context, status listwatch.Status) { d.step(ctx, s.answered(status)) },
 		},
@@ -49,9 +52,24 @@ func (d *driver) openLocked(open watchset.Open) {
 	d.streams[s.id] = s
 }
 
+// peersLocked returns what the streams of one server share.
+func (d *driver) peersLocked(epoch watchset.Epoch) *listwatch.Peers {
+	if d.peers[epoch] == nil {
+		// Any other is of a server that has been left, or that a failed reload proposed.
+		maps.DeleteFunc(d.peers, func(other watchset.Epoch, _ *listwatch.Peers) bool {
+			return len(d.desired.streams) == 0 || other != d.desired.streams[0].key.Epoch
+		})
+		d.peers[epoch] = &listwatch.Peers{}
+	}
+	return d.peers[epoch]
+}
+
 // guard makes an informer's streams call their error handler one at a time. It keeps the
 // errors of a proposed stream from it: some handlers exit, and a failed reload must do no harm.
 func (d *driver) guard(s *stream, handler cache.WatchErrorHandlerWithContext) cache.WatchErrorHandlerWithContext {
+	if handler == nil {
+		handler = s.logWithCure
+	}
 	return func(ctx context.Context, names *cache.Reflector, err error) {
 		d.lock()
 		proposed, current := d.machine.IsProposed(s.id), d.session

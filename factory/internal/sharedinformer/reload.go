@@ -7,6 +7,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // Reload is one informer's part in a reload. The driver's lock guards it. Its caller
@@ -18,6 +19,8 @@ type Reload struct {
 
 	// jobs are the probes or catch-ups that the last step asked for.
 	jobs []job
+	// stepped is the moment of that step. A stream that it halted has read nothing later.
+	stepped listwatch.Moment
 	// woken is closed when the phase has changed. It is nil if nobody waits for that.
 	woken chan struct{}
 }
@@ -39,6 +42,7 @@ func (i *Informer) NewReload(spec Spec) (*Reload, error) {
 	old, taken := d.spec, d.reload != nil
 	if !taken {
 		d.reload = r
+		d.changes.Store(&changeLog{latest: map[string]string{}})
 	}
 	d.mu.Unlock()
 	if taken {
@@ -87,6 +91,7 @@ func (r *Reload) advance(ctx context.Context, event watchset.Event) (watchset.Re
 	woken := r.nextWakeLocked()
 	r.jobs = nil
 	d.stepLocked(event)
+	r.stepped = listwatch.Now()
 	phase, err := d.machine.Reload()
 	jobs, current := r.jobs, d.session
 	d.mu.Unlock()
@@ -175,6 +180,7 @@ func (r *Reload) Commit() (wait func()) {
 	d.publisher.Configure(r.spec.Resync, r.spec.Backlog)
 	due := d.actLocked(watchset.Commit{})
 	d.reload = nil
+	d.changes.Store(nil)
 	for _, s := range d.desired.streams {
 		s.follow(r.spec)
 	}
@@ -198,5 +204,6 @@ func (r *Reload) Abort() {
 	if d.reload == r {
 		d.stepLocked(watchset.Abort{})
 		d.reload = nil
+		d.changes.Store(nil)
 	}
 }

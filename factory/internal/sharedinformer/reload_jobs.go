@@ -38,10 +38,9 @@ func (r *Reload) addProbe(s *stream) {
 func (r *Reload) addCatchUp(s *stream, replaced []*stream) {
 	r.jobs = append(r.jobs, job{s, func(ctx context.Context) error {
 		if version, needed := furthest(replaced, s.key.Epoch); needed {
-			if err := s.loop.WaitForVersion(ctx, version); err != nil {
+			if err := r.waitFor(ctx, s, replaced, version); err != nil {
 				return err
 			}
-			s.sink.store.DropAbandoned(s.sink.stream, version)
 			if version == "" {
 				version = s.loop.Applied() // It has been proved fresh, so they got no further than this.
 			}
@@ -50,6 +49,28 @@ func (r *Reload) addCatchUp(s *stream, replaced []*stream) {
 		r.driver.step(ctx, watchset.CaughtUp{Stream: s.id})
 		return nil
 	}})
+}
+
+// waitFor waits until s has what the replaced streams had at their furthest version, or if that
+// is "" until it is fresh.
+func (r *Reload) waitFor(ctx context.Context, s *stream, replaced []*stream, furthest string) error {
+	version := ""
+	if furthest != "" {
+		version = r.driver.changes.Load().latestIn(s.key.Namespace)
+		for _, old := range replaced {
+			if proven := old.loop.Applied(); proven != old.loop.Version() {
+				version = later(version, proven) // A wait has promised that the store is this far on.
+			}
+		}
+		if version == "" {
+			return nil
+		}
+	}
+	err := s.loop.WaitForVersion(ctx, version, r.stepped)
+	if err == nil {
+		s.sink.store.DropAbandoned(s.sink.stream, version)
+	}
+	return err
 }
 
 // furthest returns the latest version that any of the streams has applied, or "" if that

@@ -11,7 +11,8 @@ import (
 // the deltas.
 type sink struct {
 	*parts
-	stream *store.Stream
+	stream    *store.Stream
+	namespace string
 	// onListed is called after each list has been stored.
 	onListed func()
 	// notifiedThrough is a version up to which handlers have heard from an earlier stream.
@@ -27,12 +28,20 @@ func (s *sink) Replace(list *listwatch.List) {
 	if s.publisher.HasSynced() {
 		s.relists.Add(1)
 	}
-	s.publisher.Publish(false, func([]store.Delta) []store.Delta { return s.store.Replace(s.stream, list) })
+	version := list.Version
+	s.publisher.Publish(false, func([]store.Delta) []store.Delta { return s.logged(s.store.Replace(s.stream, list), version) })
 	s.onListed()
 }
 
 func (s *sink) Apply(event listwatch.Event) {
-	s.publisher.Publish(event.More, func(deltas []store.Delta) []store.Delta { return s.store.Apply(s.stream, event, deltas) })
+	s.publisher.Publish(event.More, func(deltas []store.Delta) []store.Delta {
+		return s.logged(s.store.Apply(s.stream, event, deltas), event.Item.Stamp.Version)
+	})
+}
+
+func (s *sink) logged(deltas []store.Delta, version string) []store.Delta {
+	s.changes.Load().record(s.namespace, deltas, version)
+	return deltas
 }
 
 func (s *sink) Announce(life []listwatch.Event) {
@@ -47,7 +56,7 @@ func (s *sink) Announce(life []listwatch.Event) {
 		for _, event := range life {
 			deltas, old = append(deltas, store.DeltaOf(event, old)), event.Item.Object
 		}
-		return deltas
+		return s.logged(deltas, life[len(life)-1].Item.Stamp.Version)
 	})
 }
 

@@ -30,8 +30,8 @@ type Loop interface {
 	Status() listwatch.Status
 	Version() string
 	Applied() string
-	WaitForFresh(context.Context) error
-	WaitForVersion(ctx context.Context, version string) error
+	WaitForFresh(ctx context.Context, since listwatch.Moment) error
+	WaitForVersion(ctx context.Context, version string, since listwatch.Moment) error
 }
 
 // LoopOptions are those of [listwatch.Options], with client-go's kind of error handler.
@@ -40,7 +40,7 @@ type LoopOptions struct {
 	Key watchset.Key
 	// ErrorHandler is nil unless the program has set one.
 	ErrorHandler cache.WatchErrorHandlerWithContext
-	// Guard wraps whichever error handler the loop calls.
+	// Guard wraps whichever error handler the loop calls. For nil it returns the default one.
 	Guard func(cache.WatchErrorHandlerWithContext) cache.WatchErrorHandlerWithContext
 }
 
@@ -63,11 +63,7 @@ func (c *connector) Server(key watchset.Key) string {
 }
 
 func (*connector) NewLoop(sink listwatch.Sink, options LoopOptions) Loop {
-	handler := options.ErrorHandler
-	if handler == nil {
-		handler = cache.DefaultWatchErrorHandler
-	}
-	handler = options.Guard(handler)
+	handler := options.Guard(options.ErrorHandler)
 	// Error handlers take a client-go reflector, to read its names. It never runs.
 	names := cache.NewReflectorWithOptions(&cache.ListWatch{}, nil, nil,
 		cache.ReflectorOptions{Name: "safeinformer", TypeDescription: options.Description})

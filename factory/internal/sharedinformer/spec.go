@@ -25,7 +25,7 @@ type Config struct {
 	Sources SourceFactory
 	// Rebind, if set, returns the sources for another client of the same type.
 	Rebind func(client any) SourceFactory
-	// FixedScope says that the sources take no notice of a namespace or a tweak.
+	// FixedScope says that the sources decide for themselves what they read.
 	FixedScope bool
 	Namespace  string
 	Tweak      func(*metav1.ListOptions)

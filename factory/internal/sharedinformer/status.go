@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
@@ -53,7 +55,7 @@ func (i *Informer) Status(grace time.Duration) factory.InformerStatus {
 			status.SetAside[key] = err.Error()
 		}
 		status.LastError = cmp.Or(status.LastError, stream.LastError)
-		status.Ready = status.Ready && (loop.Watching || s.absent(loop) || time.Since(loop.Down) < grace)
+		status.Ready = status.Ready && s.isReady(loop, grace)
 		stream.State = cmp.Or(idle, stream.State)
 		status.Streams = append(status.Streams, stream)
 	}
@@ -61,12 +63,26 @@ func (i *Informer) Status(grace time.Duration) factory.InformerStatus {
 	return status
 }
 
+func (s *stream) isReady(loop listwatch.Status, grace time.Duration) bool {
+	if loop.ProofErr != nil && time.Since(loop.ProofFailing) >= grace {
+		return false
+	}
+	return loop.Watching || s.absent(loop) || loop.HasNoWatch() || time.Since(loop.Down) < grace
+}
+
 func (s *stream) status(loop listwatch.Status) factory.StreamStatus {
 	status := factory.StreamStatus{Namespace: s.key.Namespace, Version: s.loop.Version(), LastContact: loop.LastContact, DownSince: loop.Down}
+	var selectors metav1.ListOptions
+	s.key.Selection.Impose(&selectors)
+	status.LabelSelector, status.FieldSelector = selectors.LabelSelector, selectors.FieldSelector
 	if loop.Err != nil {
 		status.LastError = s.explain(loop.Err).Error()
+	} else if loop.ProofErr != nil {
+		status.LastError = "cannot tell whether the cache is fresh: " + s.explain(loop.ProofErr).Error()
 	}
 	switch {
+	case loop.Watching && loop.ProofErr != nil:
+		status.State = factory.Retrying
 	case loop.Watching:
 		status.State = factory.Watching
 	case loop.Missing:

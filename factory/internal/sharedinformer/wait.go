@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/safeinformer/safeinformer/factory/internal/run"
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // errNeverStarted is why an informer that has no run cannot be waited for.
@@ -31,7 +32,9 @@ func (i *Informer) WaitForSync(ctx context.Context) error {
 		return nil
 	default:
 		// This is WaitForFresh, except that a loop which allows no proof makes do with its new list.
-		return i.waitFor(ctx, s, func(l Loop, ctx context.Context) error { return l.WaitForVersion(ctx, "") })
+		return i.waitFor(ctx, s, func(l Loop, ctx context.Context, since listwatch.Moment) error {
+			return l.WaitForVersion(ctx, "", since)
+		})
 	}
 }
 
@@ -46,7 +49,8 @@ func (i *Informer) WaitForFresh(ctx context.Context) error {
 
 // waitFor proves every desired stream fresh, and waits until the store shows them. If a
 // reload brings other streams meanwhile, it starts again with those.
-func (i *Informer) waitFor(ctx context.Context, s *session, prove func(Loop, context.Context) error) error {
+func (i *Informer) waitFor(ctx context.Context, s *session, prove func(Loop, context.Context, listwatch.Moment) error) error {
+	since := listwatch.Now()
 	for {
 		desired := i.driver.snapshot().desired
 		if ctx.Err() != nil || s.Err() != nil {
@@ -54,7 +58,7 @@ func (i *Informer) waitFor(ctx context.Context, s *session, prove func(Loop, con
 		}
 		jobs := make([]job, len(desired.streams))
 		for n, stream := range desired.streams {
-			jobs[n] = job{stream, func(ctx context.Context) error { return prove(stream.loop, ctx) }}
+			jobs[n] = job{stream, func(ctx context.Context) error { return prove(stream.loop, ctx, since) }}
 		}
 		switch outcome, problems := s.runJobs(ctx, desired.superseded, "the freshness check of "+i.description, jobs); {
 		case outcome == jobsDone:

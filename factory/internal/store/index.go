@@ -1,9 +1,12 @@
 package store
 
 import (
+	"context"
 	"fmt"
+	"reflect"
 	"slices"
 
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 )
@@ -15,9 +18,13 @@ type index struct {
 	keys     map[string]sets.Set[string]
 }
 
-// update moves a key from the values of one object to those of another. Either may be nil.
-func (x *index) update(key string, old, current any) {
-	before, after := x.valuesOf(key, old), x.valuesOf(key, current)
+// canFail is false for the index by namespace, which takes any object that has a key.
+func (x *index) canFail() bool {
+	return reflect.ValueOf(x.function).Pointer() != reflect.ValueOf(cache.MetaNamespaceIndexFunc).Pointer()
+}
+
+// move takes a key from some values to others.
+func (x *index) move(key string, before, after []string) {
 	// As in client-go, more values are written again, in case the function has changed its mind.
 	if len(after) <= 1 && slices.Equal(before, after) {
 		return
@@ -35,14 +42,22 @@ func (x *index) update(key string, old, current any) {
 	}
 }
 
-// valuesOf panics if the function fails, as client-go's indexer does.
-func (x *index) valuesOf(key string, obj any) []string {
+func (x *index) valuesOf(key string, obj any) ([]string, error) {
+	values, err := x.function(obj)
+	if err != nil {
+		return nil, fmt.Errorf("index %s by %q: %w", key, x.name, err)
+	}
+	return values, nil
+}
+
+// valuesOrNone is for an object, or nil, that it is too late to refuse.
+func (x *index) valuesOrNone(key string, obj any) []string {
 	if obj == nil {
 		return nil
 	}
-	values, err := x.function(obj)
+	values, err := x.valuesOf(key, obj)
 	if err != nil {
-		panic(fmt.Errorf("unable to calculate an index entry for key %q on index %q: %w", key, x.name, err))
+		utilruntime.HandleErrorWithContext(context.Background(), err, "An index lacks an object, or is out of date for it")
 	}
 	return values
 }

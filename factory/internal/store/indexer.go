@@ -137,7 +137,7 @@ func (i indexer) AddIndexers(indexers cache.Indexers) (err error) {
 			err = fmt.Errorf("indexer conflict: %v", taken)
 			return
 		}
-		i.s.addIndexesLocked(indexers)
+		err = i.s.addIndexesLocked(indexers)
 	})
 	return err
 }
@@ -156,21 +156,21 @@ func (i indexer) writeOne(kind cache.TransactionType, obj any) error {
 	return nil
 }
 
-// Transaction makes, in one step, those of the changes whose objects have keys.
+// Transaction makes, in one step, those of the changes whose objects have keys, and can be indexed.
 func (i indexer) Transaction(changes ...cache.Transaction) *cache.TransactionError {
 	outcome := cache.TransactionError{TotalTransactions: len(changes)}
 	i.s.write(func() {
 		for n, change := range changes {
-			key, err := keyOf(change.Object)
+			item, err := i.itemLocked(change.Object, change.Type != cache.TransactionTypeDelete)
 			if err != nil {
 				outcome.Errors = append(outcome.Errors, err)
 				continue
 			}
 			outcome.SuccessfulIndices = append(outcome.SuccessfulIndices, n)
 			if change.Type == cache.TransactionTypeDelete {
-				i.s.removeLocked(key)
+				i.s.removeLocked(item.Key)
 			} else {
-				i.putLocked(key, change.Object)
+				i.s.putLocked(i.s.owners.ownerOf(item.Key), item)
 			}
 			if metadata, err := meta.Accessor(change.Object); err == nil {
 				i.s.setVersionLocked(metadata.GetResourceVersion())
@@ -183,28 +183,30 @@ func (i indexer) Transaction(changes ...cache.Transaction) *cache.TransactionErr
 	return &outcome
 }
 
-func (i indexer) putLocked(key string, obj any) {
-	i.s.putLocked(i.s.owners.ownerOf(key), listwatch.Item{Key: key, Object: obj, Stamp: listwatch.StampOf(obj)})
+func (i indexer) itemLocked(obj any, indexed bool) (item listwatch.Item, err error) {
+	item = listwatch.Item{Object: obj, Stamp: listwatch.StampOf(obj)}
+	if item.Key, err = keyOf(obj); err == nil && indexed {
+		item.Indexed, err = i.s.table.index(item.Key, obj)
+	}
+	return item, err
 }
 
-func (i indexer) Replace(objects []any, version string) error {
-	byKey := make(map[string]any, len(objects))
-	for _, obj := range objects {
-		key, err := keyOf(obj)
-		if err != nil {
-			return err
-		}
-		byKey[key] = obj
-	}
+func (i indexer) Replace(objects []any, version string) (err error) {
 	i.s.write(func() {
+		items := make([]listwatch.Item, len(objects))
+		for n, obj := range objects {
+			if items[n], err = i.itemLocked(obj, true); err != nil {
+				return
+			}
+		}
 		for key := range i.s.table.objects {
 			i.s.owners.release(key)
 		}
 		i.s.table.clear()
-		for key, obj := range byKey {
-			i.putLocked(key, obj)
+		for _, item := range items {
+			i.s.putLocked(i.s.owners.ownerOf(item.Key), item)
 		}
 		i.s.setVersionLocked(version)
 	})
-	return nil
+	return err
 }

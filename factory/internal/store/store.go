@@ -14,10 +14,11 @@ import (
 // Store is the side of an informer's objects that its streams see. Listers read them
 // through [Store.Indexer].
 type Store struct {
-	// count and indexers can be read while an index function holds the lock.
-	count    atomic.Int64
-	indexers atomic.Pointer[cache.Indexers]
-	metrics  *metrics
+	// These can be read while an index function holds the lock.
+	count        atomic.Int64
+	indexers     atomic.Pointer[cache.Indexers]
+	indexCanFail atomic.Bool
+	metrics      *metrics
 
 	mu      sync.RWMutex
 	table   table
@@ -32,17 +33,30 @@ func New(options cache.SharedIndexInformerOptions) *Store {
 		table:   table{objects: map[string]any{}, hiddenStamps: map[string]listwatch.Stamp{}},
 		owners:  newOwners(),
 	}
-	s.addIndexesLocked(options.Indexers)
+	_ = s.addIndexesLocked(options.Indexers) // There is no object for them to fail on.
 	return s
 }
 
-func (s *Store) addIndexesLocked(indexers cache.Indexers) {
-	s.table.addIndexes(indexers)
+func (s *Store) addIndexesLocked(indexers cache.Indexers) error {
+	err := s.table.addIndexes(indexers)
 	all := cache.Indexers{}
 	for _, x := range s.table.indexes {
 		all[x.name] = x.function
 	}
 	s.indexers.Store(&all)
+	s.indexCanFail.Store(slices.ContainsFunc(s.table.indexes, (*index).canFail))
+	return err
+}
+
+// Index calls the index functions on an object that is to be stored, while it can still be
+// refused. The result goes in [listwatch.Item.Indexed], so that they are not called twice.
+func (s *Store) Index(key string, obj any) ([][]string, error) {
+	if !s.indexCanFail.Load() {
+		return nil, nil
+	}
+	s.mu.Lock() // As in client-go, no two writes call them at once.
+	defer s.mu.Unlock()
+	return s.table.index(key, obj)
 }
 
 // write calls change under the lock.

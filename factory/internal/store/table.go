@@ -37,8 +37,12 @@ func (t *table) put(item listwatch.Item) (old any) {
 	} else {
 		t.hiddenStamps[item.Key] = item.Stamp
 	}
-	for _, x := range t.indexes {
-		x.update(item.Key, old, item.Object)
+	for n, x := range t.indexes {
+		if before := x.valuesOrNone(item.Key, old); n < len(item.Indexed) {
+			x.move(item.Key, before, item.Indexed[n])
+		} else {
+			x.move(item.Key, before, x.valuesOrNone(item.Key, item.Object))
+		}
 	}
 	return old
 }
@@ -48,7 +52,7 @@ func (t *table) remove(key string) {
 	delete(t.objects, key)
 	delete(t.hiddenStamps, key)
 	for _, x := range t.indexes {
-		x.update(key, old, nil)
+		x.move(key, x.valuesOrNone(key, old), nil)
 	}
 }
 
@@ -60,12 +64,31 @@ func (t *table) clear() {
 	}
 }
 
-func (t *table) addIndexes(indexers cache.Indexers) {
-	for name, function := range indexers {
-		x := &index{name: name, function: function, keys: map[string]sets.Set[string]{}}
-		t.indexes = append(t.indexes, x)
-		for key, obj := range t.objects {
-			x.update(key, nil, obj)
+// index returns an object's values for each index, in their order. Indexes are only ever added.
+func (t *table) index(key string, obj any) (values [][]string, err error) {
+	values = make([][]string, len(t.indexes))
+	for n, x := range t.indexes {
+		if values[n], err = x.valuesOf(key, obj); err != nil {
+			return nil, err
 		}
 	}
+	return values, nil
+}
+
+// addIndexes adds none if any of them fails on an object.
+func (t *table) addIndexes(indexers cache.Indexers) error {
+	var added []*index
+	for name, function := range indexers {
+		x := &index{name: name, function: function, keys: map[string]sets.Set[string]{}}
+		for key, obj := range t.objects {
+			values, err := x.valuesOf(key, obj)
+			if err != nil {
+				return err
+			}
+			x.move(key, nil, values)
+		}
+		added = append(added, x)
+	}
+	t.indexes = append(t.indexes, added...)
+	return nil
 }
