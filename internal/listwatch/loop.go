@@ -100,7 +100,7 @@ func (l *Loop) Run(ctx context.Context, source Source) {
 	l.server.uncheckedSince = since
 	sleep(ctx, time.Until(l.restUntil))
 	for forWaiter := false; ctx.Err() == nil; {
-		absence, began, wasAbsent := l.requests.peers.absence.current(), Now(), p.lastAsked == notThere && l.health.snapshot().Missing
+		absence, began := l.requests.peers.absence.current(), Now()
 		a := attempt{parts: &l.parts, source: source, latest: p.latest, forWaiter: forWaiter, since: since}
 		o := a.run(ctx, p.step)
 		if ctx.Err() != nil {
@@ -112,7 +112,7 @@ func (l *Loop) Run(ctx context.Context, source Source) {
 			forWaiter, o.noResumePoint = classify(o.err) == interrupted, can.resumes && !l.server.resumes()
 		case asking:
 			since = Now()
-			if wasAbsent && o.err == nil {
+			if p.lastAsked == notThere && o.err == nil {
 				absence.end(nil)
 			}
 		default:
@@ -129,12 +129,12 @@ func (l *Loop) Run(ctx context.Context, source Source) {
 }
 
 // pause waits out a delay. Where the loop only polls, a call of WaitForFresh cuts it short,
-// and so does a peer that finds a resource which was absent.
+// and so does a peer that finds that the resource, or the server, is back.
 func (l *Loop) pause(ctx context.Context, o outcome, next plan, absence era) {
 	ctx, wake := context.WithCancel(ctx)
 	defer wake()
 	absent := next.tuning.Optional && o.notServed()
-	if absent {
+	if absent || next.lastAsked == notThere {
 		defer context.AfterFunc(absence, wake)()
 	}
 	if absent || (o.step == watching && l.health.snapshot().HasNoWatch()) {

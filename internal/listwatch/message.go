@@ -1,10 +1,10 @@
 package listwatch
 
 import (
+	"encoding/json"
 	"reflect"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -43,10 +43,9 @@ func reachesMessage(t reflect.Type, seen sets.Set[reflect.Type]) bool {
 
 // sameFields compares two objects as they would be sent, but for their TypeMeta.
 func sameFields(a, b any) bool {
-	var fields [2]map[string]any
+	var fields [2]map[string]json.RawMessage
 	for n, obj := range []any{a, b} {
-		var err error
-		if fields[n], err = runtime.DefaultUnstructuredConverter.ToUnstructured(obj); err != nil {
+		if encoded, err := json.Marshal(obj); err != nil || json.Unmarshal(encoded, &fields[n]) != nil {
 			return false
 		}
 		delete(fields[n], "kind")

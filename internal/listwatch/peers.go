@@ -16,8 +16,8 @@ type Peers struct {
 	served        question[string] // whether it answers for the resource at all
 	clusterScoped question[bool]
 
-	// history ends when the server is found to have gone back, and absence when a
-	// resource that got a 404 is found.
+	// history ends when the server is found to have gone back, and absence when it
+	// answers for the resource after a 404 or an outage.
 	history, absence eras
 }
 

@@ -175,7 +175,7 @@ func (p plan) afterAsking(o outcome, jitter float64) plan {
 	case why == unreachable, why == missing && p.tuning.Optional:
 		p.step, p.lastAsked = asking, notThere
 	case why == busy:
-		p.step = p.listStep()
+		p.step, p.lastAsked = p.listStep(), notAsked
 	case p.lastAsked == notThere:
 		p.step, p.lastAsked, p.report = p.listStep(), there, false
 		return p
