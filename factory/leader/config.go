@@ -5,13 +5,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/tools/leaderelection"
 )
 
 // Config names a Lease and sets its timings. Zero timings mean the defaults of the
@@ -24,9 +22,12 @@ type Config struct {
 	Identity string
 
 	// LeaseDuration is how long after the last renewal another replica may take the
-	// lease. It is whole seconds, at least two, and longer than RenewDeadline plus
-	// RetryPeriod: the difference is the time that work has to stop. The default is
-	// 15 seconds.
+	// lease. It is at least two seconds and longer than RenewDeadline. As in
+	// client-go, a fraction of a second is dropped. The default is 15 seconds.
+	//
+	// What is left of it after RenewDeadline and RetryPeriod is the time that work has
+	// to stop. If nothing is left, the elector shortens RenewDeadline, and RetryPeriod
+	// if need be, to leave a fifth of the lease or 3 seconds, whichever is less.
 	LeaseDuration time.Duration
 	// RenewDeadline is how long a renewal may be overdue before the term is
 	// cancelled. One request may take half of it. The default is 10 seconds.
@@ -64,25 +65,6 @@ func checkName(field, value string, check func(string) []string) error {
 	}
 	if problems := check(value); len(problems) > 0 {
 		return fmt.Errorf("the lease's %s %q is not valid: %s", field, value, strings.Join(problems, "; "))
-	}
-	return nil
-}
-
-func (c *Config) checkTimings() error {
-	lease, renew, retry := c.LeaseDuration, c.RenewDeadline, c.RetryPeriod
-	switch {
-	case retry < 0:
-		return fmt.Errorf("RetryPeriod (%v) is negative", retry)
-	case renew < 0:
-		return fmt.Errorf("RenewDeadline (%v) is negative", renew)
-	case lease%time.Second != 0 || lease/time.Second > math.MaxInt32:
-		return fmt.Errorf("LeaseDuration (%v) must be whole seconds that fit in 32 bits, as a Lease stores it", lease)
-	case lease < 2*time.Second:
-		return fmt.Errorf("LeaseDuration (%v) must be at least 2s, because client-go notices one renewal a second at most", lease)
-	case float64(renew) <= leaderelection.JitterFactor*float64(retry):
-		return fmt.Errorf("RenewDeadline (%v) must be longer than %v times RetryPeriod (%v)", renew, leaderelection.JitterFactor, retry)
-	case lease-renew <= retry:
-		return fmt.Errorf("LeaseDuration (%v) must be longer than RenewDeadline (%v) plus RetryPeriod (%v), or work has no time to stop", lease, renew, retry)
 	}
 	return nil
 }

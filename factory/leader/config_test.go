@@ -7,7 +7,6 @@ import (
 	"math"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/spf13/pflag"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -19,23 +18,18 @@ import (
 )
 
 func TestBadConfigsAreRefusedByName(t *testing.T) {
-	timings := func(lease, renew, retry time.Duration) leader.Config {
-		return leader.Config{Namespace: "default", Name: "lock", LeaseDuration: lease, RenewDeadline: renew, RetryPeriod: retry}
-	}
 	for want, config := range map[string]leader.Config{
-		"Name is empty":                               {Namespace: "default"},
-		"Namespace is empty":                          {Name: "lock"},
-		`Name "My/Lock" is not valid`:                 {Namespace: "default", Name: "My/Lock"},
-		`Namespace "a.b" is not valid`:                {Namespace: "a.b", Name: "lock"},
-		"LeaseDuration (15.5s) must be whole seconds": timings(15500*ms, 0, 0),
-		"fit in 32 bits":                              timings((math.MaxInt32+1)*s, 0, 0),
-		"LeaseDuration (1s) must be at least 2s":      timings(s, 500*ms, 100*ms),
-		"LeaseDuration (-15s)":                        timings(-15*s, 0, 0),
-		"RenewDeadline (-1s) is negative":             timings(0, -s, 0),
-		"RetryPeriod (-1s) is negative":               timings(0, 0, -s),
-		"RenewDeadline (2.4s) must be longer":         timings(0, 2400*ms, 0),
-		"LeaseDuration (12s) must be longer":          timings(12*s, 0, 0),
-		"LeaseDuration (15s) must be longer":          timings(0, math.MaxInt64, 0),
+		"Name is empty":                          {Namespace: "default"},
+		"Namespace is empty":                     {Name: "lock"},
+		`Name "My/Lock" is not valid`:            {Namespace: "default", Name: "My/Lock"},
+		`Namespace "a.b" is not valid`:           {Namespace: "a.b", Name: "lock"},
+		"LeaseDuration (1s) must be at least 2s": timings(s, 500*ms, 100*ms),
+		"LeaseDuration (-15s)":                   timings(-15*s, 0, 0),
+		"RenewDeadline (-1s) is negative":        timings(0, -s, 0),
+		"RetryPeriod (-1s) is negative":          timings(0, 0, -s),
+		"RenewDeadline (2.4s) must be longer":    timings(0, 2400*ms, 0),
+		"LeaseDuration (10s) must be longer":     timings(10*s, 0, 0),
+		"LeaseDuration (15s) must be longer":     timings(0, math.MaxInt64, 0),
 	} {
 		if _, err := leader.New(&rest.Config{}, config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

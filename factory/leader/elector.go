@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -22,9 +23,12 @@ var (
 
 // Elector campaigns for one Lease. Its methods may be called from any goroutine.
 type Elector struct {
+	// config has the timings in use, which may be shorter than the caller's.
 	config Config
 	client *client
 	status tracker
+	// shortenedUnsaid is true until Run has logged that the timings were shortened.
+	shortenedUnsaid atomic.Bool
 }
 
 // New checks config and returns an elector. It makes no request.
@@ -46,7 +50,8 @@ func New(restConfig *rest.Config, config Config) (*Elector, error) {
 		err = errors.Join(err, errors.New("the rest.Config is nil"))
 	}
 	if err == nil {
-		e.client, err = newClient(restConfig, &config)
+		e.shortenedUnsaid.Store(e.config.fitTimings())
+		e.client, err = newClient(restConfig, &e.config)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("leader election: %w", err)
@@ -83,6 +88,12 @@ func (e *Elector) Run(ctx context.Context, work func(term context.Context) error
 	}
 
 	lock := newLock(&e.config, e.client, &e.status)
+	if e.shortenedUnsaid.Swap(false) {
+		klog.FromContext(ctx).Info("The timings leave work no time to stop, so a term that cannot be renewed is cancelled earlier; "+
+			"to choose when, make LeaseDuration longer than RenewDeadline plus RetryPeriod",
+			"lock", lock.Describe(), "leaseDuration", e.config.LeaseDuration, "renewDeadline", e.config.RenewDeadline,
+			"retryPeriod", e.config.RetryPeriod, "stopTime", e.config.stopTime())
+	}
 	var result error
 	for again := true; again && ctx.Err() == nil; {
 		c, err := startCampaign(ctx, &e.config, lock)

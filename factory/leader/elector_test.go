@@ -298,6 +298,37 @@ func TestADeletedLeaseIsLeftToItsHolder(t *testing.T) {
 	})
 }
 
+func TestAStandbySaysThatItWaitsOutADeletedLease(t *testing.T) {
+	for _, comesBack := range []bool{false, true} {
+		inWorld(t, func(w *world) {
+			a, b := w.named("a", obedient), w.named("b", obedient)
+			a.set(refused)
+			w.deleteLease()
+			w.at(2 * s)
+			for b.Status().Holder != "" {
+				w.at(time.Since(w.began) + s) // Less than a retry, so LastContact is when it found out.
+			}
+			until := b.Status().LastContact.Add(15 * s)
+			w.at(until.Sub(w.began) - 10*s)
+			got := b.Status()
+			expect(w, "the status", got.String(), "Campaigning: waiting until "+until.Format(time.RFC3339)+": the Lease was deleted while a held it, and that replica may still be working")
+			expect(w, "the end of the wait", got.WaitUntil, until)
+			if comesBack {
+				a.set(nil)
+				w.at(until.Sub(w.began) - ms)
+				b.is(leader.Standby, 0)
+			} else {
+				w.at(until.Sub(w.began) - ms)
+				expect(w, "the end of the wait, later", b.Status().WaitUntil, until)
+				w.at(until.Sub(w.began))
+			}
+			got = b.Status()
+			expect(w, "the end of a wait that is over", got.WaitUntil, time.Time{})
+			expect(w, "the reason for a wait that is over", got.WaitReason, "")
+		})
+	}
+}
+
 // client-go's lock would next fail with "resource name may not be empty".
 func TestAFailedRequestDoesNotSpoilTheNextWrite(t *testing.T) {
 	for _, method := range []string{http.MethodGet, http.MethodPost} {

@@ -83,12 +83,12 @@ func ExampleConfig_AddFlags() {
 	config := leader.Config{Namespace: "garden", Name: "gardener"}
 	flags := flag.NewFlagSet("gardener", flag.ExitOnError)
 	config.AddFlags(flags)
-	_ = flags.Parse([]string{"--leader-elect-renew-deadline=14s"}) // It exits on an error.
+	_ = flags.Parse([]string{"--leader-elect-renew-deadline=20s"}) // It exits on an error.
 
 	_, err := leader.New(&rest.Config{}, config)
 	fmt.Println(err)
 	// Output:
-	// leader election: LeaseDuration (15s) must be longer than RenewDeadline (14s) plus RetryPeriod (2s), or work has no time to stop
+	// leader election: LeaseDuration (15s) must be longer than RenewDeadline (20s)
 }
 
 func ExampleElector_Run() {

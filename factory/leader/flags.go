@@ -15,7 +15,7 @@ func (c *Config) AddFlags(flags *flag.FlagSet) {
 	flags.Var(negated{&c.Disabled}, "leader-elect",
 		"Work only while holding a Lease. Turn it off only if two replicas never run at once.")
 	flags.DurationVar(&c.LeaseDuration, "leader-elect-lease-duration", c.LeaseDuration,
-		"How long after the last renewal another replica may take the lease, in whole seconds.")
+		"How long after the last renewal another replica may take the lease. A fraction of a second is dropped.")
 	flags.DurationVar(&c.RenewDeadline, "leader-elect-renew-deadline", c.RenewDeadline,
 		"How long a renewal may be overdue before the leader stops working.")
 	flags.DurationVar(&c.RetryPeriod, "leader-elect-retry-period", c.RetryPeriod,

@@ -32,8 +32,9 @@ type lock struct {
 	// second is the RenewTime of the last write, and firstSent when it was first used.
 	second    int64
 	firstSent time.Time
-	// rivalsLease is the duration in the last record read, if that was another's.
-	// missingSince is when the Lease was then found deleted.
+	// rivalsLease is the duration in the last record read, if that was another's, and
+	// rival is whose. missingSince is when the Lease was then found deleted.
+	rival        string
 	rivalsLease  time.Duration
 	missingSince time.Time
 
@@ -81,7 +82,7 @@ func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []b
 		if l.missingSince.IsZero() {
 			l.missingSince = time.Now()
 		}
-		l.status.read("", nil)
+		l.status.readMissing(l.rival, l.missingSince.Add(l.rivalsLease))
 	case err != nil:
 		l.failed(ctx, err, l.status.readFailed)
 	default:
@@ -98,6 +99,7 @@ func (l *lock) observe(record *resourcelock.LeaderElectionRecord) {
 	}
 	l.mayHold = false
 	if record.HolderIdentity != "" {
+		l.rival = record.HolderIdentity
 		l.rivalsLease = time.Duration(record.LeaseDurationSeconds) * time.Second
 	}
 	if renewed, _ := l.tenure(); !renewed.sent.IsZero() {

@@ -38,13 +38,19 @@ type Status struct {
 	LastError string `json:"lastError,omitempty"`
 	// Terms counts the calls of work.
 	Terms int `json:"terms"`
+	// WaitUntil is set while the lease has no holder and still may not be taken, as
+	// after it was deleted. WaitReason says why.
+	WaitUntil  time.Time `json:"waitUntil,omitzero"`
+	WaitReason string    `json:"waitReason,omitempty"`
 }
 
-// String returns the state, with the holder or the error that explains it.
+// String returns the state, with the holder, the wait or the error that explains it.
 func (s Status) String() string {
 	switch {
 	case s.LastError != "":
 		return fmt.Sprintf("%s: %s", s.State, s.LastError)
+	case s.WaitReason != "":
+		return fmt.Sprintf("%s: waiting until %s: %s", s.State, s.WaitUntil.Format(time.RFC3339), s.WaitReason)
 	case s.State == Standby:
 		return fmt.Sprintf("%s: %s holds the lease", s.State, s.Holder)
 	}
@@ -68,6 +74,9 @@ func (t *tracker) get() Status {
 	if err := cmp.Or(t.readErr, t.writeErr); err != nil {
 		status.LastError = err.Error()
 	}
+	if status.State != Campaigning || !time.Now().Before(status.WaitUntil) {
+		status.WaitUntil, status.WaitReason = time.Time{}, ""
+	}
 	if status.State == Campaigning {
 		if status.LastError != "" {
 			status.State = Unreachable
@@ -86,6 +95,7 @@ func (t *tracker) begin() bool {
 		return false
 	}
 	t.status.State, t.status.Holder, t.readErr, t.writeErr = Campaigning, "", nil, nil
+	t.status.WaitUntil = time.Time{}
 	return true
 }
 
@@ -105,6 +115,17 @@ func (t *tracker) read(holder string, record []byte) {
 		t.writeErr = nil // A rival is renewing, so no write of ours is due.
 	}
 	t.status.Holder, t.status.LastContact, t.record, t.readErr = holder, time.Now(), record, nil
+	t.status.WaitUntil = time.Time{}
+}
+
+// readMissing is read for a Lease that does not exist. If rival held it, it may not
+// be made again before until.
+func (t *tracker) readMissing(rival string, until time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.status.Holder, t.status.LastContact, t.record, t.readErr = "", time.Now(), nil, nil
+	t.status.WaitUntil = until
+	t.status.WaitReason = fmt.Sprintf("the Lease was deleted while %s held it, and that replica may still be working", rival)
 }
 
 func (t *tracker) wrote(holder string) {
