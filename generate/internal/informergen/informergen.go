@@ -73,6 +73,9 @@ func runOverAPI(options args.Args, patterns []string) error {
 		return err
 	}
 	if len(trees) == 0 {
+		if cure := explainNested(patterns); cure != "" {
+			return fmt.Errorf("no kinds found in %s%s", strings.Join(patterns, " "), cure)
+		}
 		return fmt.Errorf("no kinds found in %s: mark each with // +genclient, and leave it the verbs list and watch", strings.Join(patterns, " "))
 	}
 	files, err := render(context, options, trees, header)

@@ -2,6 +2,7 @@ package informergen
 
 import (
 	"fmt"
+	"go/token"
 	"maps"
 	"slices"
 	"strings"
@@ -52,6 +53,9 @@ func findMarkedTypes(p *types.Package, resources namer.Namer) (markedTypes, erro
 		}
 		if tags.NoVerbs || !tags.HasVerb("list") || !tags.HasVerb("watch") {
 			continue
+		}
+		if !token.IsExported(name) {
+			return found, fmt.Errorf("type %s is marked +genclient, but is not exported", name)
 		}
 		if p.Types[name+"List"] == nil {
 			return found, fmt.Errorf("type %s is marked +genclient, but there is no type %sList", name, name)

@@ -3,6 +3,7 @@ package informergen
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,8 +17,8 @@ func load(loader *parser.Parser, patterns []string) error {
 	if err := loader.LoadPackages(patterns...); err != nil {
 		return err
 	}
-	if len(patterns) == 1 {
-		return nil // If it matched nothing, no kinds will be found.
+	if len(patterns) == 1 && len(loader.UserRequestedPackages()) > 0 {
+		return nil
 	}
 	for _, pattern := range patterns {
 		if !strings.Contains(pattern, "...") {
@@ -34,10 +35,18 @@ func load(loader *parser.Parser, patterns []string) error {
 	return nil
 }
 
+// notFound matches the ways in which a pattern fails to lead to a package.
+var notFound = regexp.MustCompile(`matches no packages|does not contain|provides package|providing package|not one of the workspace modules|outside (main )?module`)
+
 // explainLoad adds the cure to those errors of the go command that lack one.
 func explainLoad(patterns []string, err error) error {
 	var cure string
-	switch text := err.Error(); {
+	text := err.Error()
+	if notFound.MatchString(text) {
+		cure = explainNested(patterns)
+	}
+	switch {
+	case cure != "":
 	case strings.Contains(text, "-mod may only be set"):
 		cure = "\nA go.work file is in use: take -mod=mod out of GOFLAGS, or set GOWORK=off."
 	case strings.Contains(text, "outside main module"), strings.Contains(text, "does not contain main module"), strings.Contains(text, "outside modules listed in go.work"):
@@ -48,14 +57,10 @@ func explainLoad(patterns []string, err error) error {
 
 // samePackage reports whether dir is known to hold the package at importPath.
 func samePackage(importPath, dir string) bool {
-	info, err := os.Stat(dir)
-	if err != nil {
+	if _, err := os.Stat(dir); err != nil {
 		return false
 	}
 	// A package that does not load is reported when it is read.
 	loaded, _ := packages.Load(&packages.Config{Mode: packages.NeedFiles}, importPath)
-	return slices.ContainsFunc(loaded, func(p *packages.Package) bool {
-		other, err := os.Stat(p.Dir)
-		return err == nil && os.SameFile(info, other)
-	})
+	return slices.ContainsFunc(loaded, func(p *packages.Package) bool { return sameDir(p.Dir, dir) })
 }

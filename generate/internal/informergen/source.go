@@ -71,6 +71,30 @@ func find[N ast.Node](files ...sourceFile) iter.Seq2[sourceFile, N] {
 	}
 }
 
+// declaredNames returns the variables and functions of a package.
+func declaredNames(files []sourceFile) map[string]bool {
+	names := map[string]bool{}
+	for _, file := range files {
+		for _, declaration := range file.Decls {
+			switch d := declaration.(type) {
+			case *ast.FuncDecl:
+				if d.Recv == nil {
+					names[d.Name.Name] = true
+				}
+			case *ast.GenDecl:
+				for _, spec := range d.Specs {
+					if values, ok := spec.(*ast.ValueSpec); ok {
+						for _, name := range values.Names {
+							names[name.Name] = true
+						}
+					}
+				}
+			}
+		}
+	}
+	return names
+}
+
 // declaresFunction reports whether the package exists and has the function.
 func declaresFunction(pkg, name string) bool {
 	files, _ := parsePackages(pkg) // A package that does not load declares nothing.

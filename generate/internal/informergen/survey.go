@@ -49,6 +49,7 @@ type apiVersion struct {
 func survey(context *generator.Context, options args.Args) ([]*tree, error) {
 	resources := codegennamer.NewTagOverrideNamer("resourceName", context.Namers["allLowercasePlural"])
 	byInternal := map[bool]*tree{}
+	apis := map[string]bool{}
 	var trees []*tree
 	for _, input := range context.Inputs {
 		p := context.Universe.Package(input)
@@ -66,6 +67,10 @@ func survey(context *generator.Context, options args.Args) ([]*tree, error) {
 		if len(found.kinds) == 0 {
 			continue
 		}
+		if err := checkRegistrationTypes(p, found.internal); err != nil {
+			return nil, fmt.Errorf("package %s: %w", input, err)
+		}
+		apis[input] = found.internal
 		if byInternal[found.internal] == nil {
 			byInternal[found.internal] = newTree(options, found.internal)
 			trees = append(trees, byInternal[found.internal])
@@ -85,7 +90,7 @@ func survey(context *generator.Context, options args.Args) ([]*tree, error) {
 			return nil, err
 		}
 	}
-	return trees, nil
+	return trees, checkRegistration(apis)
 }
 
 func newTree(options args.Args, internal bool) *tree {

@@ -44,6 +44,14 @@ func runOverExisting(options Options, patterns []string) error {
 		return fmt.Errorf("--informers-package %s: %w", options.InformersPackage, err)
 	}
 
+	apis := map[string]bool{}
+	for _, k := range existing.kinds {
+		apis[k.API] = k.Internal
+	}
+	if err := checkRegistration(apis); err != nil {
+		return fmt.Errorf("--informers-package %s: %w", options.InformersPackage, err)
+	}
+
 	factory := &generator.File{Name: "factory.go", PackageName: name, Header: header}
 	if err := writeFactory(factory, factoryData{Tree: options.InformersPackage, Clientset: existing.clientset, Groups: existing.groups, Existing: true}); err != nil {
 		return err
