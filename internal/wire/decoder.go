@@ -5,6 +5,7 @@ import (
 	"mime"
 	"reflect"
 	"sync"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -40,6 +41,11 @@ type Decoder struct {
 	dynamic bool
 	// anyList means that a list of any kind will do.
 	anyList bool
+	// metadata means *metav1.PartialObjectMetadata, read from objects of any kind.
+	metadata bool
+	// itemsNameKind says whether the last list item was a whole object with a TypeMeta,
+	// as a custom resource's is. A whole object in an event keeps its own only if so.
+	itemsNameKind atomic.Bool
 
 	apiVersion string
 	jsonPlan   func() *jsonPlan
@@ -74,14 +80,14 @@ func NewUnstructuredDecoder(options Options) *Decoder {
 }
 
 // NewMetadataDecoder returns a decoder of *metav1.PartialObjectMetadata. It also
-// reads a list of whole objects, which a server sends if it cannot trim them.
+// reads lists and events of whole objects, which a server sends if it cannot trim them.
 func NewMetadataDecoder(options Options) *Decoder {
 	d := NewDecoder(metaCodecs(), Kind{
 		New:              func() runtime.Object { return &metav1.PartialObjectMetadata{} },
 		NewList:          func() runtime.Object { return &metav1.PartialObjectMetadataList{} },
 		GroupVersionKind: metav1.SchemeGroupVersion.WithKind("PartialObjectMetadata"),
 	}, options)
-	d.anyList = true
+	d.metadata, d.anyList = true, true
 	return d
 }
 

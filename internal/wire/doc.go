@@ -16,6 +16,9 @@
 //     letter case is ignored. client-go lets it choose the type.
 //   - Letter case also matters in a list of whole objects that is read for its
 //     metadata. The metadata client reads that with encoding/json.
+//   - The Status in an ERROR event need not name its kind.
+//   - A watch that is read for its metadata may hold whole objects, as a list may.
+//   - A list that is neither JSON nor protobuf is one frame, and has a frame's limit.
 //   - A custom kind named Status or APIGroup is unstructured, like any other.
 //   - managedFields that are to be dropped need not be of the right type.
 //

@@ -8,8 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// MaxFrameBytes bounds one watch event or list item. etcd stores 1.5 MiB by
-// default, and JSON spends at most six bytes on each of them.
+// MaxFrameBytes bounds one watch event or list item, and a whole list that is neither
+// JSON nor protobuf. etcd stores 1.5 MiB by default, and JSON spends at most six bytes
+// on each of them.
 const MaxFrameBytes = 32 << 20
 
 // After any of these, the rest of the reply cannot be trusted.
@@ -19,7 +20,7 @@ var (
 	ErrTruncated = errors.New("the reply was cut short")
 	// ErrMalformed means that the reply is not what was asked for.
 	ErrMalformed = errors.New("malformed reply")
-	// ErrTooLarge means that an object exceeds MaxFrameBytes.
+	// ErrTooLarge means that a frame exceeds MaxFrameBytes.
 	ErrTooLarge = fmt.Errorf("larger than the limit of %d MiB", MaxFrameBytes>>20)
 )
 

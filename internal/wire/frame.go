@@ -17,6 +17,8 @@ type Frame struct {
 	reply *reply
 	role  role
 	data  []byte
+	// bookmark means that the object has a version, and no name.
+	bookmark bool
 	// decoded stands in for data in a list that only the codecs could read.
 	decoded runtime.Object
 }
@@ -55,8 +57,15 @@ func (f Frame) Decode() (object runtime.Object, err error) {
 	default:
 		object, err = r.decodeStock(f.data)
 	}
+	if err != nil && r.metadata && f.role == roleEvent && r.format != formatOther {
+		object, err = r.decodeWhole(f.data, f.bookmark)
+	}
 	if err != nil {
 		return nil, f.explain(err)
+	}
+	if r.metadata && f.role == roleItem {
+		kind := object.(*metav1.PartialObjectMetadata).Kind
+		r.itemsNameKind.Store(kind != "" && kind != r.kind.GroupVersionKind.Kind)
 	}
 	if r.options.DropManagedFields {
 		if accessor, ok := object.(metav1.Object); ok {
@@ -71,7 +80,10 @@ type kindError string
 
 func (e kindError) Error() string { return string(e) }
 
-const errNoKind kindError = "it has no kind or no apiVersion"
+const (
+	errNoKind   kindError = "it has no kind or no apiVersion"
+	errIsStatus kindError = "it is a Status"
+)
 
 var errPanicked = errors.New("panicked")
 
@@ -89,10 +101,17 @@ func (r *reply) decodeStock(data []byte) (runtime.Object, error) {
 	return object, err
 }
 
+var statusKind = metav1.Unversioned.WithKind("Status")
+
 func (r *reply) decodeStatus(data []byte) (runtime.Object, error) {
 	object, kind, err := r.stock.Decode(bytes.Clone(data), nil, nil)
+	assumed := err != nil
+	if assumed {
+		// Some servers leave out the kind, which the event's type implies.
+		object, kind, err = r.stock.Decode(bytes.Clone(data), new(statusKind), nil)
+	}
 	status, ok := object.(*metav1.Status)
-	if err != nil || !ok {
+	if err != nil || !ok || assumed && status.Code == 0 && status.Reason == "" && status.Status != metav1.StatusFailure {
 		return nil, malformed("an ERROR event holds no Status")
 	}
 	if r.dynamic {

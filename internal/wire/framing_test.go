@@ -114,7 +114,7 @@ var oddWatches = []string{
 	`{"type":"ADDED","object":{"kind":"Node","kind":"Pod","apiVersion":"v1","kind":null}}`, `{"type":"ADDED","object":{"kind":1,"apiVersion":"v1"}}`,
 	`{"type":"ADDED","object":{"kind":"Pod","apiVersion":"v1","items":[{"a":1}]}}`, `{"type":"ADDED","object":{"kind":"Status","apiVersion":"v1"}}`,
 	`{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1","status":"Failure","code":410,"reason":"Expired"}}`,
-	`{"type":"ERROR","object":@}`, `{"type":"ERROR","object":{"code":410}}`,
+	`{"type":"ERROR","object":@}`, `{"type":"ERROR","object":{}}`,
 }
 
 // oddLists are legal, or else refused by client-go too.

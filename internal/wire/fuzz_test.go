@@ -137,10 +137,16 @@ func FuzzWatch(f *testing.F) {
 	addReplies(f, oddWatches, func(_, watched []byte) []byte { return watched })
 	f.Fuzz(func(t *testing.T, body []byte, which, piece uint8) {
 		s, mediaType := fuzzedReply(which)
-		checkFraming(t, s.watch, mediaType, body, piece)
+		got := checkFraming(t, s.watch, mediaType, body, piece)
 		skipOtherCases(t, body)
+		want := s.watchByClientGo(canned{mediaType, body})
+		// We read on past a Status with no kind, and past a whole object in a metadata watch.
+		if n := len(want.Events); want.err != nil && len(got.Events) > n && (s.metadata || got.Events[n].Type == watch.Error) {
+			same(t, "events before client-go's error", want.Events, append([]watch.Event(nil), got.Events[:n]...))
+			return
+		}
 		// The dynamic client takes a Status or APIGroup of any API group for its own.
-		if !s.dynamic || !errors.Is(s.watchByClientGo(canned{mediaType, body}).err, errUnusable) {
+		if !s.dynamic || !errors.Is(want.err, errUnusable) {
 			s.agreeOnWatch(t, mediaType, body)
 		}
 	})

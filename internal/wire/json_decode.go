@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	serializerjson "k8s.io/apimachinery/pkg/runtime/serializer/json"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
@@ -106,8 +105,8 @@ func (r *reply) decodeUnstructured(data []byte, role role) (runtime.Object, erro
 	switch {
 	case kind.Kind == "" || kind.Version == "":
 		return nil, errNoKind
-	case kind == schema.GroupVersionKind{Version: "v1", Kind: "Status"}:
-		return nil, kindError("it is a Status")
+	case kind == statusKind:
+		return nil, errIsStatus
 	}
 	return object, nil
 }

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"fmt"
 	"io"
 	"strings"
 
@@ -80,10 +81,28 @@ func (r *reply) checkIsList(listMeta metav1.ListMeta, hasItemsField bool, items 
 	}
 }
 
-func (r *reply) listStock(body io.Reader, visit func(Frame) error) (metav1.ListMeta, error) {
+// readWhole buffers a list for the codecs. In a format that we cannot frame, the list
+// is one frame. Protobuf has no limit: it comes here for the shape of the kind's Go
+// type, which is no fault of the reply.
+func (r *reply) readWhole(body io.Reader) ([]byte, error) {
+	bounded := r.format == formatOther
+	if bounded {
+		body = io.LimitReader(body, int64(r.limit)+1)
+	}
 	data, err := io.ReadAll(body)
+	switch {
+	case bounded && len(data) > r.limit:
+		return nil, fmt.Errorf("the %T in %s is %w, and that format is read whole: ask for JSON or protobuf", r.kind.NewList(), printable(r.mediaType), ErrTooLarge)
+	case err != nil:
+		return nil, truncated(err)
+	}
+	return data, nil
+}
+
+func (r *reply) listStock(body io.Reader, visit func(Frame) error) (metav1.ListMeta, error) {
+	data, err := r.readWhole(body)
 	if err != nil {
-		return metav1.ListMeta{}, truncated(err)
+		return metav1.ListMeta{}, err
 	}
 	list, err := r.decodeList(data)
 	if err != nil {

@@ -56,7 +56,7 @@ func (s *Stream) Next() (watch.EventType, Frame, error) {
 		s.err = err
 		return "", Frame{}, err
 	}
-	frame := Frame{reply: s.reply, role: roleEvent, data: data}
+	frame := Frame{reply: s.reply, role: roleEvent, data: data, bookmark: eventType == watch.Bookmark}
 	if eventType == watch.Error {
 		frame.role = roleStatus
 	}
