@@ -1,4 +1,4 @@
-.PHONY: demo test soak faults fault-soak bench consumer lint vet generate verify
+.PHONY: demo test soak faults fault-soak bench consumer compat lint vet generate verify
 
 # Run the crashing reload sequence four ways against a real API server.
 demo:
@@ -8,10 +8,15 @@ demo:
 HAS_TESTS = {{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}
 
 # Without kube-apiserver its tests skip, or under CI=true fail. Tests on real servers
-# mostly wait, hence -p. Vetting is left to make vet.
+# mostly wait, hence -p. Vetting is left to make vet. The suites that depend on how
+# kube-apiserver lists run again on an etcd that lets it stream.
 test:
 	go test -race -vet=off ./...
 	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -vet=off -p=4 -count=1 $$(go list -f '$(HAS_TESTS)' ./...)
+	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh '' 3.7.0)" go test -race -vet=off -count=1 -skip 'TestEmbedded|/embedded|//embedded' ./e2e ./faults
+
+# KUBERNETES and ETCD (3.4.16 or 3.7.0) pick the servers for soak, faults and fault-soak.
+ON_SERVERS = cd hack && assets="$$(scripts/kube-assets.sh '$(KUBERNETES)' '$(ETCD)')" && KUBEBUILDER_ASSETS="$$assets"
 
 # The long forms of the soak and property tests. SEED picks the random steps.
 SEED ?= 1
@@ -19,16 +24,16 @@ soak:
 	SOAK=1 go test -race -count=1 -timeout=30m -v -run 'Soak|Flat' ./factory ./scheme
 	SOAK=1 go test -count=1 -timeout=30m -run EveryKind ./internal/wire
 	go test -race -count=1 -timeout=30m -run EndEqual ./factory -rapid.checks=2000 -rapid.seed=$(SEED)
-	cd hack && SOAK=1 KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -count=1 -timeout=30m -v ./e2e
-	cd hack && SOAK=1 KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -count=1 -timeout=30m -v ./election
+	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./e2e
+	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./election
 
 # Every benchmark beside client-go, and the chart in the docs.
 bench:
 	hack/scripts/bench.sh
 
-# The fault suite alone, on kube-apiserver KUBERNETES if that is given. SOAK=1 runs
-# it with longer faults, and with the default back-off and deadlines.
-FAULTS = cd hack && assets="$$(scripts/kube-assets.sh $(KUBERNETES))" && KUBEBUILDER_ASSETS="$$assets" go test -race -count=1 -parallel=4 -v ./faults
+# The fault suite alone. SOAK=1 runs it with longer faults, and with the default
+# back-off and deadlines.
+FAULTS = $(ON_SERVERS) go test -race -count=1 -parallel=4 -v ./faults
 faults:
 	$(FAULTS) -timeout=30m -skip Soak
 
@@ -41,8 +46,12 @@ fault-soak:
 consumer:
 	hack/scripts/consumer.sh
 
+# The released API, flags, generated code and operator, against this checkout.
+compat:
+	hack/scripts/compat.sh
+
 lint:
-	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run $(LINT_FLAGS) ./... && cd hack && "$$lint" run $(LINT_FLAGS) ./...
+	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run ./...
 
 vet:
 	go vet ./...

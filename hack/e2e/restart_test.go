@@ -122,13 +122,23 @@ func TestAServerThatRejectsStreamedListsIsPaged(t *testing.T) {
 	})
 }
 
-func TestTheEmbeddedServerStreamsItsLists(t *testing.T) {
-	on(t, backends[0], func(c *cluster) {
+func TestAListIsStreamedIfTheServerCan(t *testing.T) {
+	onEachServer(t, func(c *cluster) {
+		streams, err := c.StreamsLists(c.ctx)
+		must(c.T, err)
+		c.Log("the server streams lists:", streams)
 		g := newGarden(c)
 		g.create("a")
 		g.start()
 		expect(c.T, "calls", g.takeCalls(), []string{"add a"})
-		exchanges := g.wire.take()
-		expect(c.T, "streams, of all requests", []int{count(exchanges, "stream"), len(exchanges)}, []int{1, 1})
+		var verbs []string
+		for _, e := range g.wire.take() {
+			verbs = append(verbs, e.verb)
+		}
+		want := []string{"stream", "list", "watch"}
+		if streams {
+			want = []string{"stream"}
+		}
+		expect(c.T, "requests", verbs, want)
 	})
 }

@@ -48,6 +48,30 @@ func testStalledList(t *testing.T, s *site) {
 	r.expectLogged(`"step"="streamed list"`)
 }
 
+// testBookmark waits for the bookmark that the server sends each minute, and wants
+// the next watch to resume from it.
+func testBookmark(t *testing.T, s *site) {
+	r := newRig(t, s, usual(configMaps)).warm()
+	start := time.Now()
+	r.awaitBookmark()
+	if requests := r.tap.since(start); len(requests) > 0 {
+		t.Fatalf("the version may have come from one of these, and not from a bookmark:\n%v", requests)
+	}
+	bookmark := r.status().Version
+	t.Logf("a bookmark at version %s came after %v", bookmark, time.Since(start).Round(time.Second))
+
+	r.proxy.Disconnect()
+	r.eventually(func() error {
+		watches := r.proxy.Requests(proxy.Watches)
+		if last := watches[len(watches)-1]; proxy.StreamingLists(last) || last.Query.Get("resourceVersion") != bookmark {
+			return fmt.Errorf("want a watch from version %s; the last was %v", bookmark, last.Query)
+		}
+		return nil
+	})
+	r.change()
+	r.awaitHealth()
+}
+
 func (r *rig) logged(text string) bool { return strings.Contains(r.said.String(), text) }
 
 // expectResumed allows a relist only if the server had dropped its history.

@@ -54,6 +54,9 @@ func TestKube(t *testing.T) {
 	g.run("basics", func(t *testing.T) { testBasics(t, s, usual(configMaps), forbidden, watchForbidden) })
 	g.run("CRD", func(t *testing.T) { testCRD(t, s) })
 	g.run("undecodable", func(t *testing.T) { testUndecodable(t, s) })
+	if s.streams {
+		g.run("bookmark", func(t *testing.T) { testBookmark(t, s) })
+	}
 	g.Wait()
 
 	// These disturb the server itself.
@@ -102,7 +105,7 @@ func testBasics(t *testing.T, s *site, base setup, more ...fault) {
 	}
 	g.run(blackHole.name+" from the start", func(t *testing.T) { endure(blackHole, 0, newRig(t, s, base)) })
 	g.run("slow", func(t *testing.T) { testSlow(t, s, base) })
-	if !s.isKube { // Whether kube-apiserver streams depends on its version and its etcd.
+	if s.streams {
 		g.run("way of listing", func(t *testing.T) {
 			r := newRig(t, s, base).warm()
 			// A starved server can miss the deadline of a streamed list.

@@ -71,7 +71,9 @@ var (
 type site struct {
 	*server.Server
 	// isKube says that it has namespaces, users and built-in kinds.
-	isKube      bool
+	isKube bool
+	// streams says that it should answer a streamed list.
+	streams     bool
 	admin       dynamic.Interface
 	definitions clientset.Interface
 }
@@ -79,6 +81,9 @@ type site struct {
 func newSite(t *testing.T, start server.Starter, isKube bool) *site {
 	s := &site{Server: servertest.Start(t, start), isKube: isKube}
 	s.admin, s.definitions = dynamic.NewForConfigOrDie(s.Config()), clientset.NewForConfigOrDie(s.Config())
+	var err error
+	s.streams, err = s.StreamsLists(t.Context())
+	must(t, err)
 	s.install(t, cacti)
 	return s
 }

@@ -2,16 +2,20 @@
 # Prints the directory that holds kube-apiserver and etcd, installing them under
 # .tools if need be. Fails, saying how to get them, if it cannot.
 #
-# Usage: kube-assets.sh [VERSION]. A version of Kubernetes outranks KUBEBUILDER_ASSETS.
+# Usage: kube-assets.sh [KUBERNETES [ETCD]]. Either version may be empty, and one that
+# is given outranks KUBEBUILDER_ASSETS.
 set -euo pipefail
 
-if [[ $# -gt 1 || ! "${1:-}" =~ ^([0-9]+\.[0-9]+\.[0-9]+)?$ ]]; then
-	echo "usage: kube-assets.sh [VERSION], with a version such as 1.34.3; got: $*" >&2
+etcd=3.4.16
+built_etcd=3.7.0 # A tool in hack/go.mod.
+
+if [[ $# -gt 2 || ! "${1:-}" =~ ^([0-9]+\.[0-9]+\.[0-9]+)?$ || ! "${2:-}" =~ ^("$etcd"|"$built_etcd")?$ ]]; then
+	echo "usage: kube-assets.sh [KUBERNETES [ETCD]], with a Kubernetes such as 1.34.3, and etcd $etcd or $built_etcd; got: $*" >&2
 	exit 2
 fi
 kubernetes=${1:-1.34.3}
-etcd=3.4.16
-tools="$(cd "$(dirname "$0")/../.." && pwd)/.tools"
+root=$(cd "$(dirname "$0")/../.." && pwd)
+tools=$root/.tools
 prefix="$tools/kubernetes-$kubernetes"
 
 offer() {
@@ -21,7 +25,20 @@ offer() {
 	fi
 }
 
-if [[ -z "${1:-}" && -n "${KUBEBUILDER_ASSETS:-}" ]]; then
+if [[ "${2:-}" == "$built_etcd" ]]; then
+	apiserver=$("$root/hack/scripts/kube-assets.sh" "${1:-}")/kube-apiserver
+	dir=$prefix-etcd-$built_etcd
+	go build -C "$root/hack" -o "$dir/etcd" go.etcd.io/etcd/server/v3
+	go build -C "$root/hack" -o "$dir/" go.etcd.io/etcd/{etcdctl,etcdutl}/v3
+	if [[ $("$dir/etcd" --version) != "etcd Version: $built_etcd"$'\n'* ]]; then
+		echo "hack/go.mod no longer has etcd $built_etcd: update this script, the Makefile and the docs" >&2
+		exit 1
+	fi
+	[[ $apiserver -ef $dir/kube-apiserver ]] || ln -sf "$apiserver" "$dir"
+	offer "$dir"
+fi
+
+if [[ -z "${1:-}${2:-}" && -n "${KUBEBUILDER_ASSETS:-}" ]]; then
 	offer "$KUBEBUILDER_ASSETS"
 	echo "KUBEBUILDER_ASSETS=$KUBEBUILDER_ASSETS lacks kube-apiserver or etcd; looking further" >&2
 fi
@@ -34,7 +51,7 @@ if command -v micromamba >/dev/null; then
 		offer "$prefix/bin"
 	fi
 fi
-if command -v setup-envtest >/dev/null; then
+if [[ -z "${2:-}" ]] && command -v setup-envtest >/dev/null; then # It brings an etcd of its own choosing.
 	if found=$(setup-envtest use "${kubernetes%.*}.x" --bin-dir "$tools/envtest" --print path); then
 		offer "$found"
 	fi
