@@ -55,7 +55,7 @@ check_flags() (
 # release's hack module, which then takes the library from this checkout.
 check_programs() (
 	extract "$work" hack
-	extract "$work/hack" generate/example factory/kube factory/internal/apitest ':(glob)factory/*_test.go'
+	extract "$work/hack" generate/example factory/kube factory/internal/apitest ':(glob)factory/*_test.go' docs/differences.md
 	KUBEBUILDER_ASSETS=$(hack/scripts/kube-assets.sh)
 	export KUBEBUILDER_ASSETS
 	cd "$work/hack"

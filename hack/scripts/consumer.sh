@@ -7,9 +7,10 @@ cd "$(dirname "$0")/../.."
 root=$PWD
 module=github.com/safeinformer/safeinformer
 
-apiserver=$(cd hack && go tool -n apiserver)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+apiserver=$work/apiserver
+go build -C hack -o "$apiserver" ./cmd/apiserver
 
 # The snapshots below must stay out of the user's module cache, which only feeds this one.
 GOPROXY="file://$(go env GOMODCACHE)/cache/download,$(go env GOPROXY)"
