@@ -8,7 +8,7 @@ demo:
 HAS_TESTS = {{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}
 
 # Without kube-apiserver its tests skip, or under CI=true fail. Tests on real servers
-# mostly wait, hence -p. Vetting is left to make vet. The suites that depend on how
+# mostly wait, hence -p. Vetting is left to make lint. The suites that depend on how
 # kube-apiserver lists run again on an etcd that lets it stream.
 test:
 	go test -race -vet=off ./...
