@@ -53,7 +53,9 @@ func testStalledList(t *testing.T, s *site) {
 func testBookmark(t *testing.T, s *site) {
 	r := newRig(t, s, usual(configMaps)).warm()
 	start := time.Now()
-	r.awaitBookmark()
+	for time.Since(start) < 30*time.Second { // An extra one may closely follow the list.
+		r.awaitBookmark()
+	}
 	if requests := r.tap.since(start); len(requests) > 0 {
 		t.Fatalf("the version may have come from one of these, and not from a bookmark:\n%v", requests)
 	}
