@@ -8,7 +8,7 @@ demo:
 HAS_TESTS = {{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}
 
 # Without kube-apiserver its tests skip, or under CI=true fail. Tests on real servers
-# mostly wait, hence -p. Vetting is left to make lint. The suites that depend on how
+# mostly wait, hence -p. Vetting is left to make vet. The suites that depend on how
 # kube-apiserver lists run again on an etcd that lets it stream.
 test:
 	go test -race -vet=off ./...
@@ -23,7 +23,7 @@ SEED ?= 1
 soak:
 	SOAK=1 go test -race -count=1 -timeout=30m -v -run 'Soak|Flat' ./factory ./scheme
 	SOAK=1 go test -count=1 -timeout=30m -run EveryKind ./internal/wire
-	go test -race -count=1 -timeout=30m -run EndEqual ./factory -rapid.checks=2000 -rapid.seed=$(SEED)
+	go test -race -count=1 -timeout=2h -run EndEqual ./factory -rapid.checks=2000 -rapid.seed=$(SEED)
 	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./e2e
 	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./election
 

@@ -12,10 +12,12 @@ trap 'rm -rf "$work"' EXIT
 apiserver=$work/apiserver
 go build -C hack -o "$apiserver" ./cmd/apiserver
 
-# The snapshots below must stay out of the user's module cache, which only feeds this one.
+# The snapshots below must stay out of a developer's module cache, which only feeds this one.
+# CI's cache is thrown away, and using it saves compiling every dependency again.
 GOPROXY="file://$(go env GOMODCACHE)/cache/download,$(go env GOPROXY)"
 GOFLAGS="$(go env GOFLAGS) -modcacherw"
-export GOPROXY GOFLAGS GOMODCACHE=$root/.tools/consumer GOBIN=$work/bin GOWORK=off GIT_ALLOW_PROTOCOL=file
+[[ ${CI:-} == true ]] || export GOMODCACHE=$root/.tools/consumer
+export GOPROXY GOFLAGS GOBIN=$work/bin GOWORK=off GIT_ALLOW_PROTOCOL=file
 
 # A repository with the working tree as its one commit.
 snapshot() { git --git-dir="$work/repository" -c user.name=consumer -c user.email=consumer@example.com "$@"; }
