@@ -12,7 +12,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
 
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
@@ -53,31 +52,6 @@ func (r Request) Namespace() string {
 	return namespace
 }
 
-// selects reports whether the cactus, which may be nil, is in the request's scope. Of a
-// field selector it knows only the terms that exclude a namespace.
-func (r Request) selects(cactus *gardenv1.Cactus) bool {
-	selector, err := labels.Parse(r.Param("labelSelector"))
-	return cactus != nil && err == nil && selector.Matches(labels.Set(cactus.Labels)) &&
-		(r.Namespace() == "" || r.Namespace() == cactus.Namespace) &&
-		!slices.Contains(strings.Split(r.Param("fieldSelector"), ","), "metadata.namespace!="+cactus.Namespace)
-}
-
-// event returns a change as the request's watch shows it, or nil.
-func (r Request) event(c change) []byte {
-	switch was, is := r.selects(c.before), r.selects(c.cactus); {
-	case is && !was:
-		return Event(watch.Added, c.cactus)
-	case is:
-		return Event(c.kind, c.cactus)
-	case was:
-		last := c.before.DeepCopy()
-		last.ResourceVersion = c.cactus.ResourceVersion
-		return Event(watch.Deleted, last)
-	default:
-		return nil
-	}
-}
-
 // Verbs returns the verb of each request.
 func Verbs(requests []Request) []string {
 	verbs := make([]string, len(requests))
@@ -101,7 +75,7 @@ func (s *Server) RoundTrip(httpRequest *http.Request) (*http.Response, error) {
 	}
 	s.mu.Lock()
 	s.requests = append(s.requests, request)
-	intercept := s.intercept
+	intercept, habits := s.intercept, s.habits
 	s.mu.Unlock()
 	if intercept != nil {
 		if response, err := intercept(request); response != nil || err != nil {
@@ -109,6 +83,13 @@ func (s *Server) RoundTrip(httpRequest *http.Request) (*http.Response, error) {
 		}
 	}
 
+	if refusal, err := s.refuse(request, habits); refusal != nil || err != nil {
+		return refusal, err
+	}
+	return habits.deliver(request, s.answer(request))
+}
+
+func (s *Server) answer(request Request) *http.Response {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	kind := kinds[path.Base(request.URL.Path)]
@@ -119,16 +100,16 @@ func (s *Server) RoundTrip(httpRequest *http.Request) (*http.Response, error) {
 		if s.uninstalled {
 			resources = resources[1:]
 		}
-		return Reply(http.StatusOK, "application/json", encode(metav1.APIResourceList{APIResources: resources})), nil
+		return Reply(http.StatusOK, "application/json", encode(metav1.APIResourceList{APIResources: resources}))
 	case kind.Kind == "", kind.Kind == "Greenhouse" && request.Namespace() != "", kind.Kind == "Cactus" && s.uninstalled:
-		return NotFound(), nil
+		return NotFound()
 	case kind.Kind == "Cactus":
-		cacti = slices.DeleteFunc(s.sortedLocked(), func(c *gardenv1.Cactus) bool { return !request.selects(c) })
+		cacti = s.selectLocked(scopeOf(request))
 	}
 	if verb := request.Verb(); verb == List || verb == Metadata {
-		return s.listLocked(request, kind, cacti), nil
+		return s.listLocked(request, kind, cacti)
 	}
-	return s.watchLocked(request, kind, cacti), nil
+	return s.watchLocked(request, kind, cacti)
 }
 
 func (s *Server) listLocked(request Request, kind metav1.TypeMeta, cacti []*gardenv1.Cactus) *http.Response {
@@ -145,104 +126,14 @@ func (s *Server) listLocked(request Request, kind metav1.TypeMeta, cacti []*gard
 		}
 		list.Items = slices.DeleteFunc(list.Items, func(c *gardenv1.Cactus) bool { return NameOf(c) <= after })
 	}
-	if limit, _ := strconv.Atoi(request.Param("limit")); limit > 0 && len(list.Items) > limit {
+	if limit, _ := strconv.Atoi(request.Param("limit")); limit > 0 && !s.habits.IgnoresLimit && len(list.Items) > limit {
 		list.Items = list.Items[:limit]
 		list.Metadata.Continue = list.Metadata.ResourceVersion + "/" + NameOf(list.Items[limit-1])
 	}
-	return Reply(http.StatusOK, "application/json", s.rewrite(encode(list)))
-}
-
-func (s *Server) watchLocked(request Request, kind metav1.TypeMeta, cacti []*gardenv1.Cactus) *http.Response {
-	body := &stream{server: s, request: request, epoch: s.epoch, silent: kind.Kind != "Cactus"}
-	body.sent, _ = strconv.Atoi(request.Param("resourceVersion"))
-	if request.Verb() == StreamedList {
-		body.sent = s.version
-		for _, cactus := range cacti {
-			body.pending.Write(s.rewrite(Event(watch.Added, cactus)))
-		}
-		body.pending.Write(s.rewrite(Event(watch.Bookmark, metav1.PartialObjectMetadata{TypeMeta: kind, ObjectMeta: metav1.ObjectMeta{
-			ResourceVersion: strconv.Itoa(s.version),
-			Annotations:     map[string]string{metav1.InitialEventsAnnotationKey: "true"},
-		}})))
+	if s.habits.NoVersions {
+		list.Metadata.ResourceVersion = ""
 	}
-	s.streams++
-	response := Reply(http.StatusOK, "application/json", nil)
-	response.Body = body
-	return response
-}
-
-// stream is the body of a watch.
-type stream struct {
-	server  *Server
-	request Request
-	epoch   int
-	silent  bool
-	sent    int // the last version
-	pending bytes.Buffer
-	expired bool
-	closed  bool
-}
-
-func (w *stream) Read(p []byte) (int, error) {
-	for {
-		if err := w.request.Context().Err(); err != nil {
-			return 0, err
-		}
-		if w.pending.Len() > 0 {
-			return w.pending.Read(p)
-		}
-		changed, err := w.fill()
-		if err != nil {
-			return 0, err
-		}
-		if w.pending.Len() == 0 {
-			select {
-			case <-changed:
-			case <-w.request.Context().Done():
-			}
-		}
-	}
-}
-
-// fill adds the next event to pending, if there is one.
-func (w *stream) fill() (changed <-chan struct{}, err error) {
-	s := w.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case w.expired || w.closed:
-		return nil, io.EOF
-	case w.epoch != s.epoch:
-		return nil, io.ErrUnexpectedEOF
-	case w.silent:
-	case w.sent < s.oldest:
-		// As on a real server, this comes as an event after an HTTP 200.
-		w.pending.Write(Event(watch.Error, status(apierrors.NewResourceExpired("too old resource version"))))
-		w.expired = true
-	case s.credit != 0 && !slices.Contains(s.muted, w.request.Namespace()):
-		next, _ := slices.BinarySearchFunc(s.history, w.sent+1, func(c change, version int) int { return c.version - version })
-		for ; next < len(s.history) && w.pending.Len() == 0; next++ {
-			w.pending.Write(s.rewrite(w.request.event(s.history[next])))
-			w.sent = s.history[next].version
-		}
-		if w.pending.Len() > 0 {
-			s.credit--
-		}
-	}
-	if s.uninstalled && !w.silent && w.pending.Len() == 0 {
-		return nil, io.EOF
-	}
-	return s.changed, nil
-}
-
-func (w *stream) Close() error {
-	w.server.edit(func() {
-		if !w.closed {
-			w.closed = true
-			w.server.streams--
-		}
-	})
-	return nil
+	return Reply(http.StatusOK, "application/json", s.renderLocked(encode(list)))
 }
 
 // Reply returns a complete response.
@@ -271,6 +162,9 @@ func Event[T any](kind watch.EventType, object T) []byte {
 		Object T               `json:"object"`
 	}{kind, object}), '\n')
 }
+
+// ErrorEvent returns the frame with which a server ends a watch that has failed.
+func ErrorEvent(err *apierrors.StatusError) []byte { return Event(watch.Error, status(err)) }
 
 func status(err *apierrors.StatusError) metav1.Status {
 	s := err.Status()

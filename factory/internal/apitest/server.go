@@ -45,6 +45,9 @@ type Server struct {
 	oldest int
 	// epoch counts disconnects. A stream from an earlier one is broken.
 	epoch int
+	// lastFrame, if set, is what a stream from an earlier epoch ends with instead.
+	lastFrame []byte
+	habits    Habits
 	// credit is how many changes open watches may still send; below zero, any number.
 	credit int
 	// uninstalled says that requests for cacti get a 404.
@@ -155,7 +158,11 @@ func (s *Server) WriteElsewhere() { s.edit(func() { s.version++ }) }
 func (s *Server) Compact() { s.edit(func() { s.oldest, s.history = s.version, nil }) }
 
 // Disconnect breaks every open watch.
-func (s *Server) Disconnect() { s.edit(func() { s.epoch++ }) }
+func (s *Server) Disconnect() { s.EndWatches(nil) }
+
+// EndWatches sends every open watch a last frame, which may be empty, and ends it in good
+// order. With nil it breaks them.
+func (s *Server) EndWatches(frame []byte) { s.edit(func() { s.epoch, s.lastFrame = s.epoch+1, frame }) }
 
 // Uninstall makes requests for cacti get a 404, and ends each of their watches once it
 // has nothing to send. It deletes no cactus.
