@@ -57,7 +57,8 @@ type Habits struct {
 const (
 	// versionPatience is how long kube-apiserver waits for its cache to reach a version.
 	versionPatience = 3 * time.Second
-	opaquePrefix    = "rev."
+	// OpaquePrefix comes before the number in an opaque version.
+	OpaquePrefix = "rev."
 )
 
 // SetHabits applies to the requests from then on.
@@ -65,7 +66,7 @@ func (s *Server) SetHabits(habits Habits) { s.edit(func() { s.habits = habits })
 
 // version returns the one that the request names, or 0.
 func (r Request) version() int {
-	version, _ := strconv.Atoi(strings.TrimPrefix(r.Param("resourceVersion"), opaquePrefix))
+	version, _ := strconv.Atoi(strings.TrimPrefix(r.Param("resourceVersion"), OpaquePrefix))
 	return version
 }
 
@@ -73,7 +74,7 @@ func (r Request) version() int {
 func (s *Server) renderLocked(encoded []byte) []byte {
 	if s.habits.OpaqueVersions {
 		const key = `"resourceVersion":"`
-		encoded = bytes.ReplaceAll(encoded, []byte(key), []byte(key+opaquePrefix))
+		encoded = bytes.ReplaceAll(encoded, []byte(key), []byte(key+OpaquePrefix))
 	}
 	return s.rewrite(encoded)
 }
