@@ -192,12 +192,11 @@ func afterAWatch(end func(*source)) func(*subject) string {
 }
 
 func TestDifferencesInRequests(t *testing.T) {
-	const failed = "A watch that fails or ends at once"
 	t.Run("an error event", func(t *testing.T) {
-		difference{failed, "[stream@6]", "[watch@6]"}.check(t, afterAWatch(func(src *source) { src.send(watch.Error, &internal.ErrStatus) }))
+		difference{"A watch that fails or ends at once", "[stream@6]", "[watch@6]"}.check(t, afterAWatch(func(src *source) { src.send(watch.Error, &internal.ErrStatus) }))
 	})
 	t.Run("a short watch", func(t *testing.T) {
-		difference{failed, "[watch@6 stream@6]", "[watch@6 watch@6]"}.check(t, afterAWatch(func(src *source) { src.hangUp(); src.hangUp() }))
+		difference{"A watch that fails or ends at once", "[watch@6 stream@6]", "[watch@6 watch@6]"}.check(t, afterAWatch(func(src *source) { src.hangUp(); src.hangUp() }))
 	})
 	t.Run("503", func(t *testing.T) {
 		difference{"A watch that gets 502, 503 or 504", "[watch@6 stream@6]", "[watch@6 watch@6 list@6/1]"}.check(t, afterAWatch(func(src *source) {

@@ -79,16 +79,20 @@ func both(t *testing.T, test func(*subject)) {
 
 // differ checks what a scenario gives on each factory, and that docs/differences.md has the row.
 func differ(t *testing.T, row, theirs, ours string, scenario func(*subject) string) {
-	page, err := os.ReadFile("../../docs/differences.md")
-	must(t, err)
 	t.Run(row, func(t *testing.T) {
-		if !strings.Contains(string(page), "\n| "+row+" |") {
-			t.Error("docs/differences.md has no such row")
-		}
+		expectRow(t, row)
 		for implementation, want := range map[string]string{"client-go": theirs, "safeinformer": ours} {
 			on(t, implementation, func(s *subject) { s.expect("the outcome", scenario(s), want) })
 		}
 	})
+}
+
+func expectRow(t *testing.T, row string) {
+	page, err := os.ReadFile("../../docs/differences.md")
+	must(t, err)
+	if !strings.Contains(string(page), "\n| "+row+" |") {
+		t.Errorf("docs/differences.md has no row %q", row)
+	}
 }
 
 func (s *subject) expect(what string, got, want any) {
@@ -123,6 +127,13 @@ func (s *subject) failLists() {
 	s.client.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
 		return true, nil, errors.New("out of order")
 	})
+}
+
+// failedWaitNames says whether the error of a minute's wait has a cause in it.
+func (s *subject) failedWaitNames(cause string) string {
+	ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
+	defer cancel()
+	return fmt.Sprint("named: ", strings.Contains(fmt.Sprint(s.WaitForCacheSyncWithContext(ctx).Err), cause))
 }
 
 func TestOnlyInformerAndListerRegister(t *testing.T) {
