@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"golang.org/x/tools/go/packages"
@@ -77,11 +78,21 @@ func (p project) run(dir, name string, arguments ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
+// building is held while the go command builds a tool. Two builds of one tool write the
+// same file in its cache, which cannot be run while either has it open.
+var building sync.Mutex
+
+func (p project) build(tool string) (binary string) {
+	p.Helper()
+	building.Lock()
+	defer building.Unlock()
+	return p.run(".", "go", "tool", "-n", tool)
+}
+
 // generate runs one of this module's tools, with its output under dir.
 func (p project) generate(tool, dir string, arguments ...string) {
 	p.Helper()
-	binary := p.run(".", "go", "tool", "-n", tool)
-	p.run(p.dir, binary, append([]string{"--output-dir", dir, "--output-pkg", app + "/" + dir}, arguments...)...)
+	p.run(p.dir, p.build(tool), append([]string{"--output-dir", dir, "--output-pkg", app + "/" + dir}, arguments...)...)
 }
 
 // universe is type-checked packages, by import path.

@@ -75,7 +75,7 @@ func query[T any](s *Store, name string, read func(*index) ([]T, error)) ([]T, e
 			return read(x)
 		}
 	}
-	return nil, fmt.Errorf("Index with name %s does not exist", name) //nolint:staticcheck // Programs match client-go's text.
+	return nil, fmt.Errorf("Index with name %s does not exist", name) // Programs match client-go's text.
 }
 
 func (i indexer) objectsLocked(keys sets.Set[string]) []any {
