@@ -19,6 +19,15 @@ const (
 func (t Tuning) firstDelay() time.Duration { return cmp.Or(t.FirstDelay, firstErrorDelay) }
 func (t Tuning) maxDelay() time.Duration   { return cmp.Or(t.MaxDelay, maxDelay) }
 
+// errorDelay returns the shortest back-off after an error reply that follows so many others.
+func (t Tuning) errorDelay(earlier int) time.Duration {
+	delay := t.firstDelay()
+	for n := 0; n < earlier && delay < t.maxDelay(); n++ {
+		delay *= 2
+	}
+	return min(delay, t.maxDelay())
+}
+
 // backoff is the history of a series of failures. The zero value has none.
 type backoff struct {
 	errors int           // error replies
@@ -42,11 +51,7 @@ func (b backoff) after(err error, lasted time.Duration, tuning Tuning, jitter fl
 		b.outage += delay
 		return b, delay
 	}
-	delay := tuning.firstDelay()
-	for n := 0; n < b.errors && delay < most; n++ {
-		delay *= 2
-	}
-	delay = stretch(min(delay, most), jitter)
+	delay := stretch(min(tuning.errorDelay(b.errors), most), jitter)
 	if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
 		delay = max(delay, time.Duration(seconds)*time.Second)
 	}

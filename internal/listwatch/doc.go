@@ -23,7 +23,7 @@
 //	convert, hashes, quarantine  from a payload to an item, or to a bad object
 //	own, peers, question         requests that client-go would not make, and their sharing
 //	request, deadline, status    the options and time limits of requests; health
-//	plan, backoff                what to do next, as pure functions
+//	plan, report, backoff        what to do next, as pure functions
 //	typed, rest, exchange        sources on a clientset
 //	listerwatcher, queued        sources on a caller's functions
 //	source, sink, list, item, message, fault, tuning

@@ -1,7 +1,6 @@
 package listwatch
 
 import (
-	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,11 +32,8 @@ const (
 	resumeTries = 3
 	// relistSpread is the time over which watches that expire together relist.
 	relistSpread = 250 * time.Millisecond
-	// relistWindow is how long a relist counts towards the back-off of the next, as in client-go.
-	relistWindow = 2 * time.Minute
-	// silentRetries is how often client-go's REST client repeats a request before
-	// an error handler hears of it.
-	silentRetries = 10
+	// backoffWindow is how long a relist or a report counts towards the delay of the next, as in client-go.
+	backoffWindow = 2 * time.Minute
 )
 
 // outcome is how an attempt ended.
@@ -96,10 +92,9 @@ type plan struct {
 	backoff       backoff
 	failures      int // attempts since the last sound watch
 	failedWatches int // those of them that a list might get around
-	// reportAfter is how long an outage must have lasted for its next error to be reported.
-	reportAfter time.Duration
-	lastAsked   askResult
-	relists     relistHistory
+	lastAsked     askResult
+	relists       relistHistory
+	reported      reportHistory
 }
 
 // askResult is what the last asking step found, if no paged list has been tried since.
@@ -137,29 +132,27 @@ func (p plan) listStep() step {
 // after returns the plan that follows an outcome. jitter is in [0, 1).
 func (p plan) after(o outcome, jitter float64) plan {
 	p.relists.age += p.delay + o.lasted
-	if p.relists.count == 0 || p.relists.age > relistWindow {
+	if p.relists.count == 0 || p.relists.age > backoffWindow {
 		p.relists = relistHistory{}
 	}
+	p.reported.sinceLast += p.delay + o.lasted
 	if o.sound() {
-		p = plan{can: p.can, tuning: p.tuning, relists: p.relists}
+		p = plan{can: p.can, tuning: p.tuning, relists: p.relists, reported: p.reported}
 	}
 	p.delay = 0
 	p.report = p.reports(o)
-	if p.report && classify(o.err) == unreachable {
-		// An outage is tried more often than client-go would, and must not be reported more often.
-		p.report = p.backoff.outage >= p.reportAfter
-		if p.report {
-			p.reportAfter = p.backoff.outage + min(p.backoff.outage+p.tuning.firstDelay(), p.tuning.maxDelay())*2
-		}
-	}
 	switch o.step {
 	case watching:
-		return p.afterWatch(o, jitter)
+		p = p.afterWatch(o, jitter)
 	case asking:
-		return p.afterAsking(o, jitter)
+		p = p.afterAsking(o, jitter)
 	default:
-		return p.afterList(o, jitter)
+		p = p.afterList(o, jitter)
 	}
+	if p.report {
+		p.reported, p.report = p.reported.admit(o.err, p.tuning)
+	}
+	return p
 }
 
 // askOrList returns the step after a list that got a 404, or no answer.
@@ -269,8 +262,7 @@ func (p plan) afterWatch(o outcome, jitter float64) plan {
 // spaceRelists delays each relist but the first as client-go would, whatever worked in between.
 func (p plan) spaceRelists(jitter float64) plan {
 	if p.relists.count > 0 {
-		_, delay := backoff{errors: p.relists.count}.after(errListCut, 0, p.tuning, jitter)
-		p.delay = max(p.delay, delay)
+		p.delay = max(p.delay, stretch(p.tuning.errorDelay(p.relists.count), jitter))
 	}
 	p.relists.count++
 	return p
@@ -282,31 +274,7 @@ func (p plan) backOff(o outcome, jitter float64) plan {
 	}
 	p.failures++
 	p.backoff, p.delay = p.backoff.after(o.err, o.lasted, p.tuning, jitter)
-	if p.backoff.outage == 0 {
-		p.reportAfter = 0
-	}
 	return p
-}
-
-// reports reports whether client-go would pass the error to an informer's error
-// handler. Some programs exit there, so we pass no others.
-func (p plan) reports(o outcome) bool {
-	if (asksForDelay(o.err) || brokenConnection(o.err)) && p.failures < silentRetries {
-		return false
-	}
-	if p.tuning.Optional && classify(o.err) == missing {
-		return false
-	}
-	switch o.step {
-	case pagedList, asking:
-		return true
-	case watching:
-		return !o.opened && !notAboutTheRequest(o.err) && !utilnet.IsTimeout(o.err) &&
-			!brokenConnection(o.err) && classify(o.err) != interrupted &&
-			!errors.Is(o.err, errRestored) && !errors.Is(o.err, errUnanswered) && !errors.Is(o.err, errOverdue)
-	default:
-		return false
-	}
 }
 
 // notAboutTheRequest reports whether the server turned us away unheard, so that

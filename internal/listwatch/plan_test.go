@@ -117,6 +117,12 @@ func TestPlan(t *testing.T) {
 			{broke(watching, errNotResumed), "streamed list in 4.8s"},
 		}},
 		"a resource with no watch is polled": {server, []turn{{failed(watching, errNoWatch), "streamed list in 1.2s, reported"}}},
+		"errors between outages are reported no more often than by client-go": {server, []turn{
+			{failed(watching, errProxy), "watch in 250ms, reported"},
+			{failed(watching, errUnavailable), "watch in 1.2s"},
+			{failed(watching, errProxy), "watch in 250ms"},
+			{failed(watching, errUnavailable), "watch in 2.4s, reported"},
+		}},
 		"a proxy's 502 is an outage, reported no more often than by client-go": {server, []turn{
 			{failed(watching, errProxy), "watch in 250ms, reported"},
 			{failed(watching, errProxy), "watch in 250ms"},

@@ -98,7 +98,7 @@ func (e episode) jittered(sample figures, streams int) figures {
 		// These are bounded by the back-off alone, although client-go's wait for tokens can
 		// lower them. An attempt may be refused a streamed list, and then a list or a watch.
 		reports:  atMost(sample.reports, mostAttempts),
-		refusals: atMost(sample.refusals, 2*mostAttempts),
+		refusals: atMost(sample.refusals+min(sample.lists, 1), 2*mostAttempts),
 	}
 }
 

@@ -65,8 +65,11 @@ func describe(requests []apitest.Request) []string {
 	lines := make([]string, len(requests))
 	for i, r := range requests {
 		query := r.URL.Query()
-		if query.Has("timeoutSeconds") {
+		if seconds := query.Get("timeoutSeconds"); seconds != "" {
 			query.Set("timeoutSeconds", "some")
+			if random, _ := time.ParseDuration(seconds + "s"); query.Get("timeout") == random.String() {
+				query.Set("timeout", "the same")
+			}
 		}
 		lines[i] = fmt.Sprint(r.Method, " ", r.URL.Host, r.URL.Path, "?", query.Encode(), " ", r.Header)
 	}

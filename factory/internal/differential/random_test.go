@@ -75,8 +75,14 @@ func drawEpisode(r *rapid.T) episode {
 		return steady(broken, drawFault(r), rapid.SampledFrom(steadyDurations).Draw(r, "for"))
 	}
 	e := episode{breakWatches: breaks[broken], expectations: expectations{backsOff: true, erratic: true, right: true}}
+	expires := strings.Contains(broken, "410")
 	for range rapid.IntRange(2, 6).Draw(r, "phases") {
-		e.phases = append(e.phases, phase{drawFault(r), time.Duration(rapid.IntRange(1, 50).Draw(r, "tenths of a second")) * time.Second / 10})
+		f := drawFault(r)
+		e.phases = append(e.phases, phase{f, time.Duration(rapid.IntRange(1, 50).Draw(r, "tenths of a second")) * time.Second / 10})
+		expires = expires || strings.Contains(f.watches.name, "410")
+	}
+	if expires {
+		e.allow = append(e.allow, quickRelist)
 	}
 	return e
 }

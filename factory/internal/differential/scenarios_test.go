@@ -2,8 +2,11 @@ package differential
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 )
@@ -60,8 +63,12 @@ func TestServersThatBendTheProtocol(t *testing.T) {
 		replays    = apitest.Habits{OpaqueVersions: true, ReplaysWatches: true, NoStreamedLists: true}
 		polls      = expectations{backsOff: true, endless: true}
 	)
+	// An informer calls its transform for one object at a time, and client-go has one informer
+	// for each namespace. So only one namespace's objects are slow.
 	slowly := func(obj any) (any, error) {
-		time.Sleep(10 * time.Millisecond)
+		if strings.HasPrefix(obj.(metav1.Object).GetName(), "extra-") {
+			time.Sleep(10 * time.Millisecond)
+		}
 		return obj, nil
 	}
 	for name, s := range map[string]scenario{
@@ -82,6 +89,7 @@ func TestServersThatBendTheProtocol(t *testing.T) {
 		"slow transform, request timeout": {
 			habits: apitest.Habits{IgnoresLimit: true, NoStreamedLists: true, RequestTimeout: 10 * time.Second},
 			extra:  2000, transform: slowly,
+			configure: configurations["no limiter"], // Chance would decide when the large namespace gets its token.
 		},
 		"outage at the start": {habits: newEtcd, start: episode{phases: lasting(outage, everything(proxyError(http.StatusBadGateway))),
 			expectations: expectations{backsOff: true, recoverWithin: 3 * time.Second}}},
