@@ -150,7 +150,7 @@ func (p plan) after(o outcome, jitter float64) plan {
 		p = p.afterList(o, jitter)
 	}
 	if p.report {
-		p.reported, p.report = p.reported.admit(o.err, p.tuning)
+		p.reported, p.report = p.reported.admit(p.backoff.outage > 0, p.tuning)
 	}
 	return p
 }

@@ -42,12 +42,12 @@ type reportHistory struct {
 }
 
 // admit reports whether it is time to pass on another error, and returns the new history.
-func (h reportHistory) admit(err error, tuning Tuning) (reportHistory, bool) {
+func (h reportHistory) admit(inOutage bool, tuning Tuning) (reportHistory, bool) {
 	if h.count == 0 || h.sinceLast > max(backoffWindow, 4*tuning.maxDelay()) {
 		return reportHistory{count: 1}, true
 	}
 	gap := tuning.errorDelay(h.count - 1)
-	if classify(err) == unreachable {
+	if inOutage {
 		gap *= 2 // That is the longest that client-go's jitter makes it.
 	}
 	if h.sinceLast < gap {
