@@ -24,8 +24,7 @@ func detach(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Struct:
 		for i := range v.NumField() {
-			field := v.Field(i)
-			detach(reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem())
+			detach(writable(v.Field(i)))
 		}
 	case reflect.Pointer:
 		if !v.IsNil() {
@@ -49,6 +48,11 @@ func detach(v reflect.Value) {
 		}
 	default:
 	}
+}
+
+// writable returns an addressable field that can be read and set although it is private.
+func writable(field reflect.Value) reflect.Value {
+	return reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem()
 }
 
 func copyMap(m reflect.Value) reflect.Value {

@@ -11,4 +11,6 @@
 //
 // A Registry keeps no history, so repeating a registration costs the same every
 // time and retains nothing.
+//
+// Informers read a Registry by themselves. [Isolate] puts a clientset's typed calls on one.
 package scheme

@@ -3,10 +3,24 @@ package scheme_test
 import (
 	"fmt"
 
+	"k8s.io/client-go/rest"
+
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	weatherv1 "github.com/safeinformer/safeinformer/generate/example/apis/weather/v1"
+	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
+	clientscheme "github.com/safeinformer/safeinformer/generate/example/clientset/versioned/scheme"
 	"github.com/safeinformer/safeinformer/scheme"
 )
+
+func ExampleIsolate() {
+	// This comes first in main, for each clientset that the program uses.
+	registry := scheme.Isolate(clientscheme.Scheme, &clientscheme.Codecs, &clientscheme.ParameterCodec)
+	client := versioned.NewForConfigOrDie(&rest.Config{Host: "https://cluster.example.com"})
+
+	// From here on, AddToScheme(clientscheme.Scheme) cannot crash the client's calls.
+	fmt.Println(registry.Snapshot().IsVersionRegistered(client.GardenV1().RESTClient().APIVersion()))
+	// Output: true
+}
 
 func ExampleRegistry_Register() {
 	registry, err := scheme.New(gardenv1.AddToScheme)
