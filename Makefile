@@ -24,6 +24,7 @@ soak:
 	SOAK=1 go test -race -count=1 -timeout=30m -v -run 'Soak|Flat' ./factory ./scheme
 	SOAK=1 go test -count=1 -timeout=30m -run EveryKind ./internal/wire
 	go test -race -count=1 -timeout=2h -run EndEqual ./factory -rapid.checks=2000 -rapid.seed=$(SEED)
+	go test -count=1 -timeout=2h -run RandomFaults ./factory/internal/differential -rapid.checks=2000 -rapid.seed=$(SEED)
 	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./e2e
 	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./election
 
