@@ -69,6 +69,10 @@ type InformerStatus struct {
 	Version     string    `json:"version,omitempty"`
 	LastContact time.Time `json:"lastContact,omitzero"`
 	LastError   string    `json:"lastError,omitempty"`
+	// GlobalScheme is why the informer decodes a real server's replies with the clientset's
+	// global scheme, where a late AddToScheme can crash it unless scheme.Isolate was called.
+	// It is empty if it does not, and for a caller's ListerWatcher, which is not known.
+	GlobalScheme string `json:"globalScheme,omitempty"`
 
 	Streams  []StreamStatus  `json:"streams,omitempty"`
 	Handlers []HandlerStatus `json:"handlers,omitempty"`
@@ -152,6 +156,9 @@ func (s InformerStatus) writeNotes(notes *strings.Builder) {
 	}
 	if !said && s.LastError != "" {
 		fmt.Fprintf(notes, "%s: %s\n", s.Resource, s.LastError)
+	}
+	if s.GlobalScheme != "" {
+		fmt.Fprintf(notes, "%s: reads the clientset's global scheme, because %s\n", s.Resource, s.GlobalScheme)
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.SetAside)) {
 		fmt.Fprintf(notes, "%s: set aside: %s\n", s.Resource, s.SetAside[key])

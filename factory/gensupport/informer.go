@@ -41,6 +41,10 @@ type InformerOptions struct {
 	TweakListOptions func(*metav1.ListOptions)
 }
 
+func (o InformerOptions) forResource(resource schema.GroupVersionResource) cache.SharedIndexInformerOptions {
+	return cache.SharedIndexInformerOptions{ResyncPeriod: o.ResyncPeriod, Indexers: o.Indexers, Identifier: o.InformerName.WithResource(resource)}
+}
+
 // NewInformer returns an informer for the kind. The clientset is not used until
 // the informer runs, so a test that only seeds the store may pass nil.
 func NewInformer[C any, L runtime.Object](kind Kind[C, L], clientset C, namespace string, options InformerOptions) cache.SharedIndexInformer {
@@ -50,9 +54,12 @@ func NewInformer[C any, L runtime.Object](kind Kind[C, L], clientset C, namespac
 			if any(clientset) == nil {
 				return nil, errors.New("the clientset is nil")
 			}
-			registry, err := kind.registry(config.Value(objects.Registry), private)
-			if err != nil {
-				return nil, err
+			var registry *scheme.Registry // nil for a kind that only its clientset can decode
+			if kind.AddToScheme != nil {
+				var err error
+				if registry, err = registryFor(kind.Example, kind.Resource, config.Value(objects.Registry), private); err != nil {
+					return nil, err
+				}
 			}
 			return listwatch.FromTypedClient(kind.Client(clientset, namespace), listwatch.TypedClientOptions{
 				Registry:          registry,
@@ -62,34 +69,26 @@ func NewInformer[C any, L runtime.Object](kind Kind[C, L], clientset C, namespac
 		})
 	}
 	return sharedinformer.New(sharedinformer.Config{
-		SharedIndexInformerOptions: cache.SharedIndexInformerOptions{
-			ResyncPeriod: options.ResyncPeriod,
-			Indexers:     options.Indexers,
-			Identifier:   options.InformerName.WithResource(kind.Resource),
-		},
-		Example:       kind.Example,
-		Resource:      kind.Resource,
-		ClusterScoped: !kind.Namespaced,
-		Sources:       sources(clientset),
-		Rebind:        func(client any) sharedinformer.SourceFactory { return sources(client.(C)) },
-		Namespace:     namespace,
-		Tweak:         options.TweakListOptions,
+		SharedIndexInformerOptions: options.forResource(kind.Resource),
+		Example:                    kind.Example,
+		Resource:                   kind.Resource,
+		ClusterScoped:              !kind.Namespaced,
+		Sources:                    sources(clientset),
+		Rebind:                     func(client any) sharedinformer.SourceFactory { return sources(client.(C)) },
+		Namespace:                  namespace,
+		Tweak:                      options.TweakListOptions,
 	})
 }
 
-// registry returns the factory's registry or else the private one, and nil for a
-// kind that only its clientset can decode.
-func (k Kind[C, L]) registry(registry *scheme.Registry, private func() (*scheme.Registry, error)) (_ *scheme.Registry, err error) {
-	if k.AddToScheme == nil {
-		return nil, nil
-	}
+// registryFor returns the factory's registry or else the private one, if that has the kind.
+func registryFor(example runtime.Object, resource schema.GroupVersionResource, registry *scheme.Registry, private func() (*scheme.Registry, error)) (_ *scheme.Registry, err error) {
 	if registry == nil {
 		if registry, err = private(); err != nil {
 			return nil, err
 		}
 	}
-	if _, _, err := registry.Snapshot().ObjectKinds(k.Example); err != nil {
-		return nil, fmt.Errorf("the scheme lacks %T, the kind of %v: register its AddToScheme: %w", k.Example, k.Resource.GroupResource(), err)
+	if _, _, err := registry.Snapshot().ObjectKinds(example); err != nil {
+		return nil, fmt.Errorf("the scheme lacks %T, the kind of %v: register its AddToScheme: %w", example, resource.GroupResource(), err)
 	}
 	return registry, nil
 }

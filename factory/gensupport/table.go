@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"github.com/safeinformer/safeinformer/internal/peek"
 )
 
 // Row is a [Kind] of the clientset C, whatever its list type.
@@ -60,20 +62,24 @@ type substitute[C any, N Constructor[C]] struct {
 }
 
 func (s *substitute[C, N]) InformerFor(obj runtime.Object, stock N) cache.SharedIndexInformer {
-	row, known := s.table.byType[reflect.TypeOf(obj)]
 	return s.Requester.InformerFor(obj, func(clientset C, resync time.Duration) cache.SharedIndexInformer {
-		if !known {
-			// The tree's module was upgraded since. An accessor cannot fail, and
-			// the stock informer still serves.
-			klog.Background().Error(nil, "This kind is newer than the generated factory, so it gets client-go's informer: run safe-informer-gen again, or upgrade safeinformer", "type", fmt.Sprintf("%T", obj))
-			return stock(clientset, resync)
-		}
-		return row.build(clientset, s.namespace, InformerOptions{
+		options := InformerOptions{
 			ResyncPeriod:     resync,
 			Indexers:         cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc},
 			InformerName:     s.InformerName(),
 			TweakListOptions: s.tweak,
-		})
+		}
+		if row, known := s.table.byType[reflect.TypeOf(obj)]; known {
+			return row.build(clientset, s.namespace, options)
+		}
+		// The tree's module was upgraded since.
+		newer, found := findNewer(func(k newerKind) bool { return reflect.TypeOf(k.example) == reflect.TypeOf(obj) })
+		if found && (stock == nil || newer.servedBy(clientset)) {
+			return newer.newInformer(clientset, s.namespace, options)
+		}
+		// An accessor cannot fail, and the stock informer still serves.
+		klog.Background().Error(nil, "This kind is newer than the generated factory, so it gets client-go's informer: run safe-informer-gen again, or upgrade safeinformer", "type", fmt.Sprintf("%T", obj))
+		return stock(clientset, resync)
 	})
 }
 
@@ -86,6 +92,11 @@ type GenericInformer interface {
 // ForResource requests the informer for one of the table's resources.
 func ForResource[C any, N Constructor[C]](f *Factory[C, N], table *Table[C], resource schema.GroupVersionResource) (GenericInformer, error) {
 	row, known := table.byResource[resource]
+	if !known && peek.GroupClient(*f.set.Config().Client, resource.GroupVersion()) != nil {
+		var newer newerKind
+		newer, known = findNewer(func(k newerKind) bool { return k.resource == resource })
+		row.example = newer.example
+	}
 	if !known {
 		return nil, fmt.Errorf("no informer found for %v", resource)
 	}

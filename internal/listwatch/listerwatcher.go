@@ -33,10 +33,12 @@ func FromListerWatcher(lw cache.ListerWatcher) Source {
 type callerSource struct {
 	lw   cache.ListerWatcherWithContext
 	fake bool
+	// globalScheme is as in [Status].
+	globalScheme string
 }
 
 func (s *callerSource) abilities() abilities {
-	return abilities{streamsLists: !s.fake, resumes: !s.fake}
+	return abilities{streamsLists: !s.fake, resumes: !s.fake, globalScheme: s.globalScheme}
 }
 
 func (*callerSource) Server() string { return "" }

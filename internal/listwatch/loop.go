@@ -93,7 +93,7 @@ func (l *Loop) Run(ctx context.Context, source Source) {
 		features.FeatureGates().Enabled(features.WatchListClient)
 	can.streamsLists = mayStream
 
-	l.health.edit(func(s *Status) { s.Err = nil })
+	l.health.edit(func(s *Status) { s.Err, s.GlobalScheme = nil, can.globalScheme })
 	l.prover.run.Store(&run{source, ctx.Err})
 	p := firstPlan(can, l.writer.beginRun() && l.server.resumes())
 	since := Now()

@@ -32,6 +32,8 @@ type restSource struct {
 	parameters  runtime.ParameterCodec
 	decoder     *wire.Decoder
 	noWatchList bool
+	// scopeUnknown says that the resource may have no namespaces.
+	scopeUnknown bool
 
 	listAccept, watchAccept string
 }
@@ -42,7 +44,7 @@ func (s *restSource) Server() string {
 }
 
 func (s *restSource) abilities() abilities {
-	return abilities{streamsLists: !s.noWatchList, resumes: true, skipsLimiter: true, mayBeClusterScoped: s.client.Untyped && s.client.Namespace != ""}
+	return abilities{streamsLists: !s.noWatchList, resumes: true, skipsLimiter: true, mayBeClusterScoped: s.scopeUnknown && s.client.Namespace != ""}
 }
 
 func (s *restSource) get(accept string) (*exchange, error) {

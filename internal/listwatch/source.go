@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// ErrClusterScoped is in the error of a dynamic or metadata client's source that
-// was given a namespace for a resource that has none.
+// ErrClusterScoped is in the error of a source that was given a namespace for a resource
+// that has none, which only discovery could tell.
 var ErrClusterScoped = errors.New("the resource is cluster-scoped")
 
 // Source is a way to list and watch one collection. Get one from
@@ -42,6 +42,8 @@ type abilities struct {
 	skipsLimiter bool
 	// mayBeClusterScoped says that it has a namespace, and nobody knows that the resource does.
 	mayBeClusterScoped bool
+	// globalScheme is as in [Status].
+	globalScheme string
 }
 
 type stream interface {

@@ -48,6 +48,10 @@ type Status struct {
 	// SetAside has the objects that [Tuning.SetAside] keeps out, by key.
 	SetAside map[string]error
 
+	// GlobalScheme is why a real server's replies are decoded with the clientset's global
+	// scheme. It is empty if they are not, or if a caller's ListerWatcher decodes them.
+	GlobalScheme string
+
 	// ProofErr is why freshness cannot be proved, and ProofFailing since when. They are
 	// cleared by a proof, or some time after the last try.
 	ProofErr     *Error

@@ -1,6 +1,7 @@
 package listwatch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -9,7 +10,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -49,13 +52,18 @@ type TypedClientOptions struct {
 // It fails if it needs a kind that the registry lacks.
 func FromTypedClient[L runtime.Object](client TypedClient[L], options TypedClientOptions) (Source, error) {
 	inside := peek.TypedClient(client)
+	metadataOnly := reflect.TypeFor[L]() == reflect.TypeFor[*metav1.PartialObjectMetadataList]()
 	switch {
 	case inside.REST != nil && inside.Untyped:
-		return newUntypedSource(inside, options, reflect.TypeFor[L]() == reflect.TypeFor[*metav1.PartialObjectMetadataList]())
+		return newUntypedSource(inside, options, metadataOnly)
 	case inside.REST != nil && options.Registry != nil:
-		return newTypedSource(inside, options, reflect.TypeFor[L]())
+		source, err := newTypedSource(inside, options, reflect.TypeFor[L]())
+		if err != nil {
+			return nil, err
+		}
+		return source, nil
 	}
-	return &callerSource{
+	source := &callerSource{
 		lw: &cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 				return client.List(ctx, options)
@@ -64,10 +72,41 @@ func FromTypedClient[L runtime.Object](client TypedClient[L], options TypedClien
 		},
 		// A wrapper around a fake clientset usually hides the fake's marker.
 		fake: options.NoWatchList || inside.Fake,
-	}, nil
+	}
+	// The dynamic and metadata clients have schemes that programs do not register into.
+	if !source.fake && !metadataOnly && reflect.TypeFor[L]() != reflect.TypeFor[*unstructured.UnstructuredList]() {
+		source.globalScheme = cmp.Or(inside.Opaque, "no registry has its kind, as for an internal version")
+	}
+	return source, nil
 }
 
-func newTypedSource(client peek.Client, options TypedClientOptions, listType reflect.Type) (Source, error) {
+// Collection is the objects of a kind in one namespace, or in all.
+type Collection struct {
+	Kind schema.GroupVersionKind
+	// Resource is the plural name.
+	Resource string
+	// Namespace is dropped if discovery says that the resource has none.
+	Namespace       string
+	PrefersProtobuf bool
+}
+
+// FromRESTClient is [FromTypedClient] for a type that is known only at run time. client is
+// for the kind's group and version. The registry must have the kind and its list.
+func FromRESTClient(client *rest.RESTClient, collection Collection, options TypedClientOptions) (Source, error) {
+	listKind := collection.Kind.GroupVersion().WithKind(collection.Kind.Kind + "List")
+	list, err := options.Registry.Snapshot().New(listKind)
+	if err != nil {
+		return nil, fmt.Errorf("register the list type in the scheme: %w", err)
+	}
+	source, err := newTypedSource(peek.FromREST(client, collection.Resource, collection.Namespace, collection.PrefersProtobuf), options, reflect.TypeOf(list))
+	if err != nil {
+		return nil, err
+	}
+	source.scopeUnknown = true
+	return source, nil
+}
+
+func newTypedSource(client peek.Client, options TypedClientOptions, listType reflect.Type) (*restSource, error) {
 	version, known := client.REST.APIVersion(), options.Registry.Snapshot()
 	kind, err := kindOfItems(listType)
 	if err != nil {
@@ -151,11 +190,12 @@ func newUntypedSource(client peek.Client, options TypedClientOptions, metadataOn
 			GroupVersion: metav1.Unversioned,
 			Negotiator:   runtime.NewClientNegotiator(registry.Codecs(), metav1.Unversioned),
 		},
-		parameters:  registry.ParameterCodec(),
-		decoder:     wire.NewUnstructuredDecoder(decoding),
-		noWatchList: options.NoWatchList,
-		listAccept:  runtime.ContentTypeJSON,
-		watchAccept: runtime.ContentTypeJSON,
+		parameters:   registry.ParameterCodec(),
+		decoder:      wire.NewUnstructuredDecoder(decoding),
+		noWatchList:  options.NoWatchList,
+		scopeUnknown: true,
+		listAccept:   runtime.ContentTypeJSON,
+		watchAccept:  runtime.ContentTypeJSON,
 	}
 	if metadataOnly {
 		s.decoder = wire.NewMetadataDecoder(decoding)

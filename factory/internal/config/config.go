@@ -201,13 +201,14 @@ func (c *Config) SetTweak(tweak func(*metav1.ListOptions)) {
 // SetNamespace backs WithNamespace.
 func (c *Config) SetNamespace(namespace string) {
 	// Tests on fakes use names that no server would take.
-	if namespace != metav1.NamespaceAll && !isFake(Value(cmp.Or(c.Client, c.forAll.Client))) {
+	if namespace != metav1.NamespaceAll && !IsFake(Value(cmp.Or(c.Client, c.forAll.Client))) {
 		c.checkNamespace("WithNamespace", namespace)
 	}
 	c.setNamespaces("WithNamespace", []string{namespace})
 }
 
-func isFake(client any) bool {
+// IsFake reports whether a clientset reaches no server.
+func IsFake(client any) bool {
 	return client == nil || watchlist.DoesClientNotSupportWatchListSemantics(client)
 }
 

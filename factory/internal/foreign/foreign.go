@@ -16,7 +16,7 @@ import (
 
 // Wrap returns an informer of ours that reads from first, and in later runs from what
 // construct returns. resync stands in for a period that cannot be read from first.
-func Wrap(first cache.SharedIndexInformer, construct func() cache.SharedIndexInformer, description string, resync time.Duration) *sharedinformer.Informer {
+func Wrap(first cache.SharedIndexInformer, construct func() cache.SharedIndexInformer, description string, resync time.Duration, onFake bool) *sharedinformer.Informer {
 	options := cache.SharedIndexInformerOptions{ResyncPeriod: resync, ObjectDescription: description}
 	if found := inspect(first); found.known {
 		options.ResyncPeriod = found.resync
@@ -25,6 +25,9 @@ func Wrap(first cache.SharedIndexInformer, construct func() cache.SharedIndexInf
 		options.Indexers = indexer.GetIndexers()
 	}
 	from := &sources{construct: construct}
+	if !onFake {
+		from.globalScheme = "its constructor builds client-go's informer"
+	}
 	from.unused.Store(&first)
 	return sharedinformer.New(sharedinformer.Config{SharedIndexInformerOptions: options, Sources: from, FixedScope: true})
 }
@@ -32,6 +35,8 @@ func Wrap(first cache.SharedIndexInformer, construct func() cache.SharedIndexInf
 type sources struct {
 	unused    atomic.Pointer[cache.SharedIndexInformer]
 	construct func() cache.SharedIndexInformer
+	// globalScheme is as in [listwatch.Status].
+	globalScheme string
 }
 
 func (s *sources) next() cache.SharedIndexInformer {

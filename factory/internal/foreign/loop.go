@@ -161,7 +161,7 @@ func (l *loop) Status() listwatch.Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := l.status
-	s.LastContact = config.Value(l.writer.lastContact.Load())
+	s.LastContact, s.GlobalScheme = config.Value(l.writer.lastContact.Load()), l.sources.globalScheme
 	if l.listed && (s.Err == nil || version != l.failedOn || time.Since(l.failedAt) > errorLife) {
 		s.Watching, s.Missing, s.Err, s.Down = true, false, nil, time.Time{}
 	}

@@ -43,7 +43,7 @@ func (m *member) construct(client any, resync time.Duration) (cache.SharedIndexI
 	if informer, ours := sharedinformer.Unwrap(made); ours || made == nil {
 		return made, informer
 	}
-	informer := foreign.Wrap(made, func() cache.SharedIndexInformer { return m.Construct(client, resync) }, m.Key.String(), resync)
+	informer := foreign.Wrap(made, func() cache.SharedIndexInformer { return m.Construct(client, resync) }, m.Key.String(), resync, config.IsFake(client))
 	return informer, informer
 }
 

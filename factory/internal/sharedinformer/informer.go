@@ -31,6 +31,8 @@ type parts struct {
 	publisher   *delivery.Publisher
 	relists     atomic.Int64
 	changes     atomic.Pointer[changeLog] // nil but in a reload
+	// loggedScheme says that the log has been told of the use of the global scheme.
+	loggedScheme atomic.Bool
 	// These keep two streams from calling the transform, or the error handler, at once.
 	transforming, reporting run.Turn
 }

@@ -42,7 +42,7 @@ func (d *driver) openLocked(open watchset.Open) {
 			Index:             d.store.Index,
 			Peers:             d.peersLocked(s.key.Epoch),
 			Consistent:        open.Consistent,
-			OnStatus:          func(ctx context.Context, status listwatch.Status) { d.step(ctx, s.answered(status)) },
+			OnStatus:          func(ctx context.Context, status listwatch.Status) { d.statusChanged(ctx, s, status) },
 		},
 		Key:          s.key,
 		ErrorHandler: d.callbacks.onError,
@@ -50,6 +50,14 @@ func (d *driver) openLocked(open watchset.Open) {
 	})
 	s.follow(spec)
 	d.streams[s.id] = s
+}
+
+func (d *driver) statusChanged(ctx context.Context, s *stream, status listwatch.Status) {
+	if status.GlobalScheme != "" && !d.loggedScheme.Swap(true) {
+		klog.FromContext(ctx).Info("This informer reads the clientset's global scheme, so a late AddToScheme can crash it unless scheme.Isolate was called at start-up",
+			"type", d.description, "reason", status.GlobalScheme)
+	}
+	d.step(ctx, s.answered(status))
 }
 
 // peersLocked returns what the streams of one server share.

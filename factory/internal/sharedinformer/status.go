@@ -55,6 +55,7 @@ func (i *Informer) Status(grace time.Duration) factory.InformerStatus {
 			status.SetAside[key] = err.Error()
 		}
 		status.LastError = cmp.Or(status.LastError, stream.LastError)
+		status.GlobalScheme = cmp.Or(status.GlobalScheme, loop.GlobalScheme)
 		status.Ready = status.Ready && s.isReady(loop, grace)
 		stream.State = cmp.Or(idle, stream.State)
 		status.Streams = append(status.Streams, stream)
