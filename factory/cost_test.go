@@ -160,6 +160,24 @@ func TestARestoreDuringAStopIsFoundWithNoWait(t *testing.T) {
 	})
 }
 
+func TestARestoreThatAWaitFindsHoldsForEveryNamespace(t *testing.T) {
+	withTenants(t, 2, func(f *tenants) {
+		f.sync()
+		f.server.Put("t0000/b", 1)
+		f.server.Put("t0001/b", 1)
+		f.expectState(factory.Watching, true)
+		f.stop()
+		// The new version 4 is not the one that the stream of t0000 has.
+		f.server.Rewind(3)
+		f.server.WriteElsewhere()
+		f.delay(time.Millisecond)
+		f.start()
+		f.expectLister("t0000/a=1", "t0001/a=1")
+		time.Sleep(time.Hour)
+		f.expectLister("t0000/a=1", "t0001/a=1")
+	})
+}
+
 func TestARestartsProofIsQuickAndCapped(t *testing.T) {
 	withTenants(t, 100, func(f *tenants) {
 		f.sync()

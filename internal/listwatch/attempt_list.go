@@ -40,8 +40,11 @@ func (a *attempt) list(ctx context.Context, fill func(*staging) error) error {
 	switch {
 	case err == nil:
 		version := staged.list.Version
+		if staged.mustBeLatest && a.showsRestore(version) {
+			history = a.requests.peers.history.current()
+		}
 		// Whoever learns of the list from the sink must find it in the status.
-		err = a.writer.replace(ctx, staged, a.health.listed)
+		err = a.writer.replace(ctx, staged, func() { a.health.listed(history) })
 		if answered = err == nil; answered {
 			a.server.history, a.server.uncheckedSince, a.server.listsLackVersions = history, 0, !isVersion(version)
 		}
@@ -52,6 +55,19 @@ func (a *attempt) list(ctx context.Context, fill func(*staging) error) error {
 		a.waiters.answer(waiting)
 	}
 	return err
+}
+
+// showsRestore reports whether the server's latest version is the first sign that it has gone
+// back, and if so ends the peers' history. It may have passed their versions again, so that
+// they cannot tell for themselves.
+func (a *attempt) showsRestore(latest string) bool {
+	applied := a.writer.resume.applied()
+	if !a.source.abilities().resumes || !a.server.resumes() || !Orderable(applied) || !Orderable(latest) ||
+		Reached(latest, applied) || a.server.history.Err() != nil {
+		return false
+	}
+	a.server.history.end(restored(latest, applied))
+	return true
 }
 
 func (a *attempt) streamList(ctx context.Context) outcome {

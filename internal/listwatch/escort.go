@@ -2,7 +2,6 @@ package listwatch
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -86,7 +85,7 @@ func (a *attempt) versionReached(ctx context.Context, from string) (string, erro
 		version, err = a.requests.head(ctx, a.source)
 	}
 	if behind() {
-		a.server.history.end(fmt.Errorf("%w: it is at version %s, and had sent %s", errRestored, version, from))
+		a.server.history.end(restored(version, from))
 	}
 	return version, err
 }

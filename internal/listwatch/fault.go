@@ -2,6 +2,7 @@ package listwatch
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -26,6 +27,10 @@ var (
 	errUnreadableError = errors.New("the watch sent an error that cannot be read")
 	errRelistWanted    = errors.New("a waiter needs a new list")
 )
+
+func restored(latest, sent string) error {
+	return fmt.Errorf("%w: it is at version %s, and had sent %s", errRestored, latest, sent)
+}
 
 // fault is why an attempt ended, reduced to what the plan cares about.
 type fault int

@@ -136,7 +136,8 @@ func (p *prover) prove(ctx context.Context, w *waiter, since Moment) error {
 	if w.isAnswered() {
 		return nil
 	}
-	if lastList == absent || !Orderable(applied) || !source.abilities().resumes || p.health.snapshot().HasNoWatch() {
+	status := p.health.snapshot()
+	if lastList == absent || !Orderable(applied) || !source.abilities().resumes || status.HasNoWatch() || status.Restored {
 		return p.proveByList(ctx, w)
 	}
 

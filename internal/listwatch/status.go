@@ -1,6 +1,7 @@
 package listwatch
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -42,6 +43,8 @@ type Status struct {
 
 	// Lists counts the lists that were finished.
 	Lists int
+	// Restored says that the server has been found to have gone back since the last of them.
+	Restored bool
 	// Listing says that a list is on its way in, and Received how much of it has come.
 	Listing  bool
 	Received int
@@ -72,6 +75,8 @@ type health struct {
 	mu     sync.Mutex
 	status Status
 	opened time.Time // of the open watch; zero if there is none
+	// history is the one that the last list belongs to, or nil.
+	history context.Context
 	// flapping says that the last watch was accepted, and came to nothing.
 	flapping  bool
 	lastProof time.Time // that failed
@@ -88,6 +93,7 @@ func (h *health) snapshot() Status {
 	if time.Since(h.lastProof) > proofErrorLife {
 		s.ProofErr, s.ProofFailing = nil, time.Time{}
 	}
+	s.Restored = h.history != nil && h.history.Err() != nil
 	s.LastContact, s.Received = h.lastContact(), int(h.received.Load())
 	return s
 }
@@ -124,9 +130,10 @@ func (h *health) proved(failure *Error) {
 	h.status.ProofErr, h.lastProof = failure, time.Now()
 }
 
-func (h *health) listed() {
+func (h *health) listed(history context.Context) {
 	h.heard()
 	h.edit(func(s *Status) {
+		h.history = history
 		s.Lists++
 		if s.Lists == 1 || s.Missing {
 			s.Down = time.Now()

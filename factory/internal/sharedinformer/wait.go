@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
@@ -61,6 +62,8 @@ func (i *Informer) waitFor(ctx context.Context, s *session, prove func(Loop, con
 			jobs[n] = job{stream, func(ctx context.Context) error { return prove(stream.loop, ctx, since) }}
 		}
 		switch outcome, problems := s.runJobs(ctx, desired.superseded, "the freshness check of "+i.description, jobs); {
+		case outcome == jobsDone && slices.ContainsFunc(desired.streams, awaitsRelist):
+			// One stream has found a restore, after another had been proved by its version.
 		case outcome == jobsDone:
 			select {
 			case <-desired.served:
@@ -79,6 +82,13 @@ func (i *Informer) waitFor(ctx context.Context, s *session, prove func(Loop, con
 			return problems
 		}
 	}
+}
+
+// awaitsRelist reports whether the server has gone back since the stream's last list. One that
+// has got a 404 since has had its answer.
+func awaitsRelist(s *stream) bool {
+	status := s.loop.Status()
+	return status.Restored && !status.Missing
 }
 
 // whyNot explains a wait that ctx or the end of the run has cut short. The two
