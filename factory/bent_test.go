@@ -261,3 +261,12 @@ func TestBehindAProxyThatAnswers502RecoveryIsQuick(t *testing.T) {
 		})
 	}
 }
+
+func TestAWaitThatNeedsAListEndsAWatchWhoseHeadersAreHeld(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.server.SetHabits(apitest.Habits{HoldsHeaders: true, NoStreamedLists: true, OpaqueVersions: true})
+		f.sync()
+		time.Sleep(time.Minute)
+		must(f.T, f.factory.WaitForFresh(f.within(time.Second)))
+	})
+}

@@ -67,14 +67,17 @@ func (a *attempt) watch(ctx context.Context, afterList bool) outcome {
 		defer endEscort()
 	}
 	defer w.endWith(a.server.history)()
+	// Behind a proxy that holds the headers, this takes until the first event.
+	stop := a.waiters.onListWanted(func() { w.cancel(errRelistWanted) })
 	err := w.open()
+	stop()
 	if err == nil {
 		return a.follow(ctx, w)
 	}
 	o := w.outcome(watching, err)
 	o.afterList = afterList
 	endEscort()
-	a.health.watchClosed(!o.sound())
+	a.health.watchClosed(!o.sound() && classify(o.err) != interrupted)
 	return o
 }
 
