@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
@@ -37,6 +38,19 @@ func TestAProofThatKeepsFailingShowsInTheStatus(t *testing.T) {
 		<-done
 		f.expectState(factory.Watching, true)
 	}, factory.WithNamespaces("desert", "east"))
+}
+
+func TestOneFailedProofDoesNotTurnReadinessBadLater(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		f.refuse(apierrors.NewServiceUnavailable("restarting"), apitest.Metadata)
+		expectError(t, f.factory.WaitForFresh(f.within(100*time.Millisecond)), "restarting")
+		f.server.Intercept(nil)
+		time.Sleep(time.Minute)
+		if !f.status().Ready {
+			t.Errorf("a minute after one failed request:\n%v", f.factory.InformerStatus())
+		}
+	})
 }
 
 func TestTheStatusShowsTheSelectors(t *testing.T) {

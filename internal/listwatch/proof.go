@@ -73,6 +73,9 @@ func (p *prover) waitForFresh(ctx context.Context, since Moment) (err error) {
 		if ctx.Err() != nil {
 			break
 		}
+		if failure == nil {
+			defer p.health.retryProof()()
+		}
 		failure = &Error{Verb: "list", Err: err, Resource: p.options.Description}
 		p.health.proved(failure)
 		since = Now()

@@ -51,10 +51,10 @@ type Status struct {
 	// SetAside has the objects that [Tuning.SetAside] keeps out, by key.
 	SetAside map[string]error
 
-	// ProofErr is why freshness cannot be proved, and ProofFailing since when. They are
-	// cleared by a proof, or some time after the last try.
-	ProofErr     *Error
-	ProofFailing time.Time
+	// ProofErr is why freshness cannot be proved, and ProofFailedFor for how long that has been
+	// tried. They are cleared by a proof, or some time after the last try.
+	ProofErr       *Error
+	ProofFailedFor time.Duration
 }
 
 // HasNoWatch reports whether the loop is polling a resource that nobody can watch.
@@ -78,8 +78,10 @@ type health struct {
 	// history is the one that the last list belongs to, or nil.
 	history context.Context
 	// flapping says that the last watch was accepted, and came to nothing.
-	flapping  bool
-	lastProof time.Time // that failed
+	flapping bool
+	// firstProof and lastProof are those that failed. retrying counts the waits that will try again.
+	firstProof, lastProof time.Time
+	retrying              int
 }
 
 // snapshot returns the status, but for the objects that are set aside.
@@ -90,8 +92,13 @@ func (h *health) snapshot() Status {
 	if h.watchingLocked() {
 		s.Watching, s.Down, s.Err, s.Polling = true, time.Time{}, nil, false
 	}
-	if time.Since(h.lastProof) > proofErrorLife {
-		s.ProofErr, s.ProofFailing = nil, time.Time{}
+	switch {
+	case s.ProofErr == nil || time.Since(h.lastProof) > proofErrorLife:
+		s.ProofErr = nil
+	case h.retrying > 0:
+		s.ProofFailedFor = time.Since(h.firstProof)
+	default:
+		s.ProofFailedFor = h.lastProof.Sub(h.firstProof)
 	}
 	s.Restored = h.history != nil && h.history.Err() != nil
 	s.LastContact, s.Received = h.lastContact(), int(h.received.Load())
@@ -121,13 +128,16 @@ func (h *health) edit(change func(*Status)) {
 func (h *health) proved(failure *Error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	switch {
-	case failure == nil:
-		h.status.ProofFailing = time.Time{}
-	case h.status.ProofErr == nil || time.Since(h.lastProof) > proofErrorLife:
-		h.status.ProofFailing = time.Now()
+	if h.status.ProofErr == nil || time.Since(h.lastProof) > proofErrorLife {
+		h.firstProof = time.Now()
 	}
 	h.status.ProofErr, h.lastProof = failure, time.Now()
+}
+
+// retryProof notes a wait that goes on after a failure, until done is called.
+func (h *health) retryProof() (done func()) {
+	h.edit(func(*Status) { h.retrying++ })
+	return func() { h.edit(func(*Status) { h.retrying-- }) }
 }
 
 func (h *health) listed(history context.Context) {

@@ -64,7 +64,7 @@ func (i *Informer) Status(grace time.Duration) factory.InformerStatus {
 }
 
 func (s *stream) isReady(loop listwatch.Status, grace time.Duration) bool {
-	if loop.ProofErr != nil && time.Since(loop.ProofFailing) >= grace {
+	if loop.ProofErr != nil && loop.ProofFailedFor >= grace {
 		return false
 	}
 	return loop.Watching || s.absent(loop) || loop.HasNoWatch() || time.Since(loop.Down) < grace
