@@ -243,6 +243,37 @@ func TestSoakOfAReloadToManyNamespacesUnderWrites(t *testing.T) {
 	}
 }
 
+func TestAReloadDoesNotBringBackWhatARelistShowedToBeGone(t *testing.T) {
+	withTenants(t, 2, func(f *tenants) {
+		f.reload(externalversions.WithNamespace(""))
+		f.sync()
+		f.server.Mute("")
+		f.server.Put("t0000/b", 1) // Only the new stream will see it.
+		slow := make(chan struct{})
+		f.server.Intercept(func(r apitest.Request) (*http.Response, error) {
+			if r.Namespace() == "t0001" {
+				<-slow
+			}
+			return nil, nil
+		})
+		done := background(func() { f.reload(factory.WithNamespaces(f.namespaces...)) })
+		synctest.Wait()
+
+		f.server.Mute("", "t0000")
+		f.server.Delete("t0000/b")
+		f.refuseIf(apierrors.NewTooManyRequests("", 1), in("t0000"))
+		f.server.Compact()
+		time.Sleep(time.Second)
+		must(f.T, f.factory.WaitForFresh(f.within(time.Second)))
+		close(slow)
+		time.Sleep(100 * time.Millisecond)
+		f.expectLister("t0000/a=1", "t0001/a=1")
+		f.server.Intercept(nil)
+		<-done
+		f.expectCalls()
+	})
+}
+
 func TestAnAbsentKindIsAskedForOnceForAllNamespaces(t *testing.T) {
 	withTenants(t, 20, func(f *tenants) {
 		f.server.Uninstall()

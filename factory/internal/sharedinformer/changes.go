@@ -15,6 +15,8 @@ import (
 type changeLog struct {
 	mu     sync.Mutex
 	latest map[string]string // "" stands for any namespace
+	// relisted is the version of the last list of all namespaces.
+	relisted string
 }
 
 // record does nothing to a nil log. namespace is that of the stream, and may be "".
@@ -32,10 +34,26 @@ func (l *changeLog) record(namespace string, deltas []store.Delta, version strin
 	}
 }
 
+// recordList is record for a list. That counts as a change wherever it reaches, even with no
+// delta: it may have passed over an object that came and went, and that a proposed stream has.
+func (l *changeLog) recordList(namespace, version string) {
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if namespace == "" {
+		l.relisted = later(l.relisted, version)
+	}
+	for _, where := range []string{namespace, ""} {
+		l.latest[where] = later(l.latest[where], version)
+	}
+}
+
 func (l *changeLog) latestIn(namespace string) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.latest[namespace]
+	return later(l.latest[namespace], l.relisted)
 }
 
 // later returns the later of two versions, either of which may be "".

@@ -29,7 +29,13 @@ func (s *sink) Replace(list *listwatch.List) {
 		s.relists.Add(1)
 	}
 	version := list.Version
-	s.publisher.Publish(false, func([]store.Delta) []store.Delta { return s.logged(s.store.Replace(s.stream, list), version) })
+	s.publisher.Publish(false, func([]store.Delta) []store.Delta {
+		deltas := s.store.Replace(s.stream, list)
+		if s.store.Serves(s.stream) {
+			s.changes.Load().recordList(s.namespace, version)
+		}
+		return deltas
+	})
 	s.onListed()
 }
 
