@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -268,5 +269,35 @@ func TestAWaitThatNeedsAListEndsAWatchWhoseHeadersAreHeld(t *testing.T) {
 		f.sync()
 		time.Sleep(time.Minute)
 		must(f.T, f.factory.WaitForFresh(f.within(time.Second)))
+	})
+}
+
+func TestTheProgramsOwnWriteToTheStoreIsNotTakenForAReplay(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.server.SetHabits(apitest.Habits{OpaqueVersions: true})
+		f.sync()
+		time.Sleep(time.Minute)
+		must(f.T, f.informer.GetStore().Add(cactus("c", 1)))
+		f.server.Put("c", 1)
+		synctest.Wait()
+		f.server.EndWatches([]byte{})
+		time.Sleep(time.Minute)
+		f.expectCounts(map[string]int{apitest.Watch: 1})
+	})
+}
+
+func TestAListIsTriedAlthoughTheRequestBeforeItKeepsFailing(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		began := time.Now()
+		f.server.Intercept(func(r apitest.Request) (*http.Response, error) {
+			if r.Verb() == apitest.Metadata || time.Since(began) < time.Second {
+				return apitest.Reply(http.StatusBadGateway, "text/html", nil), nil
+			}
+			return nil, nil
+		})
+		f.sync()
+		if took := time.Since(began); took > 10*time.Second {
+			t.Errorf("the sync took %v", took)
+		}
 	})
 }

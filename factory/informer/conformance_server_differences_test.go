@@ -82,7 +82,7 @@ func TestDifferencesInAnOutage(t *testing.T) {
 		difference{
 			"A list that cannot reach the server",
 			"repeated [list@0/500 stream@], rate limited: true, synced: true",
-			"repeated [metadata@1/1], rate limited: false, synced: true",
+			"repeated [metadata@1/1 stream@], rate limited: false, synced: true",
 		}.check(t, func(s *subject) string {
 			config, limiter := s.server.Config(), &countingLimiter{RateLimiter: flowcontrol.NewFakeAlwaysRateLimiter()}
 			config.RateLimiter = limiter

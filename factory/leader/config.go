@@ -26,7 +26,7 @@ type Config struct {
 	// client-go, a fraction of a second is dropped. The default is 15 seconds.
 	//
 	// What is left of it after RenewDeadline and RetryPeriod is the time that work has
-	// to stop. If nothing is left, the elector shortens RenewDeadline, and RetryPeriod
+	// to stop. If nothing is left, the elector changes RenewDeadline, and RetryPeriod
 	// if need be, to leave a fifth of the lease or 3 seconds, whichever is less.
 	LeaseDuration time.Duration
 	// RenewDeadline is how long a renewal may be overdue before the term is

@@ -32,6 +32,8 @@ const (
 	resumeTries = 3
 	// relistSpread is the time over which watches that expire together relist.
 	relistSpread = 250 * time.Millisecond
+	// firstBlindList is the least value of [plan.nextBlindList].
+	firstBlindList = 5 * time.Second
 	// backoffWindow is how long a relist or a report counts towards the delay of the next, as in client-go.
 	backoffWindow = 2 * time.Minute
 )
@@ -93,6 +95,8 @@ type plan struct {
 	failures      int // attempts since the last sound watch
 	failedWatches int // those of them that a list might get around
 	lastAsked     askResult
+	// nextBlindList is how long an outage must last for a list to be tried, although asking has failed.
+	nextBlindList time.Duration
 	relists       relistHistory
 	reported      reportHistory
 }
@@ -165,6 +169,10 @@ func (p plan) askOrList() step {
 
 func (p plan) afterAsking(o outcome, jitter float64) plan {
 	switch why := classify(o.err); {
+	case why == unreachable && p.backoff.outage >= max(p.nextBlindList, firstBlindList):
+		// It may be only the small request that does not get through.
+		p.step, p.lastAsked = p.listStep(), notAsked
+		p.nextBlindList = p.backoff.outage + min(p.backoff.outage, 2*p.tuning.maxDelay())
 	case why == unreachable, why == missing && p.tuning.Optional:
 		p.step, p.lastAsked = asking, notThere
 	case why == busy:
