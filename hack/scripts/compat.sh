@@ -51,6 +51,11 @@ check_flags() (
 	exit $status
 )
 
+# These tests of the release pin results that were wrong. Today's forms of them are in ./factory.
+#   - The check after a lost connection came before the watch, and held it up.
+#   - A proxy's 502 was backed off from like the server's own error, which delayed recovery.
+corrected='^TestASilentWatchIsResumed$|^TestNoReplyCausesAHotLoopOrADeletion$/^an_HTML_502$'
+
 # The release's generated code, and the black-box tests that run it, move into the
 # release's hack module, which then takes the library from this checkout.
 check_programs() (
@@ -63,7 +68,7 @@ check_programs() (
 	go mod edit -replace="$module=$root"
 	cat "$root/go.sum" >>go.sum
 	go build -mod=mod -race ./internal/{nfd/safe,crdinformers,gatewayinformers}/...
-	go test -mod=mod -race -vet=off ./factory ./factory/kube ./operator
+	go test -mod=mod -race -vet=off -skip "$corrected" ./factory ./factory/kube ./operator
 )
 
 [[ $# -gt 0 ]] || set -- api flags programs

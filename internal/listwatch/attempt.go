@@ -117,7 +117,7 @@ func (a *attempt) applyNext(ctx context.Context, w *openWatch, from string) erro
 		return a.writer.bookmark(ctx, in.item.Stamp.Version)
 	case in.bad != nil:
 		return a.writer.setAside(ctx, in.kind, in.bad)
-	case in.kind == watch.Added && a.isReplay(in.item, from, time.Since(w.began)):
+	case in.kind == watch.Added && a.isReplay(in.item, from):
 		a.server.replays = true
 		if w.resumed {
 			return errNotResumed
@@ -126,19 +126,15 @@ func (a *attempt) applyNext(ctx context.Context, w *openWatch, from string) erro
 	return a.writer.apply(ctx, Event{Type: in.kind, Item: in.item, More: w.stream.buffered()}, in.hash)
 }
 
-// replayWithin is how soon after it opens a watch begins to replay, if it does. Later on, an
-// add of just what is stored has another cause: the program has put a reply into the store.
-const replayWithin = 10 * time.Second
-
 var errNotResumed = errors.New("the server began the watch with what exists, and not from the version")
 
 // isReplay reports whether an add shows that the server ignored the version of a watch. Such
 // a watch says nothing of what was deleted before it.
-func (a *attempt) isReplay(item Item, from string, afterOpening time.Duration) bool {
+func (a *attempt) isReplay(item Item, from string) bool {
 	version := item.Stamp.Version
 	if version == "" || !isVersion(from) || !a.source.abilities().resumes || (version != from && Reached(version, from)) {
 		return false
 	}
 	stored, found := a.writer.sink.Get(item.Key)
-	return found && (afterOpening < replayWithin || stored.Stamp != item.Stamp)
+	return found && !stored.ByProgram
 }

@@ -54,6 +54,8 @@ type Item struct {
 	// Unchanged marks an item of a list that the sink held already. Object is then
 	// the one that the sink's Get returned.
 	Unchanged bool
+	// ByProgram marks an item that the program wrote to the sink, and no server sent.
+	ByProgram bool
 	// Indexed is what [Options.Index] returned for it.
 	Indexed [][]string
 }

@@ -184,7 +184,7 @@ func (i indexer) Transaction(changes ...cache.Transaction) *cache.TransactionErr
 }
 
 func (i indexer) itemLocked(obj any, indexed bool) (item listwatch.Item, err error) {
-	item = listwatch.Item{Object: obj, Stamp: listwatch.StampOf(obj)}
+	item = listwatch.Item{Object: obj, Stamp: listwatch.StampOf(obj), ByProgram: true}
 	if item.Key, err = keyOf(obj); err == nil && indexed {
 		item.Indexed, err = i.s.table.index(item.Key, obj)
 	}

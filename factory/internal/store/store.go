@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
@@ -30,7 +31,7 @@ type Store struct {
 func New(options cache.SharedIndexInformerOptions) *Store {
 	s := &Store{
 		metrics: newMetrics(options),
-		table:   table{objects: map[string]any{}, hiddenStamps: map[string]listwatch.Stamp{}},
+		table:   table{objects: map[string]any{}, hiddenStamps: map[string]listwatch.Stamp{}, byProgram: sets.Set[string]{}},
 		owners:  newOwners(),
 	}
 	_ = s.addIndexesLocked(options.Indexers) // There is no object for them to fail on.

@@ -13,7 +13,9 @@ type table struct {
 	// hiddenStamps has those that a transform removed or changed. Any other object
 	// carries its own, which saves an entry for each.
 	hiddenStamps map[string]listwatch.Stamp
-	indexes      []*index
+	// byProgram has the keys that the program wrote last.
+	byProgram sets.Set[string]
+	indexes   []*index
 }
 
 func (t *table) get(key string) (listwatch.Item, bool) {
@@ -25,7 +27,7 @@ func (t *table) get(key string) (listwatch.Item, bool) {
 	if !hidden {
 		stamp = listwatch.StampOf(obj)
 	}
-	return listwatch.Item{Key: key, Object: obj, Stamp: stamp}, true
+	return listwatch.Item{Key: key, Object: obj, Stamp: stamp, ByProgram: t.byProgram.Has(key)}, true
 }
 
 // put returns the object that was there, or nil.
@@ -36,6 +38,11 @@ func (t *table) put(item listwatch.Item) (old any) {
 		delete(t.hiddenStamps, item.Key)
 	} else {
 		t.hiddenStamps[item.Key] = item.Stamp
+	}
+	if item.ByProgram {
+		t.byProgram.Insert(item.Key)
+	} else {
+		delete(t.byProgram, item.Key)
 	}
 	for n, x := range t.indexes {
 		if before := x.valuesOrNone(item.Key, old); n < len(item.Indexed) {
@@ -51,6 +58,7 @@ func (t *table) remove(key string) {
 	old := t.objects[key]
 	delete(t.objects, key)
 	delete(t.hiddenStamps, key)
+	delete(t.byProgram, key)
 	for _, x := range t.indexes {
 		x.move(key, x.valuesOrNone(key, old), nil)
 	}
@@ -59,6 +67,7 @@ func (t *table) remove(key string) {
 func (t *table) clear() {
 	clear(t.objects)
 	clear(t.hiddenStamps)
+	clear(t.byProgram)
 	for _, x := range t.indexes {
 		clear(x.keys)
 	}
