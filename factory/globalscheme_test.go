@@ -88,6 +88,6 @@ func TestAnOldClientsetGetsOurRequests(t *testing.T) {
 		f.start()
 		f.expectCalls("delete b=1")
 		// Through the client's own List, the proof would be of whole objects.
-		f.expectCounts(map[string]int{apitest.Watch: 1, apitest.Metadata: 3})
+		f.expectCounts(map[string]int{apitest.Watch: 1, apitest.Metadata: 2})
 	})
 }

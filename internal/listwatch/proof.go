@@ -73,6 +73,9 @@ func (p *prover) waitForFresh(ctx context.Context, since Moment) (err error) {
 		if ctx.Err() != nil {
 			break
 		}
+		if failure == nil {
+			defer p.health.retryProof()()
+		}
 		failure = &Error{Verb: "list", Err: err, Resource: p.options.Description}
 		p.health.proved(failure)
 		since = Now()
@@ -136,7 +139,8 @@ func (p *prover) prove(ctx context.Context, w *waiter, since Moment) error {
 	if w.isAnswered() {
 		return nil
 	}
-	if lastList == absent || !Orderable(applied) || !source.abilities().resumes || p.health.snapshot().HasNoWatch() {
+	status := p.health.snapshot()
+	if lastList == absent || !Orderable(applied) || !source.abilities().resumes || status.HasNoWatch() || status.Restored {
 		return p.proveByList(ctx, w)
 	}
 
