@@ -249,10 +249,10 @@ func TestBehindAProxyThatAnswers502RecoveryIsQuick(t *testing.T) {
 				outage, end := context.WithTimeout(f.Context(), 15*time.Second)
 				defer end()
 				f.server.Intercept(func(apitest.Request) (*http.Response, error) {
-					if outage.Err() != nil {
-						return nil, nil
+					if outage.Err() == nil {
+						return apitest.Reply(http.StatusBadGateway, "text/html", []byte("<html>")), nil
 					}
-					return apitest.Reply(http.StatusBadGateway, "text/html", []byte("<html>")), nil
+					return nil, nil
 				})
 				f.server.Disconnect()
 				f.factory.StartWithContext(f.Context())

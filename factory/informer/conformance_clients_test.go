@@ -58,7 +58,7 @@ func (o owned) RunWithContext(ctx context.Context) {
 // would write. tweak may be nil.
 func (s *subject) generated(client versioned.Interface, tweak func(*metav1.ListOptions)) {
 	if s.isOurs() {
-		f := externalversions.NewFilteredSharedInformerFactory(client, 0, metav1.NamespaceAll, tweak)
+		f := externalversions.NewSharedInformerFactoryWithOptions(client, 0, externalversions.WithTweakListOptions(tweak))
 		s.SharedIndexInformer = owned{f.Garden().V1().Cacti().Informer(), f}
 		return
 	}

@@ -61,7 +61,8 @@ func TestDifferencesInLogs(t *testing.T) {
 		time.Sleep(time.Minute)
 		first := containing(lines(), "connection refused")[0]
 		var level int
-		_, err := fmt.Sscanf(first[strings.Index(first, `"level"=`):], `"level"=%d`, &level)
+		_, after, _ := strings.Cut(first, `"level"=`)
+		_, err := fmt.Sscanf(after, "%d", &level)
 		must(s.T, err)
 		return fmt.Sprint("first at ", level, ", lines at 0: ", len(containing(containing(lines(), "connection refused"), `"level"=0`)))
 	}

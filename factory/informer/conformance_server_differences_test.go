@@ -124,7 +124,7 @@ func TestDifferencesInAnOutage(t *testing.T) {
 			s.run()
 			time.Sleep(9*time.Second - 1)
 			before := src.take()
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			return fmt.Sprint(before, " then ", src.take())
 		})
 	})

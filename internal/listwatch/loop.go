@@ -148,7 +148,7 @@ func (l *Loop) record(ctx context.Context, o outcome, next plan) {
 	why := classify(o.err)
 	failure := &Error{Verb: o.verb(), Err: o.err, Resource: l.options.Description}
 	notable := why == stalled || errors.Is(o.err, errRestored) || why == gap || (why == unreachable && o.step == watching) ||
-		(next.delay > 0 && why != interrupted && (why != expired || next.failures > 1) && !(why == ended && o.sound()))
+		(next.delay > 0 && why != interrupted && (why != expired || next.failures > 1) && (why != ended || !o.sound()))
 	if notable {
 		l.health.edit(func(s *Status) {
 			s.Err = failure

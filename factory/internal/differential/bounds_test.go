@@ -43,10 +43,10 @@ type expectations struct {
 const mostSharedChecks = 4
 
 // attempts returns how many begin within d, if each delay is stretched by jitter.
-func attempts(d, jitter time.Duration) (n int) {
+func attempts(d time.Duration, jitter int) (n int) {
 	for delay := firstBackoff; d >= 0; delay = min(2*delay, longestBackoff) {
 		n++
-		d -= jitter * delay
+		d -= time.Duration(jitter) * delay
 	}
 	return n
 }

@@ -33,7 +33,7 @@ func (n *network) RoundTrip(httpRequest *http.Request) (*http.Response, error) {
 	n.mu.Unlock()
 	// A server that cannot resume loses the writes between a list and its watch, whoever the
 	// client is. So there the two happen at one instant.
-	if habits := n.world.habits; request.Verb() != apitest.Watch || !(habits.NoVersions || habits.ReplaysWatches) {
+	if habits := n.world.habits; request.Verb() != apitest.Watch || (!habits.NoVersions && !habits.ReplaysWatches) {
 		time.Sleep(latency)
 	}
 	if err := request.Context().Err(); err != nil {

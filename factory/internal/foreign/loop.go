@@ -48,8 +48,6 @@ func (l *loop) Run(ctx context.Context, _ sharedinformer.SourceFactory) error {
 	if informer == nil || isRunByALoop(informer) || informer.IsStopped() {
 		return errors.New("its constructor was called again and did not return a new informer")
 	}
-	l.edit(func() { l.informer, l.status.Err = informer, nil })
-	defer l.edit(func() { l.listed = false })
 
 	// These fail only if the constructor has started the informer. As in client-go,
 	// it then keeps what it has.
@@ -64,6 +62,9 @@ func (l *loop) Run(ctx context.Context, _ sharedinformer.SourceFactory) error {
 	if err != nil {
 		return fmt.Errorf("its constructor returned an informer that takes no handler: %w", err)
 	}
+	// A proof reads the informer's insides, so it must not find one that is still being set up.
+	l.edit(func() { l.informer, l.status.Err = informer, nil })
+	defer l.edit(func() { l.listed = false })
 
 	run.Host(func() {
 		select {
