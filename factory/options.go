@@ -31,7 +31,7 @@ func For(obj runtime.Object, options ...Option) Option {
 	return func(c *config.Config) {
 		kind, err := c.KindOf(obj)
 		if err != nil {
-			c.Refuse("For", err)
+			c.Misfit("For", err)
 		} else if c.ForAll("For") {
 			config.ApplyTo(c, kind, options)
 		}
@@ -48,6 +48,18 @@ func Resource(resource schema.GroupVersionResource) runtime.Object { return conf
 func WithNamespaces(namespaces ...string) Option {
 	namespaces = slices.Clone(namespaces)
 	return func(c *config.Config) { c.SetNamespaces(namespaces) }
+}
+
+// WithOptionalNamespaces takes the place of [WithNamespaces] where each namespace stands alone,
+// as tenants do. The list may be empty, and then nothing is read.
+//
+// A namespace for which the server answers 403 holds up no sync, wait, reload or readiness, and
+// reaches no error handler. It keeps what it had cached, and its stream's status has the cure.
+// It is tried again with the usual back-off, outside the client's rate limiter, and attaches
+// within a minute of being granted, or at once in [Lifecycle.WaitForFresh].
+func WithOptionalNamespaces(namespaces ...string) Option {
+	namespaces = slices.Clone(namespaces)
+	return func(c *config.Config) { c.SetOptionalNamespaces(namespaces) }
 }
 
 // WithResync sets the default resync period, in place of the one passed to the

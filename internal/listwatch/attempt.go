@@ -16,6 +16,8 @@ type attempt struct {
 	latest bool
 	// forWaiter: the list replaces a working watch, only to prove the store fresh.
 	forWaiter bool
+	// refused: the last attempt got a 403.
+	refused bool
 	// since: what a peer has found out after that moment is news to this loop.
 	since Moment
 }
@@ -37,15 +39,21 @@ func (a *attempt) run(ctx context.Context, s step) outcome {
 	}
 }
 
-// ask finds out whether a list is worth making. For an optional resource, a 404 is as good
+// ask finds out whether a list is worth making. An error that the tuning accepts is as good
 // an answer to the waiters as that of a list.
 func (a *attempt) ask(ctx context.Context) outcome {
 	began, since, waiting := time.Now(), a.since, a.waiters.all()
 	for _, w := range waiting {
 		since = max(since, w.since)
 	}
-	err := a.requests.explainNotFound(ctx, a.source, since, a.requests.served(ctx, a.source, since))
-	if classify(err) == missing && a.tuner.get().Optional && a.writer.markAbsent(ctx) == nil {
+	var err error
+	if a.refused {
+		_, err = a.requests.cachedVersion(ctx, a.source, anyVersion) // Rights differ, so no peer can tell.
+	} else {
+		err = a.requests.served(ctx, a.source, since)
+	}
+	err = a.requests.explainNotFound(ctx, a.source, since, err)
+	if a.tuner.get().accepts(err) && a.writer.markAbsent(ctx) == nil {
 		a.waiters.answer(waiting)
 	}
 	return outcome{step: asking, err: err, lasted: time.Since(began)}

@@ -48,7 +48,7 @@ func (a *attempt) list(ctx context.Context, fill func(*staging) error) error {
 		if answered = err == nil; answered {
 			a.server.history, a.server.uncheckedSince, a.server.listsLackVersions = history, 0, !isVersion(version)
 		}
-	case staged.notFound && a.tuner.get().Optional:
+	case a.tuner.get().accepts(staged.listErr):
 		answered = a.writer.markAbsent(ctx) == nil
 	}
 	if answered {
@@ -191,7 +191,7 @@ func (a *attempt) pageList(ctx context.Context) outcome {
 	err := a.list(ctx, func(staged *staging) error {
 		since := Now()
 		if err := a.requests.explainNotFound(ctx, a.source, since, a.stagePages(ctx, staged)); err != nil {
-			staged.notFound = classify(err) == missing
+			staged.listErr = err
 			return err
 		}
 		if !a.source.abilities().resumes {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/features"
 	"k8s.io/klog/v2"
 )
@@ -99,20 +100,20 @@ func (l *Loop) Run(ctx context.Context, source Source) {
 	since := Now()
 	l.server.uncheckedSince = since
 	sleep(ctx, time.Until(l.restUntil))
-	for forWaiter := false; ctx.Err() == nil; {
+	for forWaiter, refused := false, false; ctx.Err() == nil; {
 		absence, began := l.requests.peers.absence.current(), Now()
-		a := attempt{parts: &l.parts, source: source, latest: p.latest, forWaiter: forWaiter, since: since}
+		a := attempt{parts: &l.parts, source: source, latest: p.latest, forWaiter: forWaiter, refused: refused, since: since}
 		o := a.run(ctx, p.step)
 		if ctx.Err() != nil {
 			return
 		}
-		since = began
+		since, refused = began, apierrors.IsForbidden(o.err)
 		switch o.step {
 		case watching:
 			forWaiter, o.noResumePoint = classify(o.err) == interrupted, can.resumes && !l.server.resumes()
 		case asking:
 			since = Now()
-			if p.lastAsked == notThere && o.err == nil {
+			if p.lastAsked == notThere && o.err == nil && !a.refused {
 				absence.end(nil)
 			}
 		default:
@@ -134,10 +135,11 @@ func (l *Loop) pause(ctx context.Context, o outcome, next plan, absence era) {
 	ctx, wake := context.WithCancel(ctx)
 	defer wake()
 	absent := next.tuning.Optional && o.notServed()
-	if absent || next.lastAsked == notThere {
+	refused := next.tuning.acceptsRefusal(o.err)
+	if absent || (next.lastAsked == notThere && !refused) {
 		defer context.AfterFunc(absence, wake)()
 	}
-	if absent || (o.step == watching && l.health.snapshot().HasNoWatch()) {
+	if absent || refused || (o.step == watching && l.health.snapshot().HasNoWatch()) {
 		defer l.waiters.onListWanted(wake)()
 	}
 	sleep(ctx, next.delay)
@@ -151,6 +153,9 @@ func (l *Loop) record(ctx context.Context, o outcome, next plan) {
 		(next.delay > 0 && why != interrupted && (why != expired || next.failures > 1) && (why != ended || !o.sound()))
 	if notable {
 		l.health.edit(func(s *Status) {
+			if s.IsForbidden() && next.tuning.OptionalNamespace && !next.tuning.accepts(o.err) {
+				s.Down = time.Now()
+			}
 			s.Err = failure
 			if o.lists() {
 				if s.Missing && why != missing && next.tuning.Optional {
@@ -179,7 +184,7 @@ func (l *Loop) record(ctx context.Context, o outcome, next plan) {
 	}
 	// An outage is tried often, so only its start is logged by default.
 	level := 0
-	if !notable || ctx.Err() != nil || (why == unreachable && next.failures != 1) || (why == missing && next.failures > 1) {
+	if !notable || ctx.Err() != nil || (why == unreachable && next.failures != 1) || ((why == missing || next.tuning.accepts(o.err)) && next.failures > 1) {
 		level = 2
 	}
 	klog.FromContext(ctx).V(level).Info("Reflector step ended", "type", l.options.Description,

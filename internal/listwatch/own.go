@@ -89,6 +89,17 @@ func (r *requester) served(ctx context.Context, source Source, since Moment) err
 	return err
 }
 
+// IsClusterScoped asks discovery about the resource of a source that has a namespace. It makes
+// no request if the source is for a kind that is known to have namespaces.
+func IsClusterScoped(ctx context.Context, source Source) (bool, error) {
+	if !source.abilities().mayBeClusterScoped {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithValue(ctx, ownKey{}, true), slotTime)
+	defer cancel()
+	return source.isClusterScoped(ctx)
+}
+
 // explainNotFound returns ErrClusterScoped in place of a 404 that a namespace has caused.
 // since is from before the request that got err.
 func (r *requester) explainNotFound(ctx context.Context, source Source, since Moment, err error) error {

@@ -106,7 +106,7 @@ type askResult int
 
 const (
 	notAsked askResult = iota
-	notThere           // a 404, or no answer
+	notThere           // an error that the tuning accepts, or no answer
 	there
 )
 
@@ -159,7 +159,7 @@ func (p plan) after(o outcome, jitter float64) plan {
 	return p
 }
 
-// askOrList returns the step after a list that got a 404, or no answer.
+// askOrList returns the step after a list that got an error that the tuning accepts, or no answer.
 func (p plan) askOrList() step {
 	if p.can.skipsLimiter {
 		return asking
@@ -173,7 +173,7 @@ func (p plan) afterAsking(o outcome, jitter float64) plan {
 		// It may be only the small request that does not get through.
 		p.step, p.lastAsked = p.listStep(), notAsked
 		p.nextBlindList = p.backoff.outage + min(p.backoff.outage, 2*p.tuning.maxDelay())
-	case why == unreachable, why == missing && p.tuning.Optional:
+	case why == unreachable, p.tuning.accepts(o.err):
 		p.step, p.lastAsked = asking, notThere
 	case why == busy:
 		p.step, p.lastAsked = p.listStep(), notAsked
@@ -197,9 +197,9 @@ func (p plan) afterList(o outcome, jitter float64) plan {
 	case (why == expired || why == ahead) && !p.latest:
 		p.step, p.latest, p.report = o.step, true, false
 		return p
-	case o.notServed() && p.tuning.Optional:
+	case o.lists() && p.tuning.accepts(o.err):
 		p.step = p.askOrList()
-	case why == missing && p.tuning.Optional && !answers:
+	case p.tuning.accepts(o.err) && !answers:
 		p.step = p.askOrList()
 		return p
 	case o.step == pagedList && why != unreachable:
@@ -247,6 +247,8 @@ func (p plan) afterWatch(o outcome, jitter float64) plan {
 		if p.tuning.Optional {
 			p.step = p.askOrList()
 		}
+	case p.tuning.acceptsRefusal(o.err):
+		p.step = p.askOrList()
 	case why == badObject, o.noResumePoint, apierrors.IsMethodNotSupported(o.err):
 		p.step = p.listStep()
 	case o.sound() && (why == ended || (why == unreachable && p.can.resumes)):

@@ -140,7 +140,8 @@ func (p *prover) prove(ctx context.Context, w *waiter, since Moment) error {
 		return nil
 	}
 	status := p.health.snapshot()
-	if lastList == absent || !Orderable(applied) || !source.abilities().resumes || status.HasNoWatch() || status.Restored {
+	if lastList == absent || !Orderable(applied) || !source.abilities().resumes || status.HasNoWatch() || status.Restored ||
+		(status.IsForbidden() && p.tuner.get().OptionalNamespace) {
 		return p.proveByList(ctx, w)
 	}
 
@@ -150,7 +151,7 @@ func (p *prover) prove(ctx context.Context, w *waiter, since Moment) error {
 		// The watch may have moved on since a peer asked.
 		head, err = p.requests.sharedHead(ctx, source, appliedAt)
 	}
-	if classify(err) == missing && p.tuner.get().Optional {
+	if p.tuner.get().accepts(err) {
 		return p.proveByList(ctx, w)
 	}
 	if err != nil {
@@ -166,6 +167,9 @@ func (p *prover) prove(ctx context.Context, w *waiter, since Moment) error {
 	}
 
 	target, err := p.inventories.ask(ctx, since, func(error) bool { return true }, func() (*inventory, error) { return p.inventory(ctx, source) })
+	if p.tuner.get().accepts(err) {
+		return p.proveByList(ctx, w)
+	}
 	if err != nil {
 		return err
 	}

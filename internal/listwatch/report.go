@@ -19,7 +19,7 @@ func (p plan) reports(o outcome) bool {
 	if (asksForDelay(o.err) || brokenConnection(o.err)) && p.failures < silentRetries {
 		return false
 	}
-	if p.tuning.Optional && classify(o.err) == missing {
+	if p.tuning.accepts(o.err) {
 		return false
 	}
 	switch o.step {

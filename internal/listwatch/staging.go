@@ -18,9 +18,9 @@ type staging struct {
 	list   *List
 	hashes contentHashes
 	bad    map[string]*badObjectError
-	// notFound says that a LIST request got a 404. That of a watch proves less, since a
-	// resource may be served without that verb.
-	notFound bool
+	// listErr is the error of a LIST request. That of a watch proves less, since a resource
+	// may be served, or granted, without that verb.
+	listErr error
 }
 
 // reset empties the list.

@@ -66,6 +66,9 @@ func (s Status) HasNoWatch() bool {
 	return s.Polling && s.Err != nil && apierrors.IsMethodNotSupported(s.Err)
 }
 
+// IsForbidden reports whether the last failure was a 403.
+func (s Status) IsForbidden() bool { return s.Err != nil && apierrors.IsForbidden(s.Err) }
+
 // proofErrorLife is longer than the back-off between the tries of one wait.
 const proofErrorLife = 75 * time.Second
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // Tuning is the settings that can change while a [Loop] runs.
@@ -19,9 +21,20 @@ type Tuning struct {
 	// Optional makes a 404 an answer rather than an error. It satisfies
 	// WaitForFresh, leaves the sink as it is, and is asked again within 10 seconds.
 	Optional bool
+	// OptionalNamespace does the same for a 403, which is asked again with the usual back-off.
+	OptionalNamespace bool
 	// SetAside lets a list or watch go on past an object that cannot be decoded,
 	// transformed or indexed. The sink keeps that object's last good version.
 	SetAside bool
+}
+
+// accepts reports whether an error is an answer that will do in place of a list.
+func (t Tuning) accepts(err error) bool {
+	return (t.Optional && classify(err) == missing) || t.acceptsRefusal(err)
+}
+
+func (t Tuning) acceptsRefusal(err error) bool {
+	return t.OptionalNamespace && apierrors.IsForbidden(err)
 }
 
 // tuner holds the current tuning.

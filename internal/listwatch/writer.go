@@ -13,7 +13,7 @@ type listResult int
 const (
 	neverListed listResult = iota
 	listed
-	// absent: the resource is optional, and the server does not have it.
+	// absent: the resource or the namespace is optional, and the server does not serve it.
 	absent
 )
 
@@ -106,7 +106,7 @@ func (w *writer) endList() {
 	w.wakeLocked()
 }
 
-// markAbsent notes that the list of an optional resource got a 404.
+// markAbsent notes that a list got an error that the tuning accepts.
 func (w *writer) markAbsent(ctx context.Context) error {
 	return w.write(ctx, func() {
 		w.lastList = absent

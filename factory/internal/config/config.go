@@ -8,25 +8,14 @@ import (
 	"iter"
 	"maps"
 	"reflect"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/watchlist"
 
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 	"github.com/safeinformer/safeinformer/scheme"
 )
-
-// Sealed is part of factory.Lifecycle, which can therefore gain methods without
-// breaking anybody's implementation.
-type Sealed interface{ sealed() }
-
-// Seal implements Sealed.
-type Seal struct{}
-
-func (Seal) sealed() {}
 
 // Settings can be given for all kinds or for one. A nil field was never set. An
 // option always stores a new pointer, which is how a reload knows that a value
@@ -34,14 +23,16 @@ func (Seal) sealed() {}
 type Settings struct {
 	// Client is of the type that the factory was built with.
 	Client *any
-	// Namespaces is sorted. A single "" means all.
+	// Namespaces is sorted. A single "" means all. It is empty only if they are optional.
 	Namespaces *[]string
-	Tweak      *func(*metav1.ListOptions)
-	Resync     *time.Duration
-	Backlog    *int
-	Backoff    *Backoff
-	Optional   *bool
-	SetAside   *bool
+	// OptionalNamespaces is set whenever Namespaces is, by an option.
+	OptionalNamespaces *bool
+	Tweak              *func(*metav1.ListOptions)
+	Resync             *time.Duration
+	Backlog            *int
+	Backoff            *Backoff
+	Optional           *bool
+	SetAside           *bool
 	ObjectOptions
 }
 
@@ -67,14 +58,15 @@ func Value[T any](setting *T) (value T) {
 
 func (s Settings) over(all Settings) Settings {
 	return Settings{
-		Client:     cmp.Or(s.Client, all.Client),
-		Namespaces: cmp.Or(s.Namespaces, all.Namespaces),
-		Tweak:      cmp.Or(s.Tweak, all.Tweak),
-		Resync:     cmp.Or(s.Resync, all.Resync),
-		Backlog:    cmp.Or(s.Backlog, all.Backlog),
-		Backoff:    cmp.Or(s.Backoff, all.Backoff),
-		Optional:   cmp.Or(s.Optional, all.Optional),
-		SetAside:   cmp.Or(s.SetAside, all.SetAside),
+		Client:             cmp.Or(s.Client, all.Client),
+		Namespaces:         cmp.Or(s.Namespaces, all.Namespaces),
+		OptionalNamespaces: cmp.Or(s.OptionalNamespaces, all.OptionalNamespaces),
+		Tweak:              cmp.Or(s.Tweak, all.Tweak),
+		Resync:             cmp.Or(s.Resync, all.Resync),
+		Backlog:            cmp.Or(s.Backlog, all.Backlog),
+		Backoff:            cmp.Or(s.Backoff, all.Backoff),
+		Optional:           cmp.Or(s.Optional, all.Optional),
+		SetAside:           cmp.Or(s.SetAside, all.SetAside),
 		ObjectOptions: ObjectOptions{
 			Transform:         cmp.Or(s.Transform, all.Transform),
 			Registry:          cmp.Or(s.Registry, all.Registry),
@@ -103,6 +95,7 @@ type Config struct {
 	forAll     Settings        // while kind is set
 	namespaces map[Kind]string // the option that set them; the zero Kind is for all
 	refusals   []error
+	routing    routing
 }
 
 // New returns the configuration of a factory that has been given no option.
@@ -123,12 +116,15 @@ func Apply[O ~func(*Config)](c Config, options []O) (*Config, error) {
 	}
 	applyEach(&c, options)
 	err := errors.Join(c.refusals...)
-	c.namespaces, c.refusals = nil, nil
+	c.namespaces, c.refusals, c.routing = nil, nil, routing{}
 	return &c, err
 }
 
 func applyEach[O ~func(*Config)](c *Config, options []O) {
-	for _, option := range options {
+	for n, option := range options {
+		if c.kind == nil {
+			c.routing.option = n
+		}
 		if option == nil {
 			c.Refuse("nil", errors.New("an option is nil"))
 			continue
@@ -139,6 +135,9 @@ func applyEach[O ~func(*Config)](c *Config, options []O) {
 
 // ApplyTo applies options to one kind.
 func ApplyTo[O ~func(*Config)](c *Config, kind Kind, options []O) {
+	if !c.takes(kind) {
+		return
+	}
 	c.forAll, c.Settings, c.kind = c.Settings, c.kinds[kind], &kind
 	applyEach(c, options)
 	c.kinds[kind], c.Settings, c.forAll, c.kind = c.Settings, c.forAll, Settings{}, nil
@@ -160,10 +159,14 @@ func (c *Config) Kinds() iter.Seq2[Kind, Settings] { return maps.All(c.kinds) }
 
 // Refuse records a bad option.
 func (c *Config) Refuse(option string, why error) {
+	c.refusals = append(c.refusals, c.refusal(option, why))
+}
+
+func (c *Config) refusal(option string, why error) error {
 	if c.kind != nil {
 		option = fmt.Sprintf("%s for %v", option, *c.kind)
 	}
-	c.refusals = append(c.refusals, fmt.Errorf("bad option %s: %w", option, why))
+	return fmt.Errorf("bad option %s: %w", option, why)
 }
 
 // ForAll reports whether the option is being applied to the whole factory, and
@@ -181,7 +184,7 @@ func (c *Config) SetClient(client any) {
 	case client == nil, v.Kind() == reflect.Pointer && v.IsNil():
 		c.Refuse("WithClient", errors.New("the client is nil"))
 	case !v.Type().AssignableTo(c.clientType):
-		c.Refuse("WithClient", fmt.Errorf("a %T is not this factory's kind of client, which is %v", client, c.clientType))
+		c.Misfit("WithClient", fmt.Errorf("a %T is not this factory's kind of client, which is %v", client, c.clientType))
 	default:
 		c.Client = &client
 	}
@@ -196,38 +199,4 @@ func (c *Config) SetTweak(tweak func(*metav1.ListOptions)) {
 		c.Refuse("WithTweakListOptions", err)
 	}
 	c.Tweak = &tweak
-}
-
-// SetNamespace backs WithNamespace.
-func (c *Config) SetNamespace(namespace string) {
-	// Tests on fakes use names that no server would take.
-	if namespace != metav1.NamespaceAll && !IsFake(Value(cmp.Or(c.Client, c.forAll.Client))) {
-		c.checkNamespace("WithNamespace", namespace)
-	}
-	c.setNamespaces("WithNamespace", []string{namespace})
-}
-
-// IsFake reports whether a clientset reaches no server.
-func IsFake(client any) bool {
-	return client == nil || watchlist.DoesClientNotSupportWatchListSemantics(client)
-}
-
-// SetNamespaces backs WithNamespaces.
-func (c *Config) SetNamespaces(namespaces []string) {
-	if len(namespaces) == 0 || slices.Contains(namespaces, metav1.NamespaceAll) {
-		c.Refuse("WithNamespaces", errors.New(`the list is empty or has an empty name: for all namespaces, use WithNamespace("")`))
-		return
-	}
-	for _, namespace := range namespaces {
-		c.checkNamespace("WithNamespaces", namespace)
-	}
-	c.setNamespaces("WithNamespaces", slices.Compact(slices.Sorted(slices.Values(namespaces))))
-}
-
-func (c *Config) setNamespaces(option string, namespaces []string) {
-	kind := Value(c.kind)
-	if earlier := c.namespaces[kind]; earlier != "" && earlier != option && !slices.Equal(*c.Namespaces, namespaces) {
-		c.Refuse(option, fmt.Errorf("%q contradicts %s%q", namespaces, earlier, *c.Namespaces))
-	}
-	c.namespaces[kind], c.Namespaces = option, &namespaces
 }

@@ -4,6 +4,7 @@
 package foreign
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
@@ -47,6 +48,8 @@ func (s *sources) next() cache.SharedIndexInformer {
 }
 
 func (*sources) Server(watchset.Key) string { return "" }
+
+func (*sources) IsClusterScoped(context.Context, watchset.Key) (bool, error) { return false, nil }
 
 func (s *sources) NewLoop(sink listwatch.Sink, options sharedinformer.LoopOptions) sharedinformer.Loop {
 	return &loop{sources: s, options: options, writer: writer{sink: sink}}

@@ -104,10 +104,10 @@ func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
 			target.Tweak = *scope.Tweak
 		}
 		if scope.Namespaces != nil && !own.ClusterScoped {
-			namespaces = *scope.Namespaces
+			namespaces, target.Optional = config.OrNowhere(*scope.Namespaces), config.Value(scope.OptionalNamespaces)
 		}
 	case m.Scope == nil:
-	case settings.Tweak != m.Scope.Tweak || settings.Namespaces != m.Scope.Namespaces || len(*settings.Namespaces) > 1:
+	case settings.Tweak != m.Scope.Tweak || settings.Namespaces != m.Scope.Namespaces || len(*settings.Namespaces) != 1 || config.Value(settings.OptionalNamespaces):
 		err = errFixedScope
 	}
 	// The factory's tweak may read a variable, and so go bad after its option was

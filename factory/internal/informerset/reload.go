@@ -25,23 +25,32 @@ var (
 
 // Reload implements factory.Lifecycle.
 func (s *Set) Reload(ctx context.Context, options ...factory.Option) error {
-	return Reload(ctx, map[*Set][]factory.Option{s: options})
+	return Reload(ctx, []*Set{s}, options)
+}
+
+// ReloadAll implements [config.Member].
+func (*Set) ReloadAll(ctx context.Context, members []config.Member, options []func(*config.Config)) error {
+	sets := make([]*Set, len(members))
+	for n, m := range members {
+		sets[n] = m.(*Set)
+	}
+	return Reload(ctx, sets, options)
 }
 
 // Reload applies options to several sets, for all of their informers or for none.
-func Reload(ctx context.Context, options map[*Set][]factory.Option) error {
+func Reload[O ~func(*config.Config)](ctx context.Context, sets []*Set, options []O) error {
 	defer run.Enter().Leave()
 
-	r := reload{next: map[*Set]*config.Config{}, parts: map[*member]part{}}
-	for s := range options {
-		r.sets = append(r.sets, s)
+	r := reload{sets: slices.Clone(sets), next: map[*Set]*config.Config{}, parts: map[*member]part{}}
+	for _, s := range sets {
 		for _, m := range s.allMembers() {
 			m.informer.PinSelectors()
 		}
 	}
 	// Turns and locks are taken in this order, so two reloads cannot deadlock.
 	slices.SortFunc(r.sets, func(a, b *Set) int { return cmp.Compare(a.number, b.number) })
-	if err := r.run(ctx, options); err != nil {
+	apply := func(targets []config.Target) ([]*config.Config, error) { return config.ApplyToAll(targets, options) }
+	if err := r.run(ctx, apply); err != nil {
 		return fmt.Errorf("reload informers: %w", err)
 	}
 	return nil
@@ -59,16 +68,18 @@ type part struct {
 	binding binding
 }
 
-func (r *reload) run(ctx context.Context, options map[*Set][]factory.Option) (err error) {
+// applyFunc applies a reload's options.
+type applyFunc func([]config.Target) ([]*config.Config, error)
+
+func (r *reload) run(ctx context.Context, apply applyFunc) error {
 	for _, s := range r.sets {
 		if !s.reloading.Take(ctx) {
 			return context.Cause(ctx)
 		}
 		defer s.reloading.Release()
-		if r.next[s], err = s.configWith(options[s]); err != nil {
-			return err
-		}
-		warnOfIdleOptions(ctx, s.Config(), r.next[s], s.allMembers())
+	}
+	if err := r.configure(ctx, apply); err != nil {
+		return err
 	}
 	defer func() {
 		for _, p := range r.parts {
@@ -100,15 +111,31 @@ func (r *reload) run(ctx context.Context, options map[*Set][]factory.Option) (er
 	}
 }
 
-func (s *Set) configWith(options []factory.Option) (*config.Config, error) {
-	if s.refusal != nil {
-		return nil, fmt.Errorf("the factory was built with a %w", s.refusal)
+// configure works out each set's next configuration.
+func (r *reload) configure(ctx context.Context, apply applyFunc) error {
+	targets := make([]config.Target, len(r.sets))
+	for n, s := range r.sets {
+		if s.refusal != nil {
+			return fmt.Errorf("the factory was built with a %w", s.refusal)
+		}
+		targets[n] = config.Target{Config: s.Config(), Holds: s.holds}
 	}
-	next, err := config.Apply(*s.Config(), options)
-	if err == nil && next.InformerName != s.Config().InformerName {
-		err = errors.New("bad option WithInformerName: the name cannot change")
+	next, err := apply(targets)
+	if err != nil {
+		return err
 	}
-	return next, err
+	for n, s := range r.sets {
+		if next[n].InformerName != s.Config().InformerName {
+			return errors.New("bad option WithInformerName: the name cannot change")
+		}
+		r.next[s] = next[n]
+		warnOfIdleOptions(ctx, s.Config(), next[n], s.allMembers())
+	}
+	return nil
+}
+
+func (s *Set) holds(kind config.Kind) bool {
+	return len(s.selectMembers(func(m *member) bool { return m.Key.Kind == kind })) > 0
 }
 
 // plan returns the members, and gives a part to each that has none yet.
@@ -156,15 +183,20 @@ func (r *reload) prepare(ctx context.Context, members []*member, barrier *shared
 // commit changes every member and waits for the cut-overs, or changes none and returns false.
 // It is too late for a context to matter: nil from Reload means that the stores are swapped.
 func (r *reload) commit() bool {
-	waits, committed := r.commitUnderLocks()
-	for _, wait := range waits {
-		wait()
+	allStored := make(chan struct{})
+	cutOvers, committed := r.commitUnderLocks(allStored)
+	for _, c := range cutOvers {
+		c.WaitUntilStored()
+	}
+	close(allStored)
+	for _, c := range cutOvers {
+		c.WaitUntilPublished()
 	}
 	return committed
 }
 
 // commitUnderLocks holds every set's lock, so that no member is started or added meanwhile.
-func (r *reload) commitUnderLocks() (waits []func(), committed bool) {
+func (r *reload) commitUnderLocks(allStored <-chan struct{}) (cutOvers []sharedinformer.CutOver, committed bool) {
 	unprepared := func(m *member) bool {
 		p, planned := r.parts[m]
 		return !planned || !p.Prepared()
@@ -180,8 +212,8 @@ func (r *reload) commitUnderLocks() (waits []func(), committed bool) {
 		s.config.Store(r.next[s])
 		for _, m := range s.members {
 			m.binding = r.parts[m].binding
-			waits = append(waits, r.parts[m].Commit())
+			cutOvers = append(cutOvers, r.parts[m].Commit(allStored))
 		}
 	}
-	return waits, true
+	return cutOvers, true
 }

@@ -62,11 +62,11 @@ func (c *cluster) expect(t *testing.T, keys ...string) {
 }
 
 func reloadAll(ctx context.Context, namespace string, clusters ...*cluster) error {
-	options := map[*Set][]factory.Option{}
+	var sets []*Set
 	for _, c := range clusters {
-		options[c.set] = []factory.Option{factory.WithNamespaces(namespace)}
+		sets = append(sets, c.set)
 	}
-	return Reload(ctx, options)
+	return Reload(ctx, sets, []factory.Option{factory.WithNamespaces(namespace)})
 }
 
 func TestSeveralSetsReloadTogetherOrNotAtAll(t *testing.T) {

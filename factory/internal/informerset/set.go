@@ -57,7 +57,7 @@ func New[C any](client C, resync time.Duration, byResource bool, options []facto
 	s := &Set{number: setsMade.Add(1), reloading: run.NewTurn(), byKey: map[config.Key]*member{}, runs: map[*run.Run]config.Kind{}}
 	applied, err := config.Apply(config.New(client, resync, byResource), options)
 	s.config.Store(applied)
-	s.refusal = err
+	s.refusal, s.Seal = err, config.NewSeal(s)
 	return s
 }
 

@@ -10,12 +10,33 @@ import (
 // generation is one set of desired streams. It does not change.
 type generation struct {
 	streams []*stream
-	// served is closed when the store shows them, and superseded when others are desired.
-	served, superseded chan struct{}
+	// stored is closed when the store shows them, served when the deltas have been queued too,
+	// and superseded when others are desired.
+	stored, served, superseded chan struct{}
 }
 
 func newGeneration(streams []*stream) *generation {
-	return &generation{streams, make(chan struct{}), make(chan struct{})}
+	return &generation{streams, make(chan struct{}), make(chan struct{}), make(chan struct{})}
+}
+
+// CutOver is the one that a commit has begun. The zero value is none.
+type CutOver struct{ stored, done, ended <-chan struct{} }
+
+// WaitUntilStored returns once the store has cut over, or the run has ended.
+func (c CutOver) WaitUntilStored() { c.await(c.stored) }
+
+// WaitUntilPublished returns once the deltas have been queued too, or the run has ended.
+func (c CutOver) WaitUntilPublished() { c.await(nil) }
+
+func (c CutOver) await(enough <-chan struct{}) {
+	if c.done == nil {
+		return
+	}
+	select {
+	case <-enough:
+	case <-c.done:
+	case <-c.ended:
+	}
 }
 
 // listed makes any cut-over on the stream's own goroutine, before the first event of its
@@ -54,7 +75,7 @@ func (d *driver) cutOverSoonLocked() <-chan struct{} {
 func (d *driver) cutOver() {
 	d.publisher.PublishCutOver(func() ([]store.Delta, chan<- struct{}) {
 		d.lock()
-		due := d.due
+		due, gate := d.due, d.gate
 		d.mu.Unlock()
 		if due == nil {
 			return nil, nil
@@ -64,6 +85,10 @@ func (d *driver) cutOver() {
 			streams[n] = s.sink.stream
 		}
 		deltas := d.store.CutOver(streams)
+		close(due.stored)
+		if gate != nil {
+			<-gate // It opens when the other stores of the reload have cut over, which waits for no handler.
+		}
 		d.lock()
 		defer d.mu.Unlock()
 		if d.due == due {

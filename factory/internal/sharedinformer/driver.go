@@ -24,8 +24,9 @@ type driver struct {
 	streams   map[watchset.ID]*stream
 	peers     map[watchset.Epoch]*listwatch.Peers
 	desired   *generation
-	due       *generation // waits for its cut-over; nil if none does
-	reload    *Reload     // nil if there is none
+	due       *generation     // waits for its cut-over; nil if none does
+	gate      <-chan struct{} // holds back the deltas of that cut-over; nil if nothing does
+	reload    *Reload         // nil if there is none
 }
 
 // callbacks are what the program has set on the informer itself.

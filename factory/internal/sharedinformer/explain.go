@@ -64,7 +64,7 @@ func (s *stream) cure(err error) string {
 // problem returns why the stream is not up to date, or nil if it knows of no reason.
 func (s *stream) problem() error {
 	switch status := s.loop.Status(); {
-	case s.absent(status):
+	case s.absent(status), s.key.Namespace == config.Nowhere:
 		return nil
 	case status.Listing && status.Received > 0, status.Listing && status.Err == nil:
 		progress := fmt.Errorf("still listing %s: %d objects so far", s.name(), status.Received)

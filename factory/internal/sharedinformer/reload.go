@@ -166,9 +166,9 @@ func (r *Reload) Prepared() bool {
 	return phase == watchset.Prepared
 }
 
-// Commit makes the spec the informer's. It neither blocks nor calls the program's code. The
-// function that it returns waits until the store has cut over, or the run has ended.
-func (r *Reload) Commit() (wait func()) {
+// Commit makes the spec the informer's. It neither blocks nor calls the program's code. If
+// the store cuts over, handlers hear of that only once gate is closed.
+func (r *Reload) Commit(gate <-chan struct{}) CutOver {
 	d := r.driver
 	d.lock()
 	defer d.mu.Unlock()
@@ -185,15 +185,10 @@ func (r *Reload) Commit() (wait func()) {
 		s.follow(r.spec)
 	}
 	if !due {
-		return func() {}
+		return CutOver{}
 	}
-	done, ended := d.cutOverSoonLocked(), d.session.Done()
-	return func() {
-		select {
-		case <-done:
-		case <-ended:
-		}
-	}
+	d.gate = gate
+	return CutOver{stored: d.due.stored, done: d.cutOverSoonLocked(), ended: d.session.Done()}
 }
 
 // Abort undoes the reload, unless it has been committed.

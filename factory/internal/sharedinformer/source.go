@@ -18,6 +18,8 @@ type SourceFactory interface {
 	// Server is as in [listwatch.Source]. While it is known and stays the same, loops
 	// are kept when the factory changes.
 	Server(watchset.Key) string
+	// IsClusterScoped asks discovery, unless the constructor knew the resource's scope.
+	IsClusterScoped(context.Context, watchset.Key) (bool, error)
 }
 
 // Loop fills the sink of one stream. Its methods are those of [listwatch.Loop]. Where they
@@ -62,7 +64,18 @@ func (c *connector) Server(key watchset.Key) string {
 	return source.Server()
 }
 
+func (c *connector) IsClusterScoped(ctx context.Context, key watchset.Key) (bool, error) {
+	source, err := c.connect(key)
+	if err != nil {
+		return false, err
+	}
+	return listwatch.IsClusterScoped(ctx, source)
+}
+
 func (*connector) NewLoop(sink listwatch.Sink, options LoopOptions) Loop {
+	if options.Key.Namespace == config.Nowhere {
+		return &nowhereLoop{sink: sink, options: options}
+	}
 	handler := options.Guard(options.ErrorHandler)
 	// Error handlers take a client-go reflector, to read its names. It never runs.
 	names := cache.NewReflectorWithOptions(&cache.ListWatch{}, nil, nil,

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/safeinformer/safeinformer/factory"
+	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
@@ -40,6 +41,9 @@ func (i *Informer) Status(grace time.Duration) factory.InformerStatus {
 	}
 
 	for n, s := range now.desired.streams {
+		if s.key.Namespace == config.Nowhere {
+			continue
+		}
 		loop := s.loop.Status()
 		stream := s.status(loop)
 		if slices.Index(worstLast, stream.State) > slices.Index(worstLast, status.State) {
@@ -100,9 +104,13 @@ func (s *stream) status(loop listwatch.Status) factory.StreamStatus {
 
 // version returns the earliest of the streams' versions.
 func (g *generation) version() (earliest string) {
-	for n, s := range g.streams {
-		if version := s.loop.Version(); n == 0 || version == "" || listwatch.Reached(earliest, version) {
-			earliest = version
+	first := true
+	for _, s := range g.streams {
+		if s.isOptional(s.spec.Load()) && s.loop.Status().IsForbidden() {
+			continue // It holds up nothing.
+		}
+		if version := s.loop.Version(); first || version == "" || listwatch.Reached(earliest, version) {
+			earliest, first = version, false
 		}
 	}
 	return earliest

@@ -37,7 +37,14 @@ type stream struct {
 // follow takes on what a spec can change without a new list.
 func (s *stream) follow(spec *Spec) {
 	s.spec.Store(spec)
-	s.loop.Tune(spec.Tuning)
+	tuning := spec.Tuning
+	tuning.OptionalNamespace = s.isOptional(spec)
+	s.loop.Tune(tuning)
+}
+
+// isOptional reports whether spec makes the stream's namespace optional.
+func (s *stream) isOptional(spec *Spec) bool {
+	return s.key.Namespace != metav1.NamespaceAll && spec.Scope[s.key.Namespace].Optional
 }
 
 func (s *stream) target() watchset.Target { return s.spec.Load().Scope.For(s.key.Namespace) }
@@ -74,9 +81,10 @@ func (s *stream) oneAtATime(transform cache.TransformFunc) cache.TransformFunc {
 	}
 }
 
-// absent reports whether a 404 is all that the stream needs to have heard.
+// absent reports whether a 404 or a 403 is all that the stream needs to have heard.
 func (s *stream) absent(status listwatch.Status) bool {
-	return status.Missing && s.spec.Load().Tuning.Optional
+	spec := s.spec.Load()
+	return (status.Missing && spec.Tuning.Optional) || (status.IsForbidden() && s.isOptional(spec))
 }
 
 // answered reduces a loop's status to what the state machine cares about.
@@ -89,10 +97,14 @@ func (s *stream) answered(status listwatch.Status) watchset.Answered {
 		return event
 	}
 	event.Err = s.explain(status.Err)
-	incurable := apierrors.IsBadRequest(status.Err) || apierrors.IsUnauthorized(status.Err) || apierrors.IsForbidden(status.Err)
+	incurable := apierrors.IsBadRequest(status.Err) || apierrors.IsUnauthorized(status.Err)
 	switch {
 	case errors.Is(status.Err, listwatch.ErrClusterScoped):
 		event.Answer = watchset.ClusterScoped
+	case status.IsForbidden() && status.Polling:
+		event.Answer = watchset.WatchForbidden
+	case status.IsForbidden():
+		event.Answer = watchset.Forbidden
 	case incurable && status.Polling:
 		event.Answer = watchset.WatchRefused
 	case incurable:

@@ -85,10 +85,10 @@ func (i *Informer) waitFor(ctx context.Context, s *session, prove func(Loop, con
 }
 
 // awaitsRelist reports whether the server has gone back since the stream's last list. One that
-// has got a 404 since has had its answer.
+// has got a 404, or a 403 that will do, since has had its answer.
 func awaitsRelist(s *stream) bool {
 	status := s.loop.Status()
-	return status.Restored && !status.Missing
+	return status.Restored && !status.Missing && !s.absent(status)
 }
 
 // whyNot explains a wait that ctx or the end of the run has cut short. The two

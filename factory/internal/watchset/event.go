@@ -49,7 +49,7 @@ const (
 	NotFound
 	// ClusterScoped means that a namespace was given for a resource that has none.
 	ClusterScoped
-	// Refused is a 400, 401 or 403, which asking again would not cure.
+	// Refused is a 400 or 401, which asking again would not cure.
 	Refused
 	// WatchRefused is Refused for the watch, after a list that worked.
 	WatchRefused
@@ -57,6 +57,9 @@ const (
 	WatchFailed
 	// CannotRun means that there is no way to make the request.
 	CannotRun
+	// Forbidden and WatchForbidden are Refused and WatchRefused for a 403.
+	Forbidden
+	WatchForbidden
 )
 
 // ClientChange says how a reload's client relates to the one in use.

@@ -120,7 +120,7 @@ func (s *Set) openProposed() {
 		staying := spare[key]
 		// A stream that has yet to list what an earlier reload asked for would hold up the
 		// cut-over. It is replaced, so that this reload either waits for that list or fails.
-		if staying == nil || (s.store == behind && staying.phase == Listing && staying.last != NotFound) {
+		if staying == nil || (s.store == behind && staying.phase == Listing && staying.last != NotFound && !r.spec.accepts(staying.key, staying.last)) {
 			proposed := s.open(Open{Key: key, Consistent: true})
 			r.proposed = append(r.proposed, proposed)
 			r.awaited.Insert(proposed.id)
@@ -162,22 +162,16 @@ func (s *Set) judge(e Answered, proposed bool) {
 	if !onTrial && (!proposed || e.Answer != CannotRun) {
 		return
 	}
-	works := false
-	switch e.Answer {
-	case Watching:
-		works = true
-	case NotFound:
-		works = r.spec.optional
-	case WatchRefused, WatchFailed:
+	works := e.Answer == Watching || (s.streams[e.Stream] != nil && r.spec.accepts(s.streams[e.Stream].key, e.Answer))
+	if !works && (e.Answer == WatchRefused || e.Answer == WatchForbidden || e.Answer == WatchFailed) {
 		// Having no watch is no loss to an informer that is polling already.
 		works = (proposed && e.Answer == WatchFailed) || slices.ContainsFunc(s.desired, (*stream).polling)
-	default:
 	}
 	switch {
 	case works:
 		r.awaited.Delete(e.Stream)
 		s.await(Syncing)
-	case e.Answer == Refused, e.Answer == WatchRefused, e.Answer == CannotRun:
+	case slices.Contains([]Answer{Refused, WatchRefused, Forbidden, WatchForbidden, CannotRun}, e.Answer):
 		r.err = e.Err
 		s.dropProposed()
 		s.enter(Rejected)

@@ -160,7 +160,7 @@ func (s *Set) retire(old *stream) {
 // cutOverIfReady ends every step.
 func (s *Set) cutOverIfReady() {
 	holdsUp := func(desired *stream) bool {
-		return desired.phase == Listing && (desired.last != NotFound || !s.spec.optional)
+		return desired.phase == Listing && !s.spec.accepts(desired.key, desired.last)
 	}
 	if s.running && s.store != current && !s.reload.holdsStore() && !slices.ContainsFunc(s.desired, holdsUp) {
 		s.cutOver()

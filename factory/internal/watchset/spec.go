@@ -16,6 +16,8 @@ type Target struct {
 	Tweak     func(*metav1.ListOptions)
 	Selection config.Selection
 	Objects   config.ObjectOptions
+	// Optional makes a 403 for the namespace count as an answer.
+	Optional bool
 }
 
 // Scope has a target for each namespace, and is not empty. The name "" stands for all
@@ -60,6 +62,14 @@ type spec struct {
 	optional bool
 	// clusterScoped says that the server has told us that the resource has no namespaces.
 	clusterScoped bool
+}
+
+// accepts reports whether an answer will do in place of a list or a watch.
+func (s spec) accepts(key Key, answer Answer) bool {
+	if answer == Forbidden || answer == WatchForbidden {
+		return key.Namespace != metav1.NamespaceAll && s.scope[key.Namespace].Optional
+	}
+	return answer == NotFound && s.optional
 }
 
 // keys returns those of the streams that the spec calls for, by namespace.

@@ -29,7 +29,9 @@ type stream struct {
 }
 
 // polling reports whether the server gives the stream lists, and no watch.
-func (s *stream) polling() bool { return s.last == WatchRefused || s.last == WatchFailed }
+func (s *stream) polling() bool {
+	return s.last == WatchRefused || s.last == WatchForbidden || s.last == WatchFailed
+}
 
 func idsOf(streams []*stream) []ID {
 	ids := make([]ID, len(streams))

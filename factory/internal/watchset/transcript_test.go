@@ -65,7 +65,7 @@ func transcripts(t *testing.T) map[string]string {
 var (
 	phaseNames  = []string{"Listing", "Staged", "Serving", "Paused", "Retired"}
 	reloadNames = []string{"NoReload", "Syncing", "Synced", "CatchingUp", "Prepared", "Rejected", "Outdated"}
-	answerNames = []string{"Failed", "Watching", "NotFound", "ClusterScoped", "Refused", "WatchRefused", "WatchFailed", "CannotRun"}
+	answerNames = []string{"Failed", "Watching", "NotFound", "ClusterScoped", "Refused", "WatchRefused", "WatchFailed", "CannotRun", "Forbidden", "WatchForbidden"}
 	clientNames = []string{"SameClient", "SameServer", "UnknownServer", "OtherServer"}
 )
 

@@ -1,0 +1,65 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/watchlist"
+)
+
+// Nowhere stands for the namespaces of an informer that has none. No object can be in it.
+const Nowhere = "/"
+
+// OrNowhere returns namespaces or, if there are none, [Nowhere].
+func OrNowhere(namespaces []string) []string {
+	if len(namespaces) == 0 {
+		return []string{Nowhere}
+	}
+	return namespaces
+}
+
+// SetNamespace backs WithNamespace.
+func (c *Config) SetNamespace(namespace string) {
+	// Tests on fakes use names that no server would take.
+	if namespace != metav1.NamespaceAll && !IsFake(Value(cmp.Or(c.Client, c.forAll.Client))) {
+		c.checkNamespace("WithNamespace", namespace)
+	}
+	c.setNamespaces("WithNamespace", []string{namespace}, false)
+}
+
+// IsFake reports whether a clientset reaches no server.
+func IsFake(client any) bool {
+	return client == nil || watchlist.DoesClientNotSupportWatchListSemantics(client)
+}
+
+// SetNamespaces backs WithNamespaces.
+func (c *Config) SetNamespaces(namespaces []string) {
+	if len(namespaces) == 0 || slices.Contains(namespaces, metav1.NamespaceAll) {
+		c.Refuse("WithNamespaces", errors.New(`the list is empty or has an empty name: for all namespaces, use WithNamespace("")`))
+		return
+	}
+	c.setNamespaces("WithNamespaces", c.checkedNamespaces("WithNamespaces", namespaces), false)
+}
+
+// SetOptionalNamespaces backs WithOptionalNamespaces.
+func (c *Config) SetOptionalNamespaces(namespaces []string) {
+	c.setNamespaces("WithOptionalNamespaces", c.checkedNamespaces("WithOptionalNamespaces", namespaces), true)
+}
+
+func (c *Config) checkedNamespaces(option string, namespaces []string) (sorted []string) {
+	for _, namespace := range namespaces {
+		c.checkNamespace(option, namespace)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(namespaces)))
+}
+
+func (c *Config) setNamespaces(option string, namespaces []string, optional bool) {
+	kind := Value(c.kind)
+	if earlier := c.namespaces[kind]; earlier != "" && earlier != option && !slices.Equal(*c.Namespaces, namespaces) {
+		c.Refuse(option, fmt.Errorf("%q contradicts %s%q", namespaces, earlier, *c.Namespaces))
+	}
+	c.namespaces[kind], c.Namespaces, c.OptionalNamespaces = option, &namespaces, &optional
+}
