@@ -1,4 +1,4 @@
-.PHONY: demo test soak faults fault-soak bench consumer compat lint vet generate verify
+.PHONY: demo test soak faults fault-soak bench consumer compat versions lint vet generate verify
 
 # Run the crashing reload sequence four ways against a real API server.
 demo:
@@ -50,6 +50,10 @@ consumer:
 # The released API, flags, generated code and operator, against this checkout.
 compat:
 	hack/scripts/compat.sh
+
+# The root module's tests, and a consumer, on the next client-go. ALL=1 adds the slow tests.
+versions:
+	hack/scripts/versions.sh
 
 lint:
 	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run ./...

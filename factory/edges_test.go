@@ -211,6 +211,11 @@ func TestTheIndexerFollowsAChangedIndexFunctionAsClientGosDoes(t *testing.T) {
 					return slices.Sorted(slices.Values(indexer.ListIndexFuncValues("owner")))
 				}
 				want := valuesIn(cache.NewIndexer(cache.DeletionHandlingMetaNamespaceKeyFunc, cache.Indexers{}))
+				if apitest.SinceV38() && name == "Update" {
+					// client-go no longer writes the values again. We do, on every version.
+					apitest.Equal(f.T, "client-go's index values", want, "ann", "bob")
+					want = append(want, "cy")
+				}
 				apitest.Equal(f.T, "index values", valuesIn(f.informer.GetIndexer()), want...)
 			})
 		})

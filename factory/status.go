@@ -93,6 +93,8 @@ type StreamStatus struct {
 	// caller's ListerWatcher are not known.
 	LabelSelector string `json:"labelSelector,omitempty"`
 	FieldSelector string `json:"fieldSelector,omitempty"`
+	// ShardSelector is that of WithShardSelector or SetShardSelector, unless the tweak sets one.
+	ShardSelector string `json:"shardSelector,omitempty"`
 }
 
 // HandlerStatus is one registration of a handler.
@@ -141,7 +143,8 @@ func (s Status) String() string {
 func (s InformerStatus) writeNotes(notes *strings.Builder) {
 	said, selected := false, ""
 	for _, stream := range s.Streams {
-		if selectors := strings.Trim(stream.LabelSelector+" "+stream.FieldSelector, " "); selectors != selected && selectors != "" {
+		given := slices.DeleteFunc([]string{stream.LabelSelector, stream.FieldSelector, stream.ShardSelector}, func(s string) bool { return s == "" })
+		if selectors := strings.Join(given, " "); selectors != selected && selectors != "" {
 			selected = selectors
 			fmt.Fprintf(notes, "%s: selects %s\n", s.Resource, selectors)
 		}

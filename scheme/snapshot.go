@@ -101,16 +101,18 @@ func (s *Snapshot) ToOpenAPIDefinitionName(kind schema.GroupVersionKind) (string
 func (s *Snapshot) Default(obj runtime.Object) { s.scheme.Default(obj) }
 
 // HasValidationFunc reports whether obj's type has a validation function.
-func (s *Snapshot) HasValidationFunc(obj runtime.Object) bool { return s.scheme.HasValidationFunc(obj) }
+func (s *Snapshot) HasValidationFunc(obj runtime.Object) bool {
+	return hasValidationFunc(s.scheme, obj)
+}
 
 // Validate checks an object that is about to be created.
 func (s *Snapshot) Validate(ctx context.Context, options map[string]bool, obj runtime.Object, subresources ...string) field.ErrorList {
-	return s.scheme.Validate(ctx, options, obj, subresources...)
+	return s.scheme.Validate(ctx, optionsFor(s.scheme.Validate, options), obj, subresources...)
 }
 
 // ValidateUpdate checks an object that is about to replace old.
 func (s *Snapshot) ValidateUpdate(ctx context.Context, options map[string]bool, obj, old runtime.Object, subresources ...string) field.ErrorList {
-	return s.scheme.ValidateUpdate(ctx, options, obj, old, subresources...)
+	return s.scheme.ValidateUpdate(ctx, optionsFor(s.scheme.Validate, options), obj, old, subresources...)
 }
 
 // ConvertFieldLabel translates one term of a field selector on the kind.

@@ -2,14 +2,15 @@
 // objects as unstructured ones, or of their metadata only.
 //
 // [Factory] is assignable to client-go's DynamicSharedInformerFactory and to its
-// metadatainformer.SharedInformerFactory, and the constructors take the same
-// arguments:
+// metadatainformer.SharedInformerFactory: as it is on v0.37, and inside an [Adapter] on
+// v0.38. The constructors take the same arguments:
 //
-//	dynamicinformer.NewDynamicSharedInformerFactory          NewDynamicSharedInformerFactory
-//	dynamicinformer.NewFilteredDynamicSharedInformerFactory  NewFilteredDynamicSharedInformerFactory
-//	metadatainformer.NewSharedInformerFactory                NewMetadataSharedInformerFactory
-//	metadatainformer.NewSharedInformerFactoryWithOptions     NewMetadataSharedInformerFactory
-//	metadatainformer.NewFilteredSharedInformerFactory        NewFilteredMetadataSharedInformerFactory
+//	dynamicinformer.NewDynamicSharedInformerFactory             NewDynamicSharedInformerFactory
+//	dynamicinformer.NewDynamicSharedInformerFactoryWithOptions  NewDynamicSharedInformerFactory
+//	dynamicinformer.NewFilteredDynamicSharedInformerFactory     NewFilteredDynamicSharedInformerFactory
+//	metadatainformer.NewSharedInformerFactory                   NewMetadataSharedInformerFactory
+//	metadatainformer.NewSharedInformerFactoryWithOptions        NewMetadataSharedInformerFactory
+//	metadatainformer.NewFilteredSharedInformerFactory           NewFilteredMetadataSharedInformerFactory
 //
 // Name a resource to factory.For and Remove with factory.Resource.
 //

@@ -69,7 +69,12 @@ func expectNames(t *testing.T, informer informers.GenericInformer, want ...strin
 }
 
 func TestObjectsAndRequestsAreClientGos(t *testing.T) {
-	type upstream = dynamicinformer.DynamicSharedInformerFactory
+	type upstream interface {
+		ForResource(schema.GroupVersionResource) informers.GenericInformer
+		Start(<-chan struct{})
+		WaitForCacheSync(<-chan struct{}) map[schema.GroupVersionResource]bool
+		Shutdown()
+	}
 	type observed struct {
 		Object       runtime.Object
 		Path, Accept string

@@ -44,12 +44,9 @@ type Factory interface {
 	Shutdown()
 
 	factory.Lifecycle
-}
 
-var (
-	_ dynamicinformer.DynamicSharedInformerFactory = Factory(nil)
-	_ metadatainformer.SharedInformerFactory       = Factory(nil)
-)
+	waitForSync(ctx context.Context) (map[schema.GroupVersionResource]bool, error)
+}
 
 // NewDynamicSharedInformerFactory returns a factory of *unstructured.Unstructured.
 // If an option is bad, it makes no request and its waits say why.
@@ -129,13 +126,18 @@ func (f *resourceFactory[C]) Shutdown() { f.set.Shutdown() }
 
 func (f *resourceFactory[C]) WaitForCacheSync(stopCh <-chan struct{}) map[schema.GroupVersionResource]bool {
 	ctx := wait.ContextForChannel(stopCh)
-	byKey, err := f.set.WaitForSync(ctx)
+	synced, err := f.waitForSync(ctx)
 	informerset.LogUnsynced(ctx, err)
+	return synced
+}
+
+func (f *resourceFactory[C]) waitForSync(ctx context.Context) (map[schema.GroupVersionResource]bool, error) {
+	byKey, err := f.set.WaitForSync(ctx)
 	synced := make(map[schema.GroupVersionResource]bool, len(byKey))
 	for key, ok := range byKey {
 		synced[key.Resource] = ok
 	}
-	return synced
+	return synced, err
 }
 
 func (f *resourceFactory[C]) WaitForCacheSyncWithContext(ctx context.Context) error {

@@ -2,6 +2,7 @@ package dynamic
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/sharding"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
@@ -30,4 +31,10 @@ func WithTweakListOptions(tweak func(*metav1.ListOptions)) factory.Option {
 // WithTransform passes every object through transform before it is stored.
 func WithTransform(transform cache.TransformFunc) factory.Option {
 	return gensupport.WithTransform(transform)
+}
+
+// WithShardSelector confines informers to the objects that the selector matches. The
+// server is asked for only those, and any others that it sends are dropped. nil means all.
+func WithShardSelector(shardSelector sharding.Selector) factory.Option {
+	return gensupport.WithShardSelector(shardSelector)
 }

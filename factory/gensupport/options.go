@@ -6,6 +6,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/sharding"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
@@ -30,6 +31,11 @@ func WithTweakListOptions(tweak func(*metav1.ListOptions)) factory.Option {
 // WithTransform backs the generated option of that name.
 func WithTransform(transform cache.TransformFunc) factory.Option {
 	return func(c *config.Config) { c.SetTransform(transform) }
+}
+
+// WithShardSelector backs the generated option of that name.
+func WithShardSelector(selector sharding.Selector) factory.Option {
+	return func(c *config.Config) { c.SetShard(selector) }
 }
 
 // WithInformerName backs the generated option of that name.

@@ -79,7 +79,11 @@ func TestDifferencesOnARealClientset(t *testing.T) {
 		s.start()
 		return s.failedWaitNames("connection refused")
 	})
-	differ(t, "The resource in a metric's labels", "[networkpolicys]", "[networkpolicies]", func(s *subject) string {
+	theirPlural := "[networkpolicys]"
+	if apitest.SinceV38() {
+		theirPlural = "[networkpolicies]"
+	}
+	differ(t, "The resource in a metric's labels", theirPlural, "[networkpolicies]", func(s *subject) string {
 		name, err := cache.NewInformerName(s.Name())
 		must(s.T, err)
 		s.SharedInformerFactory = s.build(s.client, settings{name: name})

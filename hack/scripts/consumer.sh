@@ -2,6 +2,7 @@
 # Builds a module outside the checkout by each install route: it installs the
 # tools, generates, and syncs from a real API server.
 # Usage: consumer.sh [checkout] [git] [zip]
+# With CLIENT_GO and CLIENT_GO_TOOLCHAIN, the module is on that client-go, code-generator and Go.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 root=$PWD
@@ -11,12 +12,14 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 apiserver=$work/apiserver
 go build -C hack -o "$apiserver" ./cmd/apiserver
+[[ -z ${CLIENT_GO:-} ]] || export GOTOOLCHAIN=$CLIENT_GO_TOOLCHAIN
 
 # The snapshots below must stay out of a developer's module cache, which only feeds this one.
 # CI's cache is thrown away, and using it saves compiling every dependency again.
+# The checkout route alone downloads no snapshot.
 GOPROXY="file://$(go env GOMODCACHE)/cache/download,$(go env GOPROXY)"
 GOFLAGS="$(go env GOFLAGS) -modcacherw"
-[[ ${CI:-} == true ]] || export GOMODCACHE=$root/.tools/consumer
+[[ ${CI:-} == true || $* == checkout ]] || export GOMODCACHE=$root/.tools/consumer
 export GOPROXY GOFLAGS GOBIN=$work/bin GOWORK=off GIT_ALLOW_PROTOCOL=file
 
 # A repository with the working tree as its one commit.
@@ -57,6 +60,17 @@ run_on_a_server() (
 	"$1" <"$1.out" 3>&- || { tail "$1.log" >&2 && exit 1; }
 )
 
+# "go tool" ignores the compiler's flags in GOFLAGS, so on another client-go, where nothing else
+# needs its builds, the same commands are installed and run directly.
+generate() {
+	if [[ -z ${CLIENT_GO:-} ]]; then
+		go generate ./...
+		return
+	fi
+	go install $module/generate/cmd/safe-informer-gen k8s.io/code-generator/cmd/{deepcopy,client,lister}-gen
+	sed -n 's|^//go:generate go tool ||p' generate.go | PATH=$GOBIN:$PATH bash -e
+}
+
 consume() (
 	cp -R hack/testdata/consumer "$work/$1"
 	cd "$work/$1"
@@ -66,9 +80,10 @@ consume() (
 
 	"route_$1"
 	go mod edit -tool=$module/generate/cmd/{safe-informer-gen,schemecheck} -tool=k8s.io/code-generator/cmd/{deepcopy,client,lister}-gen
+	[[ -z ${CLIENT_GO:-} ]] || go get k8s.io/{api,apimachinery,client-go,code-generator}@"$CLIENT_GO"
 	go mod tidy
-	go list -m $module
-	go generate ./...
+	go list -m $module k8s.io/{client-go,code-generator}
+	generate
 	if [[ $1 == zip ]]; then
 		bash hack/update-codegen.sh # The other recipe, over the output of the first.
 	fi
@@ -76,7 +91,7 @@ consume() (
 	mv main.go.later main.go
 	go mod tidy
 	go build -o "$work/$1.app" .
-	go vet -vettool="$(go tool -n schemecheck)" ./...
+	[[ -n ${CLIENT_GO:-} ]] || go vet -vettool="$(go tool -n schemecheck)" ./...
 	run_on_a_server "$work/$1.app"
 )
 

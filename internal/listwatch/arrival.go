@@ -3,11 +3,13 @@ package listwatch
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
 )
 
 // arrival is an event, or an item of a list, on its way to the sink.
@@ -20,6 +22,8 @@ type arrival struct {
 	item     Item
 	// bad is set, in place of item, for an object that is to be set aside.
 	bad *badObjectError
+	// skipped says that the loop does not keep the object. item has only its key and stamp.
+	skipped bool
 	// reused says that the list has taken the stored object, and there is no item.
 	reused bool
 	// endsList marks the bookmark that closes a streamed list.
@@ -76,13 +80,22 @@ func (a *attempt) receiveListed(ctx context.Context, staged *staging, p payload)
 	return a.admit(ctx, in, err)
 }
 
-// convert calls the program's transform and index functions.
+// convert asks whether the object is kept, and if so calls the program's transform and index functions.
 func (a *attempt) convert(ctx context.Context, in arrival) (_ arrival, err error) {
 	if in.object == nil {
 		return in, nil
 	}
-	in.item, err = a.options.converter().item(in.object, in.metadata)
+	obj, metadata := in.object, in.metadata
 	in.object, in.metadata = nil, nil
+	if kept, err := a.options.keeps(obj); err != nil || !kept {
+		in.item = Item{Key: cache.MetaObjectToName(metadata).String(), Stamp: StampOf(metadata)}
+		if err != nil {
+			return a.admit(ctx, in, &badObjectError{in.item.Key, in.item.Stamp, fmt.Errorf("select %s: %w", in.item.Key, err)})
+		}
+		in.skipped = true
+		return a.admit(ctx, in, nil)
+	}
+	in.item, err = a.options.converter().item(obj, metadata)
 	// A deleted object needs no index. But one that was set aside has to leave as a bad one.
 	if err == nil && a.options.Index != nil && (in.kind != watch.Deleted || a.writer.quarantine.get(in.item.Key) != nil) {
 		if in.item.Indexed, err = a.options.Index(in.item.Key, in.item.Object); err != nil {

@@ -112,6 +112,8 @@ func (a *attempt) applyNext(ctx context.Context, w *openWatch, from string) erro
 	case in.kind == watch.Bookmark:
 		w.heardBookmark()
 		return a.writer.bookmark(ctx, in.item.Stamp.Version)
+	case in.skipped:
+		return a.writer.skip(ctx, Event{Type: in.kind, Item: in.item, More: w.stream.buffered()})
 	case in.bad != nil:
 		return a.writer.setAside(ctx, in.kind, in.bad)
 	case in.kind == watch.Added && a.isReplay(in.item, from):

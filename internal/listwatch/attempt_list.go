@@ -146,11 +146,17 @@ func (a *attempt) checkConsistency(ctx context.Context, staged *staging) {
 			var err error
 			whole.ListMeta, err = a.source.list(ctx, a.requests.tweaked(options), func(p payload) error {
 				obj, err := p.Decode()
+				if err != nil {
+					return err
+				}
+				if kept, err := a.options.keeps(obj); err != nil || !kept {
+					return err
+				}
 				if metadata, ok := obj.(metav1.Object); ok && a.options.DropManagedFields {
 					metadata.SetManagedFields(nil)
 				}
 				whole.Items = append(whole.Items, runtime.RawExtension{Object: obj})
-				return err
+				return nil
 			})
 			return whole, err
 		},
@@ -246,7 +252,7 @@ func (a *attempt) stagePages(ctx context.Context, staged *staging) error {
 		if err == nil {
 			err = page.finish(ctx)
 		}
-		return position, len(staged.list.Items()) + len(staged.bad), err
+		return position, staged.seen(), err
 	})
 	if err != nil {
 		return err

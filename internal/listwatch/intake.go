@@ -53,6 +53,8 @@ func (i *intake) stage(ctx context.Context, in arrival) error {
 	in, err := i.convert(ctx, in)
 	switch {
 	case err != nil, in.reused:
+	case in.skipped:
+		i.staged.skip(in.item)
 	case in.bad != nil && in.kind == watch.Deleted:
 		i.staged.remove(in.bad.key)
 	case in.bad != nil:

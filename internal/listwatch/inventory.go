@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -20,22 +21,30 @@ type inventory struct {
 	differing []string
 }
 
-// takeInventory makes a consistent list of metadata.
-func takeInventory(ctx context.Context, r *requester, source Source) (*inventory, error) {
-	target := &inventory{}
+// takeInventory makes a consistent list of metadata, without the objects that are not kept.
+func (p *parts) takeInventory(ctx context.Context, source Source) (*inventory, error) {
+	target, r := &inventory{}, &p.requests
+	var skipped sets.Set[uint64]
 	var err error
 	target.version, err = eachPage(ctx, metav1.ListOptions{Limit: metadataPageSize}, func(ctx context.Context, page metav1.ListOptions) (metav1.ListMeta, int, error) {
 		if page.Continue == "" {
-			target.stamps = map[string]Stamp{}
+			target.stamps, skipped = map[string]Stamp{}, sets.Set[uint64]{}
 		}
-		position, err := r.readOwnPage(ctx, source.listMetadata, r.consistent(page), func(p payload) error {
-			_, metadata, err := decodeWithMetadata(p)
-			if err == nil {
-				target.stamps[cache.MetaObjectToName(metadata).String()] = StampOf(metadata)
+		position, err := r.readOwnPage(ctx, source.listMetadata, r.consistent(page), func(item payload) error {
+			obj, metadata, err := decodeWithMetadata(item)
+			if err != nil {
+				return err
 			}
-			return err
+			key := cache.MetaObjectToName(metadata).String()
+			// The quarantine has the objects that cannot be decoded, kept or not.
+			if kept, err := p.options.keeps(obj); kept || err != nil || p.writer.quarantine.get(key) != nil {
+				target.stamps[key] = StampOf(metadata)
+			} else {
+				skipped.Insert(hashString(key))
+			}
+			return nil
 		})
-		return position, len(target.stamps), err
+		return position, len(target.stamps) + len(skipped), err
 	})
 	return target, err
 }

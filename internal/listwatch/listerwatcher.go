@@ -63,7 +63,11 @@ func visitPage(page runtime.Object, visit func(payload) error) (metav1.ListMeta,
 	}
 	// Each item gets its own allocation, so that none pins the whole page.
 	err = meta.EachListItemWithAlloc(page, func(obj runtime.Object) error { return visit(decoded{obj}) })
-	return metav1.ListMeta{ResourceVersion: position.GetResourceVersion(), Continue: position.GetContinue()}, err
+	listMeta := metav1.ListMeta{ResourceVersion: position.GetResourceVersion(), Continue: position.GetContinue()}
+	if sharded, ok := position.(metav1.ShardedListInterface); ok {
+		listMeta.ShardInfo = sharded.GetShardInfo()
+	}
+	return listMeta, err
 }
 
 func (s *callerSource) listMetadata(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {

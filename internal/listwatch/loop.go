@@ -31,7 +31,7 @@ func New(sink Sink, options Options) *Loop {
 		options:  options,
 		expected: expect(options.Example),
 		requests: requester{
-			tweak: options.Tweak, peers: cmp.Or(options.Peers, &Peers{}),
+			tweak: options.Tweak, shard: options.Shard, peers: cmp.Or(options.Peers, &Peers{}),
 			defaultLimit: sync.OnceValue(func() *ListLimit { return NewListLimit(OwnRequestLimit) }),
 		},
 		writer:  writer{contents: contents{sink: sink}},

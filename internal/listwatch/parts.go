@@ -18,6 +18,13 @@ type Options struct {
 	// Tweak edits the options of every request. It cannot move the version from
 	// which a watch resumes.
 	Tweak func(*metav1.ListOptions)
+	// Keep, if set, says which objects belong in the sink. The others are skipped before the
+	// transform. A freshness proof passes it objects that have only their metadata. An
+	// error makes the object a bad one.
+	Keep func(runtime.Object) (bool, error)
+	// Shard, if set, is the shard selector that Keep stands for. Requests have it, before the
+	// tweak, and a list fails if the server says that it has applied another.
+	Shard string
 	// DropManagedFields clears metadata.managedFields, before the transform.
 	DropManagedFields bool
 	// Transform turns each object into what is stored. An error fails the list, or
@@ -39,6 +46,13 @@ type Options struct {
 }
 
 func (o *Options) converter() converter { return converter{o.DropManagedFields, o.Transform} }
+
+func (o *Options) keeps(obj runtime.Object) (bool, error) {
+	if o.Keep == nil {
+		return true, nil
+	}
+	return o.Keep(obj)
+}
 
 // parts is what a loop's attempts, proofs and probes share. It outlives a run.
 type parts struct {

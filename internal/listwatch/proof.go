@@ -183,7 +183,7 @@ func (p *prover) inventory(ctx context.Context, source Source) (*inventory, erro
 		return nil, err
 	}
 	defer release()
-	return takeInventory(ctx, &p.requests, source)
+	return p.takeInventory(ctx, source)
 }
 
 func (p *prover) proveByList(ctx context.Context, w *waiter) error {

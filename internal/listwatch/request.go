@@ -2,6 +2,7 @@ package listwatch
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 // requester makes the options of one loop's requests, and reads its pages.
 type requester struct {
 	tweak func(*metav1.ListOptions) // may be nil
+	shard string
 	tuner *tuner
 	peers *Peers
 	// defaultLimit caps our own requests if the tuning does not.
@@ -25,6 +27,7 @@ type requester struct {
 
 // tweaked returns options as the caller's tweak leaves them.
 func (r *requester) tweaked(options metav1.ListOptions) metav1.ListOptions {
+	options.ShardSelector = r.shard
 	if r.tweak != nil {
 		r.tweak(&options)
 	}
@@ -90,6 +93,9 @@ func (r *requester) readPage(ctx context.Context, read pageReader, options metav
 	})
 	if cause := context.Cause(ctx); err != nil && cause != nil {
 		err = cause
+	}
+	if applied := position.ShardInfo; err == nil && r.shard != "" && applied != nil && applied.Selector != r.shard {
+		err = fmt.Errorf("the server applied the shard selector %q in place of %q: see that no tweak sets another", applied.Selector, r.shard)
 	}
 	return position, err
 }

@@ -9,8 +9,11 @@ type Event struct {
 	// More hints that the source has begun to send another event. The sink may put off
 	// work that is cheaper in batches, but must not count on another call.
 	More bool
-	// StandIn marks the delete of a bad object. The item has its last good version.
+	// StandIn marks the delete of an object that is bad, or not kept. The item has its last good version.
 	StandIn bool
+	// LeftScope marks the delete of an object that still exists, and is no longer kept.
+	// The item has the stored object.
+	LeftScope bool
 }
 
 // Sink is the store that a loop fills. A method that writes is never called at the

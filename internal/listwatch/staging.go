@@ -1,5 +1,7 @@
 package listwatch
 
+import "k8s.io/apimachinery/pkg/util/sets"
+
 // staging is a list on its way in. The sink sees none of it until it is whole.
 type staging struct {
 	// mustBeLatest rules out a lagging replica's answer. Otherwise notOlderThan, if
@@ -18,6 +20,9 @@ type staging struct {
 	list   *List
 	hashes contentHashes
 	bad    map[string]*badObjectError
+	// skipped has the hashed keys of the objects that are not kept, to tell a page of
+	// those from one that brings nothing new.
+	skipped sets.Set[uint64]
 	// notFound says that a LIST request got a 404. That of a watch proves less, since a
 	// resource may be served without that verb.
 	notFound bool
@@ -27,7 +32,11 @@ type staging struct {
 func (s *staging) reset() {
 	size := len(s.storedKeys)
 	s.list, s.hashes, s.bad = NewList(size), make(contentHashes, size), map[string]*badObjectError{}
+	s.skipped = sets.Set[uint64]{}
 }
+
+// seen returns how many different objects there have been.
+func (s *staging) seen() int { return len(s.list.Items()) + len(s.bad) + len(s.skipped) }
 
 // reuse adds the stored object that has the content hash, and reports whether there is one.
 func (s *staging) reuse(hash uint64) bool {
@@ -65,6 +74,14 @@ func (s *staging) setAside(bad *badObjectError) {
 		}
 	}
 	s.bad[bad.key] = bad
+}
+
+// skip notes an object that is not kept, and takes out any earlier version of it.
+func (s *staging) skip(item Item) {
+	s.skipped.Insert(hashString(item.Key))
+	if earlier, staged := s.list.Get(item.Key); !staged || earlier.Stamp.UID == item.Stamp.UID {
+		s.remove(item.Key)
+	}
 }
 
 func (s *staging) add(item Item, hash uint64) {

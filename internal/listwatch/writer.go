@@ -132,13 +132,17 @@ func (w *writer) apply(ctx context.Context, event Event, hash uint64) error {
 	return w.write(ctx, func() { w.applyLocked(event, hash) })
 }
 
+func (w *writer) advanceLocked(event Event) {
+	// A watch from no version starts with the collection as adds, in any order.
+	if event.Type != watch.Added || isVersion(w.resume.applied()) {
+		w.resume.advance(event.Item.Stamp.Version)
+	}
+}
+
 func (w *writer) applyLocked(event Event, hash uint64) {
 	version, key := event.Item.Stamp.Version, event.Item.Key
 	transient := w.resume.isTransient(version)
-	// A watch from no version starts with the collection as adds, in any order.
-	if event.Type != watch.Added || isVersion(w.resume.applied()) {
-		w.resume.advance(version)
-	}
+	w.advanceLocked(event)
 	w.quarantine.remove(key)
 
 	switch {
@@ -182,6 +186,31 @@ func (w *writer) setAside(ctx context.Context, kind watch.EventType, bad *badObj
 		}
 		w.sink.SetAside(Event{Type: kind, Item: Item{Key: bad.key, Stamp: bad.stamp}})
 		w.sink.Bookmark(w.resume.applied())
+	})
+}
+
+// skip takes an event whose object is not kept, and whose item has only a key and a stamp.
+// If the sink has an earlier version of that object, it is deleted.
+func (w *writer) skip(ctx context.Context, event Event) error {
+	return w.write(ctx, func() {
+		key, stamp := event.Item.Key, event.Item.Stamp
+		delete(w.transient, key)
+		if w.quarantine.get(key) != nil {
+			w.quarantine.remove(key)
+			w.sink.SetAside(Event{Type: watch.Deleted, Item: event.Item})
+		}
+		if last, stored := w.sink.Get(key); stored && last.Stamp.UID == stamp.UID && !w.resume.isTransient(stamp.Version) {
+			last.Stamp = stamp
+			deleted := event.Type == watch.Deleted
+			w.applyLocked(Event{Type: watch.Deleted, Item: last, More: event.More, StandIn: deleted, LeftScope: !deleted}, 0)
+			return
+		}
+		w.advanceLocked(event)
+		// A bookmark ends a burst, so it waits for the last event of one.
+		w.inBurst = event.More
+		if !event.More {
+			w.sink.Bookmark(w.resume.applied())
+		}
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/sharding"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/watchlist"
 
@@ -37,6 +38,7 @@ type Settings struct {
 	// Namespaces is sorted. A single "" means all.
 	Namespaces *[]string
 	Tweak      *func(*metav1.ListOptions)
+	Shard      *sharding.Selector
 	Resync     *time.Duration
 	Backlog    *int
 	Backoff    *Backoff
@@ -70,6 +72,7 @@ func (s Settings) over(all Settings) Settings {
 		Client:     cmp.Or(s.Client, all.Client),
 		Namespaces: cmp.Or(s.Namespaces, all.Namespaces),
 		Tweak:      cmp.Or(s.Tweak, all.Tweak),
+		Shard:      cmp.Or(s.Shard, all.Shard),
 		Resync:     cmp.Or(s.Resync, all.Resync),
 		Backlog:    cmp.Or(s.Backlog, all.Backlog),
 		Backoff:    cmp.Or(s.Backoff, all.Backoff),
@@ -196,6 +199,14 @@ func (c *Config) SetTweak(tweak func(*metav1.ListOptions)) {
 		c.Refuse("WithTweakListOptions", err)
 	}
 	c.Tweak = &tweak
+}
+
+// SetShard backs WithShardSelector.
+func (c *Config) SetShard(selector sharding.Selector) {
+	if err := checkShard(selector); err != nil {
+		c.Refuse("WithShardSelector", err)
+	}
+	c.Shard = &selector
 }
 
 // SetNamespace backs WithNamespace.

@@ -10,9 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/sharding"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
@@ -91,7 +93,14 @@ func (l *loop) list(ctx context.Context) (inventory, error) {
 		return inventory{}, errNoProof
 	}
 	target := inventory{items: map[string]listwatch.Item{}, transformed: found.transform != nil}
-	list, err := cache.ToListerWithContext(found.source).ListWithContext(ctx, metav1.ListOptions{})
+	// The constructor may have set a selector, and the informer may not have taken ours.
+	shard := sharding.Everything()
+	if config.Shards(found.shard) {
+		shard = found.shard
+	} else if config.Shards(l.options.Selector) {
+		shard = l.options.Selector
+	}
+	list, err := cache.ToListerWithContext(found.source).ListWithContext(ctx, metav1.ListOptions{ShardSelector: shard.String()})
 	if err != nil {
 		return target, err
 	}
@@ -99,9 +108,12 @@ func (l *loop) list(ctx context.Context) (inventory, error) {
 		return target, err
 	}
 	return target, meta.EachListItem(list, func(obj runtime.Object) error {
-		item := itemOf(obj)
-		target.items[item.Key] = item
-		return nil
+		kept, err := shard.Matches(obj)
+		if kept {
+			item := itemOf(obj)
+			target.items[item.Key] = item
+		}
+		return err
 	})
 }
 

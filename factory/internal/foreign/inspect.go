@@ -4,19 +4,21 @@ import (
 	"reflect"
 	"time"
 
+	"k8s.io/apimachinery/pkg/sharding"
 	"k8s.io/client-go/tools/cache"
 )
 
 // insides is what client-go's informer was built with, and has no getter for.
 // Nothing writes these once it has started, and we read them before we start it.
 type insides struct {
-	// known is false if the informer is not client-go v0.37's, or a wrapper that
+	// known is false if the informer is not client-go's as we know it, or a wrapper that
 	// embeds it.
 	known     bool
 	source    cache.ListerWatcher
 	resync    time.Duration
 	transform cache.TransformFunc
 	onError   cache.WatchErrorHandlerWithContext
+	shard     sharding.Selector // from v0.38 on
 }
 
 func inspect(informer cache.SharedIndexInformer) (found insides) {
@@ -32,6 +34,7 @@ func inspect(informer cache.SharedIndexInformer) (found insides) {
 		if v.Type().PkgPath() == reflect.TypeFor[cache.Indexers]().PkgPath() && v.Type().Name() == "sharedIndexInformer" {
 			found.known = read(v, "listerWatcher", &found.source) && read(v, "defaultEventHandlerResyncPeriod", &found.resync) &&
 				read(v, "transform", &found.transform) && read(v, "watchErrorHandler", &found.onError)
+			read(v, "shardSelector", &found.shard)
 			break
 		}
 		v = v.FieldByName("SharedIndexInformer")

@@ -60,7 +60,7 @@ func (l *loop) Run(ctx context.Context, _ sharedinformer.SourceFactory) error {
 		_ = informer.SetWatchErrorHandlerWithContext(l.errorHandler(ctx, informer, own.onError))
 	}
 	h := &handler{writer: &l.writer, ctx: ctx, first: map[string]listwatch.Item{}}
-	registration, err := informer.AddEventHandler(h)
+	registration, err := informer.AddEventHandler(l.confine(ctx, informer, h))
 	if err != nil {
 		return fmt.Errorf("its constructor returned an informer that takes no handler: %w", err)
 	}

@@ -77,6 +77,7 @@ func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
 	spec := sharedinformer.Spec{
 		Sources: own.Sources,
 		Scope:   watchset.Scope{},
+		Shard:   settings.Shard,
 		Resync:  m.informer.Config().ResyncPeriod,
 		Backlog: cmp.Or(own.Backlog, config.Value(settings.Backlog)),
 		Tuning: listwatch.Tuning{

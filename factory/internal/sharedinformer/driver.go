@@ -20,6 +20,7 @@ type driver struct {
 	session   *session // the latest run; nil until the first
 	spec      *Spec    // in force
 	callbacks callbacks
+	shard     ownShard
 	machine   watchset.Set
 	streams   map[watchset.ID]*stream
 	peers     map[watchset.Epoch]*listwatch.Peers

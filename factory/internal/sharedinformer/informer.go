@@ -134,11 +134,13 @@ func (i *Informer) SetWatchErrorHandlerWithContext(handler cache.WatchErrorHandl
 	return i.driver.setCallback(func(c *callbacks) { c.onError = handler })
 }
 
+var errStarted = errors.New("informer has already started") // Programs match client-go's text.
+
 func (d *driver) setCallback(set func(*callbacks)) error {
 	d.lock()
 	defer d.mu.Unlock()
 	if d.session != nil {
-		return errors.New("informer has already started")
+		return errStarted
 	}
 	set(&d.callbacks)
 	return nil

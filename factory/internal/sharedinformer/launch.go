@@ -32,7 +32,7 @@ func (d *driver) openLocked(open watchset.Open) {
 		transform = config.Value(s.key.Objects.Transform)
 	}
 	spec := d.specOfLocked(s)
-	s.loop = spec.Sources.NewLoop(&s.sink, LoopOptions{
+	options := LoopOptions{
 		Options: listwatch.Options{
 			Description:       d.description,
 			Example:           d.config.Example,
@@ -45,9 +45,14 @@ func (d *driver) openLocked(open watchset.Open) {
 			OnStatus:          func(ctx context.Context, status listwatch.Status) { d.step(ctx, s.answered(status)) },
 		},
 		Key:          s.key,
+		Selector:     spec.selector,
 		ErrorHandler: d.callbacks.onError,
 		Guard:        func(h cache.WatchErrorHandlerWithContext) cache.WatchErrorHandlerWithContext { return d.guard(s, h) },
-	})
+	}
+	if config.Shards(spec.selector) {
+		options.Keep, options.Shard = spec.selector.Matches, spec.selector.String()
+	}
+	s.loop = spec.Sources.NewLoop(&s.sink, options)
 	s.follow(spec)
 	d.streams[s.id] = s
 }

@@ -71,8 +71,9 @@ func (d *driver) snapshot() snapshot {
 	return snapshot{d.state, d.session, d.desired}
 }
 
-// setSpecLocked is for a driver that has no streams and no reload.
+// setSpecLocked is for a driver that has no streams. Its state machine forgets any reload.
 func (d *driver) setSpecLocked(spec *Spec) {
+	spec = d.shard.apply(spec)
 	d.machine = watchset.New(spec.Scope, spec.Tuning.Optional)
 	d.spec, d.callbacks.overrides = spec, spec.transform()
 	d.publisher.Configure(spec.Resync, spec.Backlog)
@@ -89,8 +90,8 @@ func (d *driver) startLocked(ctx context.Context, state lifecycle) *run.Run {
 	return r
 }
 
-// Adopt puts the informer under a factory. The factory's transform replaces the
-// constructor's, as in client-go. An informer that has run keeps its spec until a reload.
+// Adopt puts the informer under a factory. The factory's transform and shard selector replace
+// the constructor's, as in client-go. An informer that has run keeps its spec until a reload.
 func (i *Informer) Adopt(spec Spec) {
 	d := &i.driver
 	d.lock()
@@ -101,6 +102,10 @@ func (i *Informer) Adopt(spec Spec) {
 	if transform := config.Value(spec.transform()); transform != nil {
 		d.callbacks.transform = transform
 	}
+	if config.Value(spec.Shard) != nil {
+		d.shard.selector = nil
+	}
+	d.shard.overrides = spec.Shard
 	d.state = adopted
 	d.setSpecLocked(&spec)
 }

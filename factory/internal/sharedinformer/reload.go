@@ -13,9 +13,9 @@ import (
 // Reload is one informer's part in a reload. The driver's lock guards it. Its caller
 // makes one call at a time, and ends with Commit or Abort.
 type Reload struct {
-	driver   *driver
-	spec     *Spec
-	proposal watchset.Propose
+	driver *driver
+	spec   *Spec
+	client watchset.ClientChange
 
 	// jobs are the probes or catch-ups that the last step asked for.
 	jobs []job
@@ -37,20 +37,22 @@ func (i *Informer) PinSelectors() {
 func (i *Informer) NewReload(spec Spec) (*Reload, error) {
 	i.PinSelectors()
 	d := &i.driver
-	r := &Reload{driver: d, spec: &spec}
+	r := &Reload{driver: d}
 	d.lock()
 	old, taken := d.spec, d.reload != nil
 	if !taken {
-		d.reload = r
+		d.reload, r.spec = r, d.shard.apply(&spec)
 		d.changes.Store(&changeLog{latest: map[string]string{}})
 	}
 	d.mu.Unlock()
 	if taken {
 		return nil, errors.New("another factory has this informer too, and is reloading it")
 	}
-	r.proposal = spec.proposal(spec.clientChange(old))
+	r.client = spec.clientChange(old)
 	return r, nil
 }
+
+func (r *Reload) proposalLocked() watchset.Event { return r.spec.proposal(r.client) }
 
 // Prepare syncs the new streams, waits at the barrier, and then pauses the streams that
 // they replace until they have caught up. If it returns nil and the reload is not
@@ -59,7 +61,7 @@ func (i *Informer) NewReload(spec Spec) (*Reload, error) {
 func (r *Reload) Prepare(ctx context.Context, barrier *Barrier) error {
 	phase, err := watchset.Outdated, error(nil)
 	for phase == watchset.Outdated && err == nil {
-		phase, err = r.advance(ctx, r.proposal)
+		phase, err = r.advance(ctx, r.proposalLocked)
 	}
 	if err != nil {
 		return err
@@ -76,7 +78,7 @@ func (r *Reload) Prepare(ctx context.Context, barrier *Barrier) error {
 
 	limited, cancel := context.WithTimeout(ctx, barrier.pauseLimit)
 	defer cancel()
-	_, err = r.advance(limited, watchset.Pause{})
+	_, err = r.advance(limited, func() watchset.Event { return watchset.Pause{} })
 	if err != nil && limited.Err() != nil && ctx.Err() == nil {
 		return overdue{err}
 	}
@@ -85,12 +87,12 @@ func (r *Reload) Prepare(ctx context.Context, barrier *Barrier) error {
 
 // advance gives the state machine an event, and returns once the reload has left Syncing or
 // CatchingUp. If ctx ends first, the error says which streams it was waiting for, and why.
-func (r *Reload) advance(ctx context.Context, event watchset.Event) (watchset.ReloadPhase, error) {
+func (r *Reload) advance(ctx context.Context, eventLocked func() watchset.Event) (watchset.ReloadPhase, error) {
 	d := r.driver
 	d.lock()
 	woken := r.nextWakeLocked()
 	r.jobs = nil
-	d.stepLocked(event)
+	d.stepLocked(eventLocked())
 	r.stepped = listwatch.Now()
 	phase, err := d.machine.Reload()
 	jobs, current := r.jobs, d.session

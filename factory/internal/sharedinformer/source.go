@@ -3,6 +3,7 @@ package sharedinformer
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/sharding"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
@@ -38,6 +39,8 @@ type Loop interface {
 type LoopOptions struct {
 	listwatch.Options
 	Key watchset.Key
+	// Selector is what Keep and Shard come from. It is nil unless the program has set one.
+	Selector sharding.Selector
 	// ErrorHandler is nil unless the program has set one.
 	ErrorHandler cache.WatchErrorHandlerWithContext
 	// Guard wraps whichever error handler the loop calls. For nil it returns the default one.

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/sharding"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
@@ -37,11 +38,16 @@ type Config struct {
 type Spec struct {
 	Sources SourceFactory
 	Scope   watchset.Scope
-	Resync  time.Duration
+	// Shard is the factory's option, which SetShardSelector may stand in for.
+	Shard  *sharding.Selector
+	Resync time.Duration
 	// Backlog is how many updates may wait for a handler before they merge. Zero is
 	// the default, and below zero they never do.
 	Backlog int
 	Tuning  listwatch.Tuning
+
+	// selector is the shard selector that applies, or nil. The driver sets it.
+	selector sharding.Selector
 }
 
 // spec returns that of an informer which no factory has adopted.

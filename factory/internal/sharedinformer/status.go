@@ -74,7 +74,7 @@ func (s *stream) status(loop listwatch.Status) factory.StreamStatus {
 	status := factory.StreamStatus{Namespace: s.key.Namespace, Version: s.loop.Version(), LastContact: loop.LastContact, DownSince: loop.Down}
 	var selectors metav1.ListOptions
 	s.key.Selection.Impose(&selectors)
-	status.LabelSelector, status.FieldSelector = selectors.LabelSelector, selectors.FieldSelector
+	status.LabelSelector, status.FieldSelector, status.ShardSelector = selectors.LabelSelector, selectors.FieldSelector, selectors.ShardSelector
 	if loop.Err != nil {
 		status.LastError = s.explain(loop.Err).Error()
 	} else if loop.ProofErr != nil {

@@ -56,7 +56,7 @@ func (s *stream) tweak(options *metav1.ListOptions) {
 }
 
 func (s *stream) pinSelectors() {
-	if selection, _ := config.Select(s.target().Tweak); selection != s.key.Selection {
+	if selection, _ := config.Select(s.target().Tweak); selection != s.key.Selection.InShard(nil) {
 		s.pinned.Store(true)
 	}
 }

@@ -11,7 +11,7 @@ const (
 	Deleted
 	// Unlisted means that a list no longer has the object: its deletion was missed.
 	Unlisted
-	// LeftScope means that a reload took the object out. It may well still exist.
+	// LeftScope means that a reload took the object out, or that its stream no longer keeps it. It may well still exist.
 	LeftScope
 )
 

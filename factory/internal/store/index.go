@@ -25,7 +25,7 @@ func (x *index) canFail() bool {
 
 // move takes a key from some values to others.
 func (x *index) move(key string, before, after []string) {
-	// As in client-go, more values are written again, in case the function has changed its mind.
+	// As in client-go v0.37, more values are written again, in case the function has changed its mind.
 	if len(after) <= 1 && slices.Equal(before, after) {
 		return
 	}

@@ -25,7 +25,7 @@ func (p *pendingList) apply(event listwatch.Event, stored listwatch.Item) {
 		return
 	}
 	p.Remove(key)
-	if stored.Object != nil && stored.Stamp.UID == event.Item.Stamp.UID {
+	if !event.LeftScope && stored.Object != nil && stored.Stamp.UID == event.Item.Stamp.UID {
 		if p.deleted == nil {
 			p.deleted = map[string]listwatch.Event{}
 		}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/factory/internal/leftscope"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
@@ -137,6 +138,9 @@ func (s *Store) Apply(stream *Stream, event listwatch.Event, deltas []Delta) []D
 			var old any
 			if event.Type == watch.Deleted {
 				s.removeLocked(item.Key)
+				if event.LeftScope {
+					leftscope.Mark(item.Object)
+				}
 			} else {
 				old = s.putLocked(stream, item)
 			}
@@ -155,6 +159,8 @@ func (s *Store) Apply(stream *Stream, event listwatch.Event, deltas []Delta) []D
 func DeltaOf(event listwatch.Event, old any) Delta {
 	delta := Delta{Key: event.Item.Key, Object: event.Item.Object, Type: Added}
 	switch {
+	case event.LeftScope:
+		delta.Type = LeftScope
 	case event.Type == watch.Deleted:
 		delta.Type = Deleted
 	case old != nil:

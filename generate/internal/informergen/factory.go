@@ -42,6 +42,7 @@ func writeFactory(file *generator.File, data factoryData) error {
 		"metav1":             "k8s.io/apimachinery/pkg/apis/meta/v1",
 		"runtime":            "k8s.io/apimachinery/pkg/runtime",
 		"schema":             "k8s.io/apimachinery/pkg/runtime/schema",
+		"sharding":           "k8s.io/apimachinery/pkg/sharding",
 		"cache":              "k8s.io/client-go/tools/cache",
 		"factory":            factoryImport,
 		"gensupport":         gensupportImport,

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
+	sharding "k8s.io/apimachinery/pkg/sharding"
 	cache "k8s.io/client-go/tools/cache"
 	clientset "sigs.k8s.io/gateway-api/pkg/client/clientset/versioned"
 	informers "sigs.k8s.io/gateway-api/pkg/client/informers/externalversions"
@@ -93,6 +94,12 @@ func WithNamespace(namespace string) SharedInformerOption {
 // WithTransform passes every object through transform before it is stored.
 func WithTransform(transform cache.TransformFunc) SharedInformerOption {
 	return gensupport.WithTransform(transform)
+}
+
+// WithShardSelector confines informers to the objects that the selector matches. The
+// server is asked for only those, and any others that it sends are dropped. nil means all.
+func WithShardSelector(shardSelector sharding.Selector) SharedInformerOption {
+	return gensupport.WithShardSelector(shardSelector)
 }
 
 // WithInformerName names the informers in metrics. Shutdown releases the name.

@@ -13,6 +13,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/sharding"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
@@ -71,4 +72,20 @@ func main() {
 		fmt.Println("synced the cart made", name)
 		check(f.Stop(ctx))
 	}
+
+	// The server does not shard, so the informer does.
+	f.StartWithContext(ctx)
+	total := 0
+	for _, half := range [][2]string{{"0x0000000000000000", "0x8000000000000000"}, {"0x8000000000000000", "0x10000000000000000"}} {
+		shard := sharding.NewSelector(sharding.ShardRangeRequirement{Key: "object.metadata.uid", Start: half[0], End: half[1]})
+		check(f.Reload(ctx, externalversions.WithShardSelector(shard)))
+		check(f.WaitForFresh(ctx))
+		cached, err := lister.List(labels.Everything())
+		check(err)
+		total += len(cached)
+	}
+	if total != 2 {
+		log.Fatalf("two shards hold %d of 2 carts", total)
+	}
+	fmt.Println("two shards hold each cart once")
 }

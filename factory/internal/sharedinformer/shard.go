@@ -1,0 +1,53 @@
+package sharedinformer
+
+import (
+	"k8s.io/apimachinery/pkg/sharding"
+
+	"github.com/safeinformer/safeinformer/factory/internal/config"
+	"github.com/safeinformer/safeinformer/factory/internal/watchset"
+)
+
+// ownShard is what the program has passed to SetShardSelector.
+type ownShard struct {
+	selector sharding.Selector // nil if there has been no call
+	// overrides is the option that selector stands in for, until a reload passes another.
+	overrides *sharding.Selector
+}
+
+// apply returns a copy of spec whose streams are confined to the shard that is in force under it.
+func (o ownShard) apply(spec *Spec) *Spec {
+	sharded := *spec
+	sharded.selector = config.Value(spec.Shard)
+	if o.selector != nil && spec.Shard == o.overrides {
+		sharded.selector = o.selector
+	}
+	sharded.Scope = make(watchset.Scope, len(spec.Scope))
+	for namespace, target := range spec.Scope {
+		target.Selection = target.Selection.InShard(sharded.selector)
+		sharded.Scope[namespace] = target
+	}
+	return &sharded
+}
+
+// SetShardSelector implements cache.SharedInformer as of client-go v0.38.
+func (i *Informer) SetShardSelector(selector sharding.Selector) error {
+	if selector == nil {
+		selector = sharding.Everything()
+	}
+	d := &i.driver
+	d.lock()
+	defer d.mu.Unlock()
+	if d.session != nil {
+		return errStarted
+	}
+	phase, _ := d.machine.Reload()
+	d.shard = ownShard{selector, d.spec.Shard}
+	d.setSpecLocked(d.spec)
+	if r := d.reload; r != nil {
+		r.spec = d.shard.apply(r.spec)
+		if phase != watchset.NoReload {
+			d.stepLocked(r.proposalLocked()) // The new state machine has not heard of the reload.
+		}
+	}
+	return nil
+}
