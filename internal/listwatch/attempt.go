@@ -123,8 +123,13 @@ func (a *attempt) applyNext(ctx context.Context, w *openWatch, from string) erro
 	case in.kind == watch.Bookmark:
 		w.heardBookmark()
 		return a.writer.bookmark(ctx, in.item.Stamp.Version)
+	case in.skipped:
+		return a.writer.skip(ctx, Event{Type: in.kind, Item: in.item, More: w.stream.buffered()}, in.rejected)
 	case in.bad != nil:
 		return a.writer.setAside(ctx, in.kind, in.bad)
+	case in.kind == watch.Deleted && a.options.Filter != nil && !a.writer.knows(in.item.Key):
+		// Only its last state gets past the filter.
+		return a.writer.skip(ctx, Event{Type: in.kind, Item: in.item, More: w.stream.buffered()}, true)
 	case in.kind == watch.Added && a.isReplay(in.item, from):
 		a.server.replays = true
 		if w.resumed {

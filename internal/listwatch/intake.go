@@ -29,7 +29,7 @@ func (i *intake) take(ctx context.Context, in arrival) (err error) {
 	if in.object != nil {
 		began := time.Now()
 		in, err = i.convert(ctx, in)
-		if i.options.Transform != nil || in.item.Indexed != nil {
+		if i.options.Transform != nil || i.options.Filter != nil || in.item.Indexed != nil {
 			i.spent += time.Since(began)
 		}
 	}
@@ -53,6 +53,11 @@ func (i *intake) stage(ctx context.Context, in arrival) error {
 	in, err := i.convert(ctx, in)
 	switch {
 	case err != nil, in.reused:
+	case in.skipped:
+		i.staged.skip(in.item)
+		if in.rejected && in.kind != watch.Deleted {
+			i.staged.list.Rejected[in.item.Key] = in.item.Stamp.UID
+		}
 	case in.bad != nil && in.kind == watch.Deleted:
 		i.staged.remove(in.bad.key)
 	case in.bad != nil:

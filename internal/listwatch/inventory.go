@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -16,26 +17,36 @@ const metadataPageSize = 5000
 type inventory struct {
 	version string
 	stamps  map[string]Stamp
+	// filtered says that the sink lacks the objects that a filter has rejected.
+	filtered bool
 	// differing are keys on which the sink disagreed when last compared.
 	differing []string
 }
 
-// takeInventory makes a consistent list of metadata.
-func takeInventory(ctx context.Context, r *requester, source Source) (*inventory, error) {
-	target := &inventory{}
+// takeInventory makes a consistent list of metadata, without the objects that are not kept.
+func (p *parts) takeInventory(ctx context.Context, source Source) (*inventory, error) {
+	target, r := &inventory{filtered: p.options.Filter != nil}, &p.requests
+	var skipped sets.Set[uint64]
 	var err error
 	target.version, err = eachPage(ctx, metav1.ListOptions{Limit: metadataPageSize}, func(ctx context.Context, page metav1.ListOptions) (metav1.ListMeta, int, error) {
 		if page.Continue == "" {
-			target.stamps = map[string]Stamp{}
+			target.stamps, skipped = map[string]Stamp{}, sets.Set[uint64]{}
 		}
-		position, err := r.readOwnPage(ctx, source.listMetadata, r.consistent(page), func(p payload) error {
-			_, metadata, err := decodeWithMetadata(p)
-			if err == nil {
-				target.stamps[cache.MetaObjectToName(metadata).String()] = StampOf(metadata)
+		position, err := r.readOwnPage(ctx, source.listMetadata, r.consistent(page), func(item payload) error {
+			obj, metadata, err := decodeWithMetadata(item)
+			if err != nil {
+				return err
 			}
-			return err
+			key := cache.MetaObjectToName(metadata).String()
+			// The quarantine has the objects that cannot be decoded, kept or not.
+			if kept, err := p.options.keeps(obj); kept || err != nil || p.writer.quarantine.get(key) != nil {
+				target.stamps[key] = StampOf(metadata)
+			} else {
+				skipped.Insert(hashString(key))
+			}
+			return nil
 		})
-		return position, len(target.stamps), err
+		return position, len(target.stamps) + len(skipped), err
 	})
 	return target, err
 }
@@ -48,6 +59,10 @@ func (target *inventory) matches(c *contents) bool {
 			item.Stamp, stored = bad.stamp, true
 		}
 		stamp, listed := target.stamps[key]
+		if target.filtered && listed && !stored {
+			// If the watch has passed this version, the filter has seen it.
+			return !Reached(c.resume.applied(), stamp.Version)
+		}
 		return stored != listed || item.Stamp != stamp
 	}
 	// This runs after every event, so it looks at the whole sink only when the last

@@ -4,6 +4,8 @@ import (
 	"iter"
 	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // List is a whole collection at one version, with no key twice.
@@ -12,6 +14,8 @@ type List struct {
 	// SetAside has the stamps of the bad objects in the collection. The list holds the
 	// last good version of each, if there is one.
 	SetAside map[string]Stamp
+	// Rejected has the UIDs of the objects that [Options.Filter] keeps out.
+	Rejected map[string]types.UID
 
 	items    []Item
 	position map[string]int // in items, by key
@@ -19,7 +23,7 @@ type List struct {
 
 // NewList returns an empty list with room for size items.
 func NewList(size int) *List {
-	return &List{SetAside: map[string]Stamp{}, items: make([]Item, 0, size), position: make(map[string]int, size)}
+	return &List{SetAside: map[string]Stamp{}, Rejected: map[string]types.UID{}, items: make([]Item, 0, size), position: make(map[string]int, size)}
 }
 
 // Items returns the list's own slice. It is in the order of arrival, unless an item

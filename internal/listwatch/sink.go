@@ -9,8 +9,11 @@ type Event struct {
 	// More hints that the source has begun to send another event. The sink may put off
 	// work that is cheaper in batches, but must not count on another call.
 	More bool
-	// StandIn marks the delete of a bad object. The item has its last good version.
+	// StandIn marks the delete of an object that is bad, or not kept. The item has its last good version.
 	StandIn bool
+	// LeftScope marks the delete of an object that still exists, and is no longer kept.
+	// The item has the stored object.
+	LeftScope bool
 }
 
 // Sink is the store that a loop fills. A method that writes is never called at the
@@ -29,6 +32,8 @@ type Sink interface {
 	// SetAside tells of a change to a bad object. The item has a key and a stamp, and
 	// no object. The contents stay as they are.
 	SetAside(Event)
+	// Reject tells of a change to an object that the sink lacks, and that the filter keeps out.
+	Reject(Event)
 	// NotFound says that the resource, which is optional, is not there. The contents stay as
 	// they are, and the next write is a Replace.
 	NotFound()

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/sharding"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/internal/listwatch"
@@ -33,6 +34,8 @@ type Settings struct {
 	Backoff            *Backoff
 	Optional           *bool
 	SetAside           *bool
+	Shard              *sharding.Selector
+	Filter             *func(metav1.Object) bool
 	ObjectOptions
 }
 
@@ -67,6 +70,8 @@ func (s Settings) over(all Settings) Settings {
 		Backoff:            cmp.Or(s.Backoff, all.Backoff),
 		Optional:           cmp.Or(s.Optional, all.Optional),
 		SetAside:           cmp.Or(s.SetAside, all.SetAside),
+		Shard:              cmp.Or(s.Shard, all.Shard),
+		Filter:             cmp.Or(s.Filter, all.Filter),
 		ObjectOptions: ObjectOptions{
 			Transform:         cmp.Or(s.Transform, all.Transform),
 			Registry:          cmp.Or(s.Registry, all.Registry),
@@ -199,4 +204,12 @@ func (c *Config) SetTweak(tweak func(*metav1.ListOptions)) {
 		c.Refuse("WithTweakListOptions", err)
 	}
 	c.Tweak = &tweak
+}
+
+// SetShard backs WithShardSelector.
+func (c *Config) SetShard(selector sharding.Selector) {
+	if err := checkShard(selector); err != nil {
+		c.Refuse("WithShardSelector", err)
+	}
+	c.Shard = &selector
 }

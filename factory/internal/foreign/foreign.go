@@ -30,7 +30,7 @@ func Wrap(first cache.SharedIndexInformer, construct func() cache.SharedIndexInf
 		from.globalScheme = "its constructor builds client-go's informer"
 	}
 	from.unused.Store(&first)
-	return sharedinformer.New(sharedinformer.Config{SharedIndexInformerOptions: options, Sources: from, FixedScope: true})
+	return sharedinformer.New(sharedinformer.Config{SharedIndexInformerOptions: options, Sources: from, FixedScope: true, Foreign: true})
 }
 
 type sources struct {

@@ -68,6 +68,8 @@ func (m *member) bind(settings config.Settings) (binding, error) {
 
 var errFixedScope = errors.New("the kind is newer than the generated factory, so it can have only the one namespace and the tweak that it began with: run safe-informer-gen again, or upgrade safeinformer")
 
+var errForeignFilter = errors.New("WithFilter cannot apply to an informer that client-go's constructor has built: build it with informer.New, or put the filter in factory.For for the other kinds")
+
 // spec returns what the configuration means for this informer. It calls the program's
 // tweak, and perhaps the constructor.
 func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
@@ -77,6 +79,7 @@ func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
 	spec := sharedinformer.Spec{
 		Sources: own.Sources,
 		Scope:   watchset.Scope{},
+		Shard:   settings.Shard,
 		Resync:  m.informer.Config().ResyncPeriod,
 		Backlog: cmp.Or(own.Backlog, config.Value(settings.Backlog)),
 		Tuning: listwatch.Tuning{
@@ -115,6 +118,10 @@ func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
 	var malformed error
 	if target.Selection, malformed = config.Select(target.Tweak); err == nil && scope.Tweak != nil {
 		err = malformed
+	}
+	target.Selection.Filter = settings.Filter
+	if settings.Filter != nil && own.Foreign {
+		err = errForeignFilter
 	}
 	for _, namespace := range namespaces {
 		spec.Scope[namespace] = target

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -26,28 +27,37 @@ func (d *driver) specOfLocked(s *stream) *Spec {
 
 func (d *driver) openLocked(open watchset.Open) {
 	s := &stream{id: open.Stream, key: open.Key, running: run.NewTurn(), halt: func() {}}
-	s.sink = sink{parts: d.parts, stream: store.NewStream(s.key), namespace: s.key.Namespace, onListed: func() { d.listed(s) }}
+	spec := d.specOfLocked(s)
+	if s.key.Namespace == metav1.NamespaceAll || !spec.Scope[s.key.Namespace].InShard {
+		s.shard = spec.selector
+	}
+	s.sink = sink{parts: d.parts, stream: store.NewStream(s.key, s.shard), namespace: s.key.Namespace, onListed: func() { d.listed(s) }}
 	transform := d.callbacks.transform
 	if s.key.Objects.Transform != d.callbacks.overrides {
 		transform = config.Value(s.key.Objects.Transform)
 	}
-	spec := d.specOfLocked(s)
-	s.loop = spec.Sources.NewLoop(&s.sink, LoopOptions{
+	options := LoopOptions{
 		Options: listwatch.Options{
 			Description:       d.description,
 			Example:           d.config.Example,
 			Tweak:             s.tweak,
 			DropManagedFields: config.Value(s.key.Objects.DropManagedFields),
 			Transform:         s.oneAtATime(transform),
+			Filter:            config.Value(s.key.Selection.Filter),
 			Index:             d.store.Index,
 			Peers:             d.peersLocked(s.key.Epoch),
 			Consistent:        open.Consistent,
 			OnStatus:          func(ctx context.Context, status listwatch.Status) { d.statusChanged(ctx, s, status) },
 		},
 		Key:          s.key,
+		Selector:     s.shard,
 		ErrorHandler: d.callbacks.onError,
 		Guard:        func(h cache.WatchErrorHandlerWithContext) cache.WatchErrorHandlerWithContext { return d.guard(s, h) },
-	})
+	}
+	if config.Shards(s.shard) {
+		options.Keep, options.Shard = s.shard.Matches, s.shard.String()
+	}
+	s.loop = spec.Sources.NewLoop(&s.sink, options)
 	s.follow(spec)
 	d.streams[s.id] = s
 }

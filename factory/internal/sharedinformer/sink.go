@@ -24,6 +24,8 @@ func (s *sink) Keys() []string                        { return s.store.Keys(s.st
 func (s *sink) NotFound()                             { s.store.NotFound(s.stream) }
 func (s *sink) SetAside(event listwatch.Event)        { s.store.SetAside(s.stream, event) }
 
+func (s *sink) Reject(event listwatch.Event) { s.store.Reject(s.stream, event) }
+
 func (s *sink) Replace(list *listwatch.List) {
 	if s.publisher.HasSynced() {
 		s.relists.Add(1)
@@ -58,6 +60,7 @@ func (s *sink) Announce(life []listwatch.Event) {
 		if !s.store.Serves(s.stream) {
 			return nil
 		}
+		s.store.Bookmark(s.stream, life[len(life)-1].Item.Stamp.Version)
 		var old any
 		for _, event := range life {
 			deltas, old = append(deltas, store.DeltaOf(event, old)), event.Item.Object

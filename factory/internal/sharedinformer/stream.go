@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/sharding"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
@@ -23,6 +24,8 @@ type stream struct {
 	key  watchset.Key
 	sink sink
 	loop Loop
+	// shard is the selector that it was opened with, or nil.
+	shard sharding.Selector
 
 	spec atomic.Pointer[Spec] // the latest that it belongs to
 	// pinned says that its tweak has come to give other selectors than those in its key.
@@ -63,7 +66,7 @@ func (s *stream) tweak(options *metav1.ListOptions) {
 }
 
 func (s *stream) pinSelectors() {
-	if selection, _ := config.Select(s.target().Tweak); selection != s.key.Selection {
+	if selection, _ := config.Select(s.target().Tweak); selection != s.key.Selection.OfTweak() {
 		s.pinned.Store(true)
 	}
 }

@@ -20,12 +20,16 @@ func (p *pendingList) apply(event listwatch.Event, stored listwatch.Item) {
 	key := event.Item.Key
 	p.Version = event.Item.Stamp.Version
 	delete(p.SetAside, key)
+	delete(p.Rejected, key)
+	if event.LeftScope {
+		p.Rejected[key] = event.Item.Stamp.UID
+	}
 	if event.Type != watch.Deleted {
 		p.Put(event.Item)
 		return
 	}
 	p.Remove(key)
-	if stored.Object != nil && stored.Stamp.UID == event.Item.Stamp.UID {
+	if !event.LeftScope && stored.Object != nil && stored.Stamp.UID == event.Item.Stamp.UID {
 		if p.deleted == nil {
 			p.deleted = map[string]listwatch.Event{}
 		}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/factory/internal/leftscope"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
@@ -21,10 +22,12 @@ type Store struct {
 	indexCanFail atomic.Bool
 	metrics      *metrics
 
-	mu      sync.RWMutex
-	table   table
-	owners  owners
-	version string // of the last write
+	mu       sync.RWMutex
+	table    table
+	owners   owners
+	absences absences
+	version  string        // of the last write
+	changed  chan struct{} // closed at the next write; nil if nobody waits
 }
 
 // New returns an empty store, with the indexers and metrics of options.
@@ -65,6 +68,10 @@ func (s *Store) write(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer func() { s.count.Store(int64(len(s.table.objects))) }()
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
 	change()
 }
 
@@ -138,7 +145,14 @@ func (s *Store) Apply(stream *Stream, event listwatch.Event, deltas []Delta) []D
 			var old any
 			if event.Type == watch.Deleted {
 				s.removeLocked(item.Key)
+				if event.LeftScope {
+					leftscope.Mark(item.Object)
+					s.absences.noteLeftOut(stream, item.Key)
+				} else {
+					s.absences.noteDeleted(stream, item.Key)
+				}
 			} else {
+				s.absences.forget(item.Key)
 				old = s.putLocked(stream, item)
 			}
 			deltas = append(deltas, DeltaOf(event, old))
@@ -156,6 +170,8 @@ func (s *Store) Apply(stream *Stream, event listwatch.Event, deltas []Delta) []D
 func DeltaOf(event listwatch.Event, old any) Delta {
 	delta := Delta{Key: event.Item.Key, Object: event.Item.Object, Type: Added}
 	switch {
+	case event.LeftScope:
+		delta.Type = LeftScope
 	case event.Type == watch.Deleted:
 		delta.Type = Deleted
 	case old != nil:
@@ -179,6 +195,24 @@ func (s *Store) SetAside(stream *Stream, event listwatch.Event) {
 	s.write(func() {
 		if stream.pending != nil {
 			stream.pending.setAside(event)
+		}
+	})
+}
+
+// Reject takes a stream's news of an object that it has not stored, and that its filter rejects.
+func (s *Store) Reject(stream *Stream, event listwatch.Event) {
+	s.write(func() {
+		key, deleted := event.Item.Key, event.Type == watch.Deleted
+		switch {
+		case stream.pending != nil && deleted:
+			delete(stream.pending.Rejected, key)
+		case stream.pending != nil:
+			stream.pending.Rejected[key] = event.Item.Stamp.UID
+		case !stream.serving:
+		case deleted:
+			s.absences.noteDeleted(stream, key)
+		default:
+			s.absences.noteLeftOut(stream, key)
 		}
 	})
 }

@@ -56,7 +56,7 @@ func expect(t *testing.T, deltas []Delta, want ...string) {
 
 // staged returns a new stream that has listed the items.
 func staged(s *Store, key watchset.Key, items ...string) *Stream {
-	stream := NewStream(key)
+	stream := NewStream(key, nil)
 	s.Replace(stream, listOf(items...))
 	return stream
 }
@@ -101,7 +101,7 @@ func TestACutOverSaysWhyEachObjectGoes(t *testing.T) {
 func TestAStreamWithNoListKeepsTheObjectsUntilItsFirst(t *testing.T) {
 	s := New(cache.SharedIndexInformerOptions{})
 	s.CutOver([]*Stream{staged(s, watchset.Key{}, "a/x@1", "a/y@2", "b/z@3")})
-	next := NewStream(selecting("a"))
+	next := NewStream(selecting("a"), nil)
 	expect(t, s.CutOver([]*Stream{next}), "LeftScope b/z@3")
 	expect(t, s.Replace(next, listOf("a/y@2")), "LeftScope a/x@1")
 	expect(t, s.Replace(next, listOf()), "Unlisted a/y@2")

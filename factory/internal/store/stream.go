@@ -1,6 +1,7 @@
 package store
 
 import (
+	"k8s.io/apimachinery/pkg/sharding"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
@@ -8,11 +9,13 @@ import (
 
 // Stream is what a store knows of one list/watch loop. The store's lock guards it.
 type Stream struct {
-	key watchset.Key
+	key   watchset.Key
+	shard sharding.Selector // may be nil
 	// pending is what it has read that the store does not show. It is nil before its
 	// first list, and while it serves.
 	pending *pendingList
 	serving bool
+	listed  bool   // the store has shown a list of its own
 	version string // of its last write while serving
 	// keys are those of its objects. A stream of all namespaces keeps none, to save
 	// memory: its objects are those that no other stream has.
@@ -22,11 +25,11 @@ type Stream struct {
 }
 
 // NewStream returns a stream that has read nothing.
-func NewStream(key watchset.Key) *Stream {
+func NewStream(key watchset.Key, shard sharding.Selector) *Stream {
 	if key.Namespace == "" {
-		return &Stream{key: key}
+		return &Stream{key: key, shard: shard}
 	}
-	return &Stream{key: key, keys: sets.Set[string]{}}
+	return &Stream{key: key, shard: shard, keys: sets.Set[string]{}}
 }
 
 // distance is how much one stream's list says about the objects of another.

@@ -53,6 +53,7 @@ func (s *Store) CutOver(streams []*Stream) (deltas []Delta) {
 				s.owners.release(key)
 			}
 			s.owners.serving = next
+			s.absences.keepOnly(func(namespace string) bool { return s.owners.streamFor(namespace) != s.owners.nobody })
 			deltas = w.run(streams)
 		})
 	})
@@ -104,7 +105,10 @@ func (w *swap) run(streams []*Stream) []Delta {
 	}
 	for _, stream := range streams {
 		if stream.pending != nil {
-			stream.pending, stream.inherited = nil, sameScope
+			for key := range stream.pending.Rejected {
+				w.absences.noteLeftOut(stream, key)
+			}
+			stream.pending, stream.inherited, stream.listed = nil, sameScope, true
 		}
 		stream.serving = true
 	}
@@ -120,6 +124,7 @@ func (w *swap) take(stream *Stream, item listwatch.Item) {
 	from := cmp.Or(w.orphans[item.Key], stream)
 	delete(w.orphans, item.Key)
 	w.owners.assign(item.Key, stream)
+	w.absences.forget(item.Key)
 
 	old, found := w.table.get(item.Key)
 	if found && !w.first && (item.Unchanged || item.Stamp.Version != "") && old.Same(item) {
@@ -156,8 +161,16 @@ func (w *swap) dispose(key string, from, unlisted *Stream) {
 		return
 	}
 	old, _ := w.table.get(key)
-	w.deletes = append(w.deletes, w.deleteOf(old, from, successor, false))
+	delta := w.deleteOf(old, from, successor, false)
+	w.deletes = append(w.deletes, delta)
 	w.removeLocked(key)
+	switch {
+	case successor == w.owners.nobody:
+	case delta.Type == LeftScope:
+		w.absences.noteLeftOut(successor, key)
+	default:
+		w.absences.noteDeleted(successor, key)
+	}
 }
 
 // deleteOf decides why an object goes. recreated says that another takes its name.
@@ -168,9 +181,11 @@ func (w *swap) deleteOf(old listwatch.Item, from, successor *Stream, recreated b
 		delta.Type = Unlisted // The program wrote it, and the server does not have it.
 	case successor == w.owners.nobody, from.distanceTo(successor) >= unknownServer:
 	default:
+		uid, rejected := successor.pending.Rejected[old.Key]
+		recreated = recreated || (rejected && old.Stamp.Recreated(listwatch.Stamp{UID: uid}))
 		if last, reported := successor.pending.reportedDelete(old); reported {
 			delta.Type, delta.Object = Deleted, last
-		} else if recreated || from.distanceTo(successor) == sameScope {
+		} else if recreated || (from.distanceTo(successor) == sameScope && !rejected) {
 			delta.Type = Unlisted
 		}
 	}

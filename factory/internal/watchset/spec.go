@@ -18,6 +18,9 @@ type Target struct {
 	Objects   config.ObjectOptions
 	// Optional makes a 403 for the namespace count as an answer.
 	Optional bool
+	// InShard says that the namespace is whole in any shard that Selection has. So its stream
+	// can stay when the shard changes.
+	InShard bool
 }
 
 // Scope has a target for each namespace, and is not empty. The name "" stands for all
@@ -84,6 +87,8 @@ func (s spec) keys() []Key {
 		keys[n] = Key{Epoch: s.epoch, Namespace: namespace, Selection: target.Selection, Objects: target.Objects}
 		if namespace == metav1.NamespaceAll {
 			keys[n].Except = strings.Join(namespaces[1:], ",")
+		} else if target.InShard {
+			keys[n].Selection = target.Selection.InShard(nil)
 		}
 	}
 	return keys
