@@ -54,7 +54,7 @@ func startCampaign(ctx context.Context, config *Config, lock *lock) (*campaign, 
 	}
 	lock.setTenure(renewal{}, nil)
 	// Renewal outlives ctx, for as long as work does.
-	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
+	ctx, c.stop = context.WithCancel(forElection(context.WithoutCancel(ctx)))
 	c.goroutines.Go(func() { elector.Run(ctx) })
 	return c, nil
 }
@@ -64,7 +64,7 @@ func (c *campaign) wait() { c.goroutines.Wait() }
 
 // serve waits for the lease and runs one term. No deadline here waits for a request,
 // which a credential plugin, say, could hold up for ever.
-func (c *campaign) serve(ctx context.Context, work func(context.Context) error) (outcome, error) {
+func (c *campaign) serve(ctx context.Context, gate *gate, work func(context.Context) error) (outcome, error) {
 	defer c.stop()
 	select {
 	case <-c.won:
@@ -73,21 +73,21 @@ func (c *campaign) serve(ctx context.Context, work func(context.Context) error) 
 	if ctx.Err() != nil {
 		return finished, nil // An end between terms is not a failure.
 	}
-	if _, err := c.timeLeft(); err != nil {
+	if c.checkLease() != nil {
 		return lost, nil // The news of the win came too late to use.
 	}
 
-	term, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
+	term := newTerm(ctx, c.checkLease)
+	defer term.cancel(nil)
 	c.lock.status.enter(Leading)
 	returned := make(chan struct{})
 	result := errors.New("leader election: work ended its goroutine without returning")
 	c.goroutines.Go(func() {
 		defer close(returned)
-		result = work(term)
+		result = gate.run(term, work)
 	})
 
-	loss := c.hold(returned)
+	loss := c.hold(term, returned)
 	if loss == nil {
 		return finished, result
 	}
@@ -95,7 +95,8 @@ func (c *campaign) serve(ctx context.Context, work func(context.Context) error) 
 	giveUp := time.NewTimer(time.Until(c.config.giveUpAt(renewed, time.Now())))
 	defer giveUp.Stop()
 	c.lock.status.enter(Stopping)
-	cancel(loss)
+	term.lose(loss)
+	loss = term.loss // The gate may have been first.
 	c.stop()
 	logger := klog.FromContext(ctx).WithValues("lock", c.name)
 	logger.Info("Cancelled the term", "reason", loss)
@@ -107,7 +108,7 @@ func (c *campaign) serve(ctx context.Context, work func(context.Context) error) 
 			return stuck, fmt.Errorf("leader election: %w: %w", ErrWorkStuck, loss)
 		}
 	}
-	if !errors.Is(context.Cause(term), loss) {
+	if !errors.Is(context.Cause(term.ctx), loss) {
 		return finished, result // ctx ended first, so this answers that.
 	}
 	if result == nil || errors.Is(result, context.Canceled) || errors.Is(result, ErrLeaseLost) {
@@ -119,20 +120,29 @@ func (c *campaign) serve(ctx context.Context, work func(context.Context) error) 
 }
 
 // hold returns nil when work returns, or before that the reason why it must.
-func (c *campaign) hold(returned <-chan struct{}) error {
-	for !isClosed(returned) {
+func (c *campaign) hold(term *term, returned <-chan struct{}) error {
+	for !isClosed(returned) && !isClosed(term.lost) {
 		left, err := c.timeLeft()
 		if err != nil {
 			return err
 		}
 		select {
 		case <-returned:
+		case <-term.lost:
 		case <-c.gaveUp:
 		case <-c.lock.changed:
 		case <-time.After(left):
 		}
 	}
+	if isClosed(term.lost) {
+		return term.loss // The gate found it, and work may have returned for that reason.
+	}
 	return nil
+}
+
+func (c *campaign) checkLease() error {
+	_, err := c.timeLeft()
+	return err
 }
 
 // timeLeft returns how long the term may last with no further renewal, or why it is over.

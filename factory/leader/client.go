@@ -5,11 +5,13 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	applyv1 "k8s.io/client-go/applyconfigurations/coordination/v1"
 	"k8s.io/client-go/gentype"
 	typedv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/util/connrotation"
 	"k8s.io/client-go/util/flowcontrol"
 
@@ -39,8 +41,7 @@ func newClient(base *rest.Config, c *Config) (*client, error) {
 	// An attempt is three requests at most, so this never delays one.
 	config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(float32(4/c.RetryPeriod.Seconds()), 10)
 	config.APIPath = "/apis"
-	// One request that hangs leaves time for another.
-	config.Timeout = c.RenewDeadline / 2
+	config.Timeout = c.requestTimeout()
 	if config.UserAgent == "" {
 		config.UserAgent = rest.DefaultKubernetesUserAgent()
 	}
@@ -66,6 +67,15 @@ func (c *client) Leases(namespace string) typedv1.LeaseInterface {
 		func() *coordinationv1.Lease { return &coordinationv1.Lease{} },
 		func() *coordinationv1.LeaseList { return &coordinationv1.LeaseList{} },
 	)
+}
+
+// lock returns a lock on the Lease that config names.
+func (c *client) lock(config *Config) resourcelock.Interface {
+	return &leaseLock{resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: config.Namespace, Name: config.Name},
+		Client:     c,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: config.Identity},
+	}}
 }
 
 // hangUp closes the connections, unless the caller supplied the whole transport.

@@ -15,7 +15,8 @@ import (
 // Config names a Lease and sets its timings. Zero timings mean the defaults of the
 // Kubernetes components.
 type Config struct {
-	// Namespace and Name are the Lease's. Both are required.
+	// Namespace and Name are the Lease's. Name is required. In a pod, an empty
+	// Namespace means the pod's own.
 	Namespace, Name string
 	// Identity must differ between replicas. The default is the host's name and a
 	// random suffix.
@@ -51,12 +52,13 @@ func newIdentity() string {
 	return cmp.Or(host, "unknown") + "_" + strings.ToLower(rand.Text())
 }
 
-func (c *Config) validate() error {
-	return errors.Join(
-		checkName("Namespace", c.Namespace, validation.IsDNS1123Label),
-		checkName("Name", c.Name, validation.IsDNS1123Subdomain),
-		c.checkTimings(),
-	)
+// completeNames fills in an empty namespace, and checks both names of a Lease.
+func completeNames(namespace *string, name string) (err error) {
+	*namespace, err = namespaceOrOwn(*namespace)
+	if err == nil {
+		err = checkName("Namespace", *namespace, validation.IsDNS1123Label)
+	}
+	return errors.Join(err, checkName("Name", name, validation.IsDNS1123Subdomain))
 }
 
 func checkName(field, value string, check func(string) []string) error {

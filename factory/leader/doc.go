@@ -8,9 +8,10 @@
 //   - The next campaign waits for the last term's work to return. If that is too
 //     late, [Elector.Run] returns [ErrWorkStuck].
 //   - The lease is released only after work has returned, and only if it is ours.
-//   - The lease has a client of its own, which a busy controller cannot hold up.
+//   - With [New], the lease has a client of its own, which a busy controller cannot hold up.
 //
 // A lease is not a fence. A process that is paused past its lease goes on working
-// for a moment when it wakes, and a request that was sent during a term may be
-// applied after it. Make writes conditional on a resourceVersion.
+// for a moment when it wakes; [Elector.WriteGate] keeps it from beginning a write.
+// Even so, a request that began during a term may be applied after it. Make writes
+// conditional on a resourceVersion.
 package leader

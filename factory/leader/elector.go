@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync/atomic"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
 )
 
@@ -25,8 +28,11 @@ var (
 type Elector struct {
 	// config has the timings in use, which may be shorter than the caller's.
 	config Config
-	client *client
-	status tracker
+	// resource is the lock, and hangUp closes its connections if they are ours.
+	resource resourcelock.Interface
+	hangUp   func()
+	status   tracker
+	gate     gate
 	// shortenedUnsaid is true until Run has logged that the timings were shortened.
 	shortenedUnsaid atomic.Bool
 }
@@ -37,26 +43,82 @@ type Elector struct {
 // restConfig, which it does not change, and which may be nil if election is
 // disabled. The user needs get, create and update on the Lease.
 func New(restConfig *rest.Config, config Config) (*Elector, error) {
-	if config.Identity == "" {
-		config.Identity = newIdentity()
-	}
 	config.defaultTimings()
-	e := &Elector{config: config, status: tracker{status: Status{State: Idle, Identity: config.Identity}}}
 	if config.Disabled {
-		return e, nil
+		return newElector(config), nil
 	}
-	err := config.validate()
+	err := completeNames(&config.Namespace, config.Name)
+	err = errors.Join(err, config.checkTimings())
 	if restConfig == nil {
 		err = errors.Join(err, errors.New("the rest.Config is nil"))
-	}
-	if err == nil {
-		e.shortenedUnsaid.Store(e.config.fitTimings())
-		e.client, err = newClient(restConfig, &e.config)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("leader election: %w", err)
 	}
+	e := newElector(config)
+	client, err := newClient(restConfig, &e.config)
+	if err != nil {
+		return nil, fmt.Errorf("leader election: %w", err)
+	}
+	e.resource, e.hangUp = client.lock(&e.config), client.hangUp
 	return e, nil
+}
+
+// NewWithLock is [New] for a lock of the caller's, such as a Lease with labels or one on a
+// fake clientset. The lock may be nil if election is disabled. Nothing else may use it.
+//
+// The lock gives the identity, and its Describe method the namespace and name. Those fields
+// of config must be empty, or agree with it. A [resourcelock.LeaseLock] is copied, and in a
+// pod its empty namespace means the pod's own.
+//
+// Each call of the lock may take half of RenewDeadline. Its rate limiter, scheme and
+// connections are the caller's concern: give it a client that busy workers do not share.
+func NewWithLock(lock resourcelock.Interface, config Config) (*Elector, error) {
+	config.defaultTimings()
+	var err error
+	if !isNil(lock) {
+		err = takeFromLock("Identity", &config.Identity, lock.Identity())
+	}
+	if !config.Disabled {
+		var unfit error
+		lock, unfit = config.adopt(lock)
+		err = errors.Join(err, unfit, config.checkTimings())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("leader election: %w", err)
+	}
+	e := newElector(config)
+	e.resource, e.hangUp = givenLock{lock, e.config.requestTimeout()}, func() {}
+	return e, nil
+}
+
+// newElector returns one that has no lock yet, for a config that has been checked.
+func newElector(config Config) *Elector {
+	if config.Identity == "" {
+		config.Identity = newIdentity()
+	}
+	e := &Elector{config: config, status: tracker{status: Status{State: Idle, Identity: config.Identity}}}
+	if !config.Disabled {
+		e.shortenedUnsaid.Store(e.config.fitTimings())
+	}
+	return e
+}
+
+// WriteGate returns a wrapper for [rest.Config.Wrap]. Clients that are then built from that
+// config write only during a term, whatever context their caller uses.
+//
+//   - Outside a term a write fails unsent, with an error that a REST client does not retry.
+//     The gate reads the clock itself, so a process that wakes past its lease begins no write.
+//   - A write that the server has not answered is cancelled when its term ends. The server
+//     may apply it all the same.
+//   - If work gets either error, its term is already cancelled. If that was for a lost lease,
+//     the error wraps [ErrLeaseLost].
+//
+// Reads, watches, reviews of tokens and access, and the requests of any Elector always pass.
+// Opening an exec, attach or port-forward session is a write; the gate does not close one
+// that is open. With election disabled, the term is the one call of work.
+func (e *Elector) WriteGate() transport.WrapperFunc {
+	return func(next http.RoundTripper) http.RoundTripper { return gatedTransport{&e.gate, next} }
 }
 
 // Status returns what the elector is doing now. It makes no request.
@@ -87,7 +149,7 @@ func (e *Elector) Run(ctx context.Context, work func(term context.Context) error
 		return e.runAlone(ctx, work)
 	}
 
-	lock := newLock(&e.config, e.client, &e.status)
+	lock := newLock(e.resource, e.hangUp, &e.status)
 	if e.shortenedUnsaid.Swap(false) {
 		klog.FromContext(ctx).Info("The timings leave work no time to stop, so a term that cannot be renewed is cancelled earlier; "+
 			"to choose when, make LeaseDuration longer than RenewDeadline plus RetryPeriod",
@@ -102,7 +164,7 @@ func (e *Elector) Run(ctx context.Context, work func(term context.Context) error
 			break
 		}
 		var how outcome
-		how, result = c.serve(ctx, work)
+		how, result = c.serve(ctx, &e.gate, work)
 		if how == stuck {
 			go func() {
 				c.wait()
@@ -124,14 +186,14 @@ func (e *Elector) runAlone(ctx context.Context, work func(context.Context) error
 	if ctx.Err() != nil {
 		return nil // As between terms.
 	}
-	term, cancel := context.WithCancel(ctx)
-	defer cancel()
+	term := newTerm(ctx, func() error { return nil })
+	defer term.cancel(nil)
 	e.status.enter(Leading)
-	return work(term)
+	return e.gate.run(term, work)
 }
 
 func (e *Elector) release(ctx context.Context, lock *lock) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), e.config.RenewDeadline)
+	ctx, cancel := context.WithTimeout(forElection(context.WithoutCancel(ctx)), e.config.RenewDeadline)
 	defer cancel()
 	if err := lock.release(ctx); err != nil {
 		klog.FromContext(ctx).Error(err, "Could not release the lease; it will expire", "lock", lock.Describe())
@@ -139,6 +201,6 @@ func (e *Elector) release(ctx context.Context, lock *lock) {
 }
 
 func (e *Elector) finish() {
-	e.client.hangUp()
+	e.hangUp()
 	e.status.enter(Idle)
 }

@@ -9,9 +9,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/safeinformer/safeinformer/factory/kube"
@@ -100,6 +102,44 @@ func ExampleElector_Run() {
 		log.Fatal(err) // Wait for nothing: another replica is about to lead.
 	}
 	// Output: leading: true
+}
+
+func ExampleElector_WriteGate() {
+	restConfig := &rest.Config{Host: "https://cluster.invalid"}
+	elector, err := leader.New(restConfig, leader.Config{Namespace: "garden", Name: "gardener"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	restConfig.Wrap(elector.WriteGate()) // Before any client is built.
+	client := kubernetes.NewForConfigOrDie(restConfig)
+
+	err = client.CoreV1().Pods("garden").Delete(context.Background(), "web", metav1.DeleteOptions{})
+	fmt.Println(errors.Unwrap(err))
+	// Output: leader election: the write was not sent, because this replica is not leading
+}
+
+func ExampleNewWithLock() {
+	leases := clientset().CoordinationV1()
+	elector, err := leader.NewWithLock(&resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: "garden", Name: "gardener"},
+		Labels:     map[string]string{"app": "gardener"},
+		Client:     leases,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: "replica-1"},
+	}, leader.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	err = elector.Run(context.Background(), func(term context.Context) error {
+		lease, err := leases.Leases("garden").Get(term, "gardener", metav1.GetOptions{})
+		if err == nil {
+			fmt.Println(*lease.Spec.HolderIdentity, lease.Labels)
+		}
+		return err
+	})
+	fmt.Println(err)
+	// Output:
+	// replica-1 map[app:gardener]
+	// <nil>
 }
 
 // elector is disabled so that the examples need no cluster.

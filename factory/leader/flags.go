@@ -21,7 +21,7 @@ func (c *Config) AddFlags(flags *flag.FlagSet) {
 	flags.DurationVar(&c.RetryPeriod, "leader-elect-retry-period", c.RetryPeriod,
 		"The pause between attempts to take or renew the lease.")
 	flags.StringVar(&c.Name, "leader-elect-resource-name", c.Name, "The name of the Lease.")
-	flags.StringVar(&c.Namespace, "leader-elect-resource-namespace", c.Namespace, "The namespace of the Lease.")
+	flags.StringVar(&c.Namespace, "leader-elect-resource-namespace", c.Namespace, "The namespace of the Lease. If empty, that of the pod.")
 }
 
 // negated is a boolean flag that stores the opposite of what it is given.

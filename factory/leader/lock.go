@@ -16,13 +16,13 @@ import (
 // releaseAttempts allows for renewals that were abandoned and still get applied.
 const releaseAttempts = 3
 
-// lock is client-go's Lease lock, watched. The elector says only that it has won and
+// lock is a resource lock, watched. The elector says only that it has won and
 // that it has given up; when a term must end is learnt from the calls that it makes.
 //
 // One goroutine at a time calls Get, Create, Update and release.
 type lock struct {
-	resourcelock.LeaseLock
-	client *client
+	resourcelock.Interface
+	hangUp func()
 	status *tracker
 	// changed has a value when tenure may have something new.
 	changed chan struct{}
@@ -45,17 +45,8 @@ type lock struct {
 	taken error
 }
 
-func newLock(c *Config, client *client, status *tracker) *lock {
-	return &lock{
-		LeaseLock: resourcelock.LeaseLock{
-			LeaseMeta:  metav1.ObjectMeta{Namespace: c.Namespace, Name: c.Name},
-			Client:     client,
-			LockConfig: resourcelock.ResourceLockConfig{Identity: c.Identity},
-		},
-		client:  client,
-		status:  status,
-		changed: make(chan struct{}, 1),
-	}
+func newLock(resource resourcelock.Interface, hangUp func(), status *tracker) *lock {
+	return &lock{Interface: resource, hangUp: hangUp, status: status, changed: make(chan struct{}, 1)}
 }
 
 // tenure returns the last renewal, and an error if the lease has been taken since.
@@ -76,7 +67,7 @@ func (l *lock) setTenure(renewed renewal, taken error) {
 }
 
 func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
-	record, raw, err := l.LeaseLock.Get(ctx)
+	record, raw, err := l.Interface.Get(ctx)
 	switch {
 	case apierrors.IsNotFound(err):
 		if l.missingSince.IsZero() {
@@ -111,19 +102,11 @@ func (l *lock) Create(ctx context.Context, record resourcelock.LeaderElectionRec
 	if time.Since(l.missingSince) < l.rivalsLease {
 		return errors.New("the Lease was deleted while another replica held it, which may still be working")
 	}
-	return l.write(ctx, record, func(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-		// A failed Create leaves client-go's lock with a nameless Lease to update.
-		attempt := l.LeaseLock
-		err := attempt.Create(ctx, record)
-		if err == nil {
-			l.LeaseLock = attempt
-		}
-		return err
-	})
+	return l.write(ctx, record, l.Interface.Create)
 }
 
 func (l *lock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.write(ctx, record, l.LeaseLock.Update)
+	return l.write(ctx, record, l.Interface.Update)
 }
 
 func (l *lock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
@@ -158,7 +141,7 @@ func (l *lock) failed(ctx context.Context, err error, report func(error)) {
 	// HTTP/2 would send the next request down the same dead connection, and takes
 	// longer than a lease to find that out.
 	if cause, ok := errors.AsType[net.Error](err); ok && cause.Timeout() {
-		l.client.hangUp()
+		l.hangUp()
 	}
 }
 
@@ -167,7 +150,7 @@ func (l *lock) failed(ctx context.Context, err error, report func(error)) {
 func (l *lock) release(ctx context.Context) (err error) {
 	for i := 0; l.mayHold && i < releaseAttempts; i++ {
 		var record *resourcelock.LeaderElectionRecord
-		record, _, err = l.LeaseLock.Get(ctx)
+		record, _, err = l.Interface.Get(ctx)
 		if apierrors.IsNotFound(err) {
 			return nil
 		}
@@ -175,7 +158,7 @@ func (l *lock) release(ctx context.Context) (err error) {
 			return err
 		}
 		record.HolderIdentity, record.LeaseDurationSeconds, record.RenewTime = "", 1, metav1.Now()
-		if err = l.LeaseLock.Update(ctx, *record); err == nil {
+		if err = l.Interface.Update(ctx, *record); err == nil {
 			l.status.wrote("")
 		}
 		if !apierrors.IsConflict(err) {

@@ -26,6 +26,7 @@ import (
 
 func TestMain(m *testing.M) {
 	klog.SetLogger(logr.Discard())
+	*leader.PodNamespaceFile = "testdata/absent" // The tests may be running in a pod.
 	goleak.VerifyTestMain(m)
 }
 

@@ -29,6 +29,9 @@ func (c *Config) checkTimings() error {
 	return nil
 }
 
+// requestTimeout lets one request hang, and leaves time for another.
+func (c *Config) requestTimeout() time.Duration { return c.RenewDeadline / 2 }
+
 // allowsRetry is client-go's rule, with its rounding.
 func allowsRetry(renew, retry time.Duration) bool {
 	return renew > time.Duration(leaderelection.JitterFactor*float64(retry))

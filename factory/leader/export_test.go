@@ -1,0 +1,3 @@
+package leader
+
+var PodNamespaceFile = &podNamespaceFile
