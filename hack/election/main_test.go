@@ -6,6 +6,7 @@ package election
 import (
 	"context"
 	"fmt"
+	"log"
 	"os"
 	"strings"
 	"sync"
@@ -42,6 +43,12 @@ var (
 
 func TestMain(m *testing.M) {
 	klog.SetLogger(logr.Discard())
+	if order := os.Getenv(asSleeper); order != "" {
+		if err := runSleeper(order); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	goleak.VerifyTestMain(m)
 }
 
@@ -58,13 +65,16 @@ func TestElection(t *testing.T) {
 	// These mostly wait, so all run at once, however few the processors.
 	var together sync.WaitGroup
 	for name, test := range map[string]func(*cluster){
-		"outage":            func(c *cluster) { testOutage(c, refuse) },
-		"disabled":          testDisabled,
-		"stuck work":        testStuckWork,
-		"saturated limiter": testSaturatedLimiter,
-		"dead connection":   testDeadConnection,
-		"plain rival":       testPlainRival,
-		"forbidden":         testForbidden,
+		"outage":              func(c *cluster) { testOutage(c, refuse) },
+		"disabled":            testDisabled,
+		"stuck work":          testStuckWork,
+		"saturated limiter":   testSaturatedLimiter,
+		"dead connection":     testDeadConnection,
+		"plain rival":         testPlainRival,
+		"forbidden":           testForbidden,
+		"gated clients":       testGatedClients,
+		"paused with a gate":  func(c *cluster) { testPausedLeader(c, true) },
+		"paused with no gate": func(c *cluster) { testPausedLeader(c, false) },
 	} {
 		together.Go(func() { run(name, test) })
 	}
