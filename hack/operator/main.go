@@ -25,7 +25,9 @@ import (
 	"github.com/safeinformer/safeinformer/factory/leader"
 	"github.com/safeinformer/safeinformer/factory/metrics"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
+	clientscheme "github.com/safeinformer/safeinformer/generate/example/clientset/versioned/scheme"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
+	"github.com/safeinformer/safeinformer/scheme"
 )
 
 type options struct {
@@ -35,6 +37,9 @@ type options struct {
 }
 
 func main() {
+	// From here on, no AddToScheme can crash the clientset's calls.
+	scheme.Isolate(clientscheme.Scheme, &clientscheme.Codecs, &clientscheme.ParameterCodec)
+
 	o := options{election: leader.Config{Namespace: "garden", Name: "gardener"}}
 	flags := flag.NewFlagSet("operator", flag.ExitOnError)
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "A kubeconfig file. The default is kubectl's, and then the pod's service account.")
@@ -80,11 +85,12 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	client, err := versioned.NewForConfig(restConfig)
+	elector, err := leader.New(restConfig, o.election)
 	if err != nil {
 		return err
 	}
-	elector, err := leader.New(restConfig, o.election)
+	restConfig.Wrap(elector.WriteGate()) // Clients that are built from here on write only in a term.
+	client, err := versioned.NewForConfig(restConfig)
 	if err != nil {
 		return err
 	}
