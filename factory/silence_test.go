@@ -10,12 +10,15 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
+	"github.com/safeinformer/safeinformer/factory/informer"
 	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
+	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 	gardeninformers "github.com/safeinformer/safeinformer/generate/example/informers/externalversions/garden/v1"
 )
@@ -126,7 +129,13 @@ func TestAForThatCannotApplyIsLogged(t *testing.T) {
 			factory.For(&gardenv1.Greenhouse{}, factory.WithNamespaces("east")),
 		},
 		"own ListerWatcher decides": {
-			func(f *fixture) { f.useStock(func(i cache.SharedIndexInformer) cache.SharedIndexInformer { return i }) },
+			func(f *fixture) {
+				must(f.T, f.factory.Remove(f.Context(), &gardenv1.Cactus{}))
+				f.factory.InformerFor(&gardenv1.Cactus{}, func(client versioned.Interface, _ time.Duration) cache.SharedIndexInformer {
+					source := cache.NewListWatchFromClient(client.GardenV1().RESTClient(), "cacti", metav1.NamespaceAll, fields.Everything())
+					return informer.New(source, &gardenv1.Cactus{}, 0, nil)
+				})
+			},
 			factory.For(&gardenv1.Cactus{}, factory.WithNamespaces("east")),
 		},
 	} {
