@@ -42,5 +42,5 @@ func WithTransform(transform cache.TransformFunc) factory.Option {
 // WithShardSelector confines informers to the objects that the selector matches. The
 // server is asked for only those, and any others that it sends are dropped. nil means all.
 func WithShardSelector(shardSelector sharding.Selector) factory.Option {
-	return gensupport.WithShardSelector(shardSelector)
+	return func(c *config.Config) { c.SetShard(shardSelector) }
 }
