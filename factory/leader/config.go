@@ -37,6 +37,10 @@ type Config struct {
 	// take the lease. The default is 2 seconds.
 	RetryPeriod time.Duration
 
+	// KeepOnReturn leaves the lease to expire when Run returns, as client-go does without
+	// ReleaseOnCancel. That suits a program that goes on acting as the leader until it exits.
+	KeepOnReturn bool
+
 	// Disabled runs work as one term, with no request. Only Identity is then read.
 	Disabled bool
 }

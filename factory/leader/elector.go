@@ -176,7 +176,9 @@ func (e *Elector) Run(ctx context.Context, work func(term context.Context) error
 		e.status.enter(Campaigning)
 		again = how == lost
 	}
-	e.release(ctx, lock)
+	if !e.config.KeepOnReturn {
+		e.release(ctx, lock)
+	}
 	e.finish()
 	return result
 }

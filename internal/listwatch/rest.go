@@ -132,8 +132,8 @@ func (s *restSource) template() url.URL {
 	return template
 }
 
-// isClusterScoped asks discovery, which any user may read.
-func (s *restSource) isClusterScoped(ctx context.Context) (bool, error) {
+// discover returns the resources of the group and version. Any user may read them.
+func (s *restSource) discover(ctx context.Context) ([]metav1.APIResource, error) {
 	var served metav1.APIResourceList
 	e, err := s.get(runtime.ContentTypeJSON)
 	if err == nil {
@@ -141,7 +141,12 @@ func (s *restSource) isClusterScoped(ctx context.Context) (bool, error) {
 			return json.NewDecoder(io.LimitReader(body, wire.MaxFrameBytes)).Decode(&served)
 		})
 	}
-	return slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool {
+	return served.APIResources, err
+}
+
+func (s *restSource) isClusterScoped(ctx context.Context) (bool, error) {
+	served, err := s.discover(ctx)
+	return slices.ContainsFunc(served, func(r metav1.APIResource) bool {
 		return r.Name == s.client.Resource && !r.Namespaced
 	}), err
 }

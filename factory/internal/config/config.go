@@ -24,7 +24,7 @@ import (
 type Settings struct {
 	// Client is of the type that the factory was built with.
 	Client *any
-	// Namespaces is sorted. A single "" means all. It is empty only if they are optional.
+	// Namespaces is sorted. "" means all that are not named. It is empty only if they are optional.
 	Namespaces *[]string
 	// OptionalNamespaces is set whenever Namespaces is, by an option.
 	OptionalNamespaces *bool
@@ -88,6 +88,8 @@ type Config struct {
 	Lists          *listwatch.ListLimit
 	OwnRequests    *listwatch.ListLimit
 	ReadinessGrace *time.Duration
+	// Cache is nil unless the factory is that of controller-runtime's cache.
+	Cache CacheOptions
 
 	// ByResource says that kinds are named by resource rather than by Go type.
 	ByResource bool

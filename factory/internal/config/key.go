@@ -27,17 +27,22 @@ const (
 	Metadata
 )
 
-// Kind names a kind: by Go type, or by resource.
+// Kind names a kind in one of three ways: by Go type, by resource, or as a scheme does.
 type Kind struct {
 	Type     reflect.Type
 	Resource schema.GroupVersionResource
+	GVK      schema.GroupVersionKind
 }
 
 func (k Kind) String() string {
-	if k.Resource.Empty() {
+	switch {
+	case !k.GVK.Empty():
+		return Name(k.GVK.GroupVersion().WithResource(k.GVK.Kind))
+	case !k.Resource.Empty():
+		return Name(k.Resource)
+	default:
 		return fmt.Sprint(k.Type)
 	}
-	return Name(k.Resource)
 }
 
 // CanHaveInformer is false for a type with no object metadata, such as a list.
@@ -63,12 +68,21 @@ func (Resource) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKin
 // DeepCopyObject implements runtime.Object.
 func (r Resource) DeepCopyObject() runtime.Object { return r }
 
+// CacheOptions are the settings of controller-runtime's cache, whose package knows the rest of them.
+type CacheOptions interface {
+	// KindOf takes an object in any representation, or a [Resource].
+	KindOf(obj runtime.Object) (schema.GroupVersionKind, error)
+}
+
 // KindOf returns the kind that obj stands for in this factory.
 func (c *Config) KindOf(obj runtime.Object) (Kind, error) {
 	resource, isResource := obj.(Resource)
 	switch {
 	case obj == nil:
 		return Kind{}, errors.New("the object is nil")
+	case c.Cache != nil:
+		kind, err := c.Cache.KindOf(obj)
+		return Kind{GVK: kind}, err
 	case c.ByResource && !isResource:
 		return Kind{}, fmt.Errorf("a %T names no resource: in a dynamic factory, use factory.Resource", obj)
 	case !isResource:

@@ -95,26 +95,41 @@ func (s *Set) Remove(ctx context.Context, obj runtime.Object) error {
 	if err != nil {
 		return fmt.Errorf("remove an informer: %w", err)
 	}
+	s.drop(func(held config.Key) bool { return held.Kind == key }) // It may be there in several representations.
+	return s.WaitForDropped(ctx, key)
+}
+
+// WaitForDropped waits for the goroutines of a kind's informers that have been stopped.
+func (s *Set) WaitForDropped(ctx context.Context, key config.Kind) error {
 	call := run.Enter()
 	defer call.Leave()
 
 	s.mu.Lock()
-	s.members = slices.DeleteFunc(s.members, func(m *member) bool {
-		if m.Key.Kind == key { // It may be there in several representations.
-			delete(s.byKey, m.Key)
-			m.informer.Retire()
-			s.cancelLocked(m, errRemoved)
-		}
-		return m.Key.Kind == key
-	})
 	// A handler may still be in a call from an earlier run.
-	runs := slices.DeleteFunc(s.unfinishedLocked(), func(r *run.Run) bool { return s.runs[r] != key })
+	runs := slices.DeleteFunc(s.unfinishedLocked(), func(r *run.Run) bool { return s.runs[r] != key || r.Err() == nil })
 	s.mu.Unlock()
 
 	if err := call.Wait(ctx, runs...); err != nil {
 		return fmt.Errorf("remove the informer for %v: %w", key, err)
 	}
 	return nil
+}
+
+// Drop stops the informer for one key and forgets it. It does not wait.
+func (s *Set) Drop(key config.Key) { s.drop(func(held config.Key) bool { return held == key }) }
+
+func (s *Set) drop(unwanted func(config.Key) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.members = slices.DeleteFunc(s.members, func(m *member) bool {
+		if !unwanted(m.Key) {
+			return false
+		}
+		delete(s.byKey, m.Key)
+		m.informer.Retire()
+		s.cancelLocked(m, errRemoved)
+		return true
+	})
 }
 
 // Shutdown rules out further runs, and waits for the current ones to be ended.

@@ -126,6 +126,9 @@ func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
 	for _, namespace := range namespaces {
 		spec.Scope[namespace] = target
 	}
+	if err == nil && m.Shape != nil {
+		err = m.Shape(c, &spec)
+	}
 	return spec, bound, err
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
+	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 )
 
 // lifecycle is the last call that has changed a set's state.
@@ -64,6 +65,9 @@ func New[C any](client C, resync time.Duration, byResource bool, options []facto
 // Config returns the set's settings, which the caller must not change.
 func (s *Set) Config() *config.Config { return s.config.Load() }
 
+// Refusal returns what was wrong with the options that the set was built with, or nil.
+func (s *Set) Refusal() error { return s.refusal }
+
 // Request asks for an informer.
 type Request struct {
 	Key config.Key
@@ -72,6 +76,8 @@ type Request struct {
 	// Scope is set if the informer is to follow the factory's namespaces and tweak.
 	// It has those that Construct passes on.
 	Scope *config.Settings
+	// Shape, if set, has the last word on what a configuration means for the informer.
+	Shape func(*config.Config, *sharedinformer.Spec) error
 }
 
 // InformerFor returns the informer for a key, and builds it if there is none yet.

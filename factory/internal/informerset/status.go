@@ -16,15 +16,20 @@ func (s *Set) InformerStatus() factory.Status {
 	if s.refusal != nil {
 		status.Error = s.refusal.Error()
 	}
-	grace := defaultReadinessGrace
-	if set := s.Config().ReadinessGrace; set != nil {
-		grace = *set
-	}
+	grace := s.ReadinessGrace()
 	for n, m := range members {
 		status.Informers[n] = m.informer.Status(grace)
 		status.Ready = status.Ready && status.Informers[n].Ready
 	}
 	return status
+}
+
+// ReadinessGrace returns how long a watch may be down in a ready informer.
+func (s *Set) ReadinessGrace() time.Duration {
+	if grace := s.Config().ReadinessGrace; grace != nil {
+		return *grace
+	}
+	return defaultReadinessGrace
 }
 
 func (s *Set) snapshot() ([]*member, factory.State) {

@@ -33,9 +33,14 @@ func (s *stream) explain(failure *listwatch.Error) error {
 	return fmt.Errorf("failed to %s %s: %w%s", failure.Verb, s.name(), failure.Err, s.cure(failure.Err))
 }
 
-// logWithCure is the default error handler. Most programs wait on HasSynced, which gives no
-// error, so the log is all that their operators see.
-func (s *stream) logWithCure(ctx context.Context, names *cache.Reflector, err error) {
+// onError is the error handler of an informer on which none was set. Unless the spec has one, it
+// logs the cure: most programs wait on HasSynced, which gives no error, so the log is all that
+// their operators see.
+func (s *stream) onError(ctx context.Context, names *cache.Reflector, err error) {
+	if handler := s.spec.Load().OnError; handler != nil {
+		handler(ctx, names, err)
+		return
+	}
 	if cure := s.cure(err); cure != "" {
 		err = fmt.Errorf("%w%s", err, cure)
 	}

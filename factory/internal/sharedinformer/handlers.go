@@ -30,6 +30,12 @@ func (i *Informer) AddEventHandlerWithOptions(handler cache.ResourceEventHandler
 	if handler == nil {
 		return nil, errors.New("handler was not added: it is nil")
 	}
+	if wrap := i.config.WrapHandler; wrap != nil {
+		var err error
+		if handler, err = wrap(handler, options); err != nil {
+			return nil, fmt.Errorf("handler was not added: %w", err)
+		}
+	}
 	i.driver.snapshot() // This notices that the last run has ended, and closes the list of handlers.
 	registration, err := i.publisher.Add(handler, registrationSite(), options)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/cache"
@@ -117,6 +118,13 @@ func (c syncedChecker) Done() <-chan struct{} { return c.informer.publisher.Sync
 // LastSyncResourceVersion implements cache.SharedInformer. Over several namespaces
 // it is the earliest of their versions.
 func (i *Informer) LastSyncResourceVersion() string { return i.driver.snapshot().desired.version() }
+
+// ResyncPeriod returns the default period that is in force.
+func (i *Informer) ResyncPeriod() time.Duration {
+	i.driver.lock()
+	defer i.driver.mu.Unlock()
+	return i.driver.spec.Resync
+}
 
 // SetTransform implements cache.SharedInformer.
 func (i *Informer) SetTransform(transform cache.TransformFunc) error {

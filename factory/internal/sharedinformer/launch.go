@@ -7,6 +7,7 @@ import (
 	"maps"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -42,7 +43,7 @@ func (d *driver) openLocked(open watchset.Open) {
 			Example:           d.config.Example,
 			Tweak:             s.tweak,
 			DropManagedFields: config.Value(s.key.Objects.DropManagedFields),
-			Transform:         s.oneAtATime(transform),
+			Transform:         d.completing(s.oneAtATime(transform)),
 			Filter:            config.Value(s.key.Selection.Filter),
 			Index:             d.store.Index,
 			Peers:             d.peersLocked(s.key.Epoch),
@@ -60,6 +61,20 @@ func (d *driver) openLocked(open watchset.Open) {
 	s.loop = spec.Sources.NewLoop(&s.sink, options)
 	s.follow(spec)
 	d.streams[s.id] = s
+}
+
+// completing puts the constructor's edit before a transform, which may be nil.
+func (p *parts) completing(transform cache.TransformFunc) cache.TransformFunc {
+	if p.config.Complete == nil {
+		return transform
+	}
+	return func(obj any) (any, error) {
+		p.config.Complete(obj.(runtime.Object))
+		if transform == nil {
+			return obj, nil
+		}
+		return transform(obj)
+	}
 }
 
 func (d *driver) statusChanged(ctx context.Context, s *stream, status listwatch.Status) {
@@ -86,7 +101,7 @@ func (d *driver) peersLocked(epoch watchset.Epoch) *listwatch.Peers {
 // errors of a proposed stream from it: some handlers exit, and a failed reload must do no harm.
 func (d *driver) guard(s *stream, handler cache.WatchErrorHandlerWithContext) cache.WatchErrorHandlerWithContext {
 	if handler == nil {
-		handler = s.logWithCure
+		handler = s.onError
 	}
 	return func(ctx context.Context, names *cache.Reflector, err error) {
 		d.lock()

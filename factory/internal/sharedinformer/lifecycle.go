@@ -164,6 +164,9 @@ func (i *Informer) Retire() {
 	}
 }
 
+// WasRetired reports whether further runs are ruled out.
+func (i *Informer) WasRetired() bool { return i.driver.snapshot().state >= lastRun }
+
 // Current returns the latest run, or nil.
 func (i *Informer) Current() *run.Run {
 	if s := i.driver.snapshot().session; s != nil {

@@ -55,6 +55,11 @@ func Connect(connect func(namespace string, objects config.ObjectOptions) (listw
 	return &connector{func(key watchset.Key) (listwatch.Source, error) { return connect(key.Namespace, key.Objects) }}
 }
 
+// ConnectByKey is [Connect] for sources that depend on a stream's selectors too.
+func ConnectByKey(connect func(watchset.Key) (listwatch.Source, error)) SourceFactory {
+	return &connector{connect}
+}
+
 type connector struct {
 	connect func(watchset.Key) (listwatch.Source, error)
 }

@@ -34,6 +34,11 @@ type Config struct {
 	Tweak     func(*metav1.ListOptions)
 	// Backlog is as in Spec, but zero leaves it to the factory.
 	Backlog int
+
+	// Complete, if set, edits each decoded object before the program's transform sees it.
+	Complete func(runtime.Object)
+	// WrapHandler, if set, returns what to register in place of a handler, or refuses it.
+	WrapHandler func(cache.ResourceEventHandler, cache.HandlerOptions) (cache.ResourceEventHandler, error)
 }
 
 // Spec is what a reload can change about an informer.
@@ -47,6 +52,8 @@ type Spec struct {
 	// the default, and below zero they never do.
 	Backlog int
 	Tuning  listwatch.Tuning
+	// OnError, if set, stands in for the default error handler.
+	OnError cache.WatchErrorHandlerWithContext
 
 	// selector is the shard selector that applies, or nil. The driver sets it.
 	selector sharding.Selector

@@ -1,0 +1,220 @@
+package controllerruntime
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/safeinformer/safeinformer/factory"
+	"github.com/safeinformer/safeinformer/factory/internal/config"
+	"github.com/safeinformer/safeinformer/factory/internal/informerset"
+	"github.com/safeinformer/safeinformer/factory/internal/run"
+)
+
+// resyncByLayout is the factory's resync period until an option sets one.
+const resyncByLayout time.Duration = -1
+
+// NewCache is cache.New on this module's informers, and fits manager.Options.NewCache. The cache
+// also has the method GetInformers of a [Manager].
+//
+// Start returns the cause if an informer that was requested before it is still failing to sync
+// after two minutes.
+//
+// If options has a NewInformer of the program's own, the result is controller-runtime's cache.
+func NewCache(restConfig *rest.Config, options cache.Options) (cache.Cache, error) {
+	if restConfig == nil {
+		return nil, errors.New("make a cache: the rest.Config is nil")
+	}
+	if hasOwnInformers(options) {
+		log.Log.Info("Warning: cache.Options.NewInformer is set, so the cache is controller-runtime's own")
+		return cache.New(restConfig, options)
+	}
+	c, err := newCache(restConfig, options, newKinds(cmp.Or(options.Scheme, clientscheme.Scheme)), nil)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// informerCache serves typed, unstructured and metadata objects from one factory.
+type informerCache struct {
+	*connection
+	set       *informerset.Set
+	entries   *entries
+	ownWrites ownWrites
+	startup   startup
+	// logger is the manager's, or else zero.
+	logger logr.Logger
+}
+
+func newCache(restConfig *rest.Config, options cache.Options, kinds *kinds, more []factory.Option) (*informerCache, error) {
+	connection, err := connect(restConfig, options, kinds)
+	if err != nil {
+		return nil, fmt.Errorf("make a cache: %w", err)
+	}
+	first := []factory.Option{func(c *config.Config) { c.Cache = &layout{connection: connection} }, WithCacheOptions(options)}
+	set := informerset.New(connection, resyncByLayout, false, append(first, more...))
+	if err := cmp.Or(set.Refusal(), checkKinds(set.Config())); err != nil {
+		return nil, fmt.Errorf("make a cache: %w", err)
+	}
+	return &informerCache{connection: connection, set: set, entries: newEntries(set), startup: newStartup()}, nil
+}
+
+// checkKinds asks the mapper about each kind in ByObject, as controller-runtime does.
+func checkKinds(c *config.Config) error {
+	l := layoutOf(c)
+	for obj, settings := range l.options.ByObject {
+		gvk, err := l.kinds.gvkOf(obj)
+		if err != nil {
+			return err
+		}
+		switch mapping, err := l.mapper.RESTMapping(gvk.GroupKind(), gvk.Version); {
+		case meta.IsNoMatchError(err) && config.Value(c.For(config.Kind{GVK: gvk}).Optional):
+		case err != nil:
+			return fmt.Errorf("find out whether %T is namespaced: %w", obj, err)
+		case mapping.Scope.Name() == meta.RESTScopeNameRoot && settings.Namespaces != nil:
+			return errNamespacesOfClusterScoped(obj)
+		}
+	}
+	return nil
+}
+
+// NeedLeaderElection implements manager.LeaderElectionRunnable.
+func (*informerCache) NeedLeaderElection() bool { return false }
+
+// GetInformers is that of a [Manager].
+func (c *informerCache) GetInformers() factory.Lifecycle { return cacheLifecycle{c.set, c} }
+
+// Start implements cache.Cache.
+func (c *informerCache) Start(ctx context.Context) error {
+	if err := c.kinds.copyAll(); err != nil {
+		return fmt.Errorf("start the cache: %w", err)
+	}
+	ctx, cancel := context.WithCancel(c.withLogger(ctx))
+	defer cancel()
+	early, err := c.entries.start(ctx)
+	if err != nil {
+		return err
+	}
+	if err = c.startup.watch(ctx, early); err == nil {
+		<-ctx.Done()
+	}
+	cancel()
+	c.set.Shutdown()
+	c.startup.giveUp()
+	return err
+}
+
+// withLogger gives ctx a logger, unless it has one.
+func (c *informerCache) withLogger(ctx context.Context) context.Context {
+	if _, err := logr.FromContext(ctx); err == nil {
+		return ctx
+	}
+	if c.logger.IsZero() {
+		return logr.NewContext(ctx, log.Log.WithName("cache"))
+	}
+	return logr.NewContext(ctx, c.logger.WithName("cache"))
+}
+
+// WaitForCacheSync implements cache.Cache.
+func (c *informerCache) WaitForCacheSync(ctx context.Context) bool {
+	ctx, cancel := context.WithCancel(c.withLogger(ctx))
+	defer cancel()
+	defer context.AfterFunc(c.startup.abandoned, cancel)()
+	select {
+	case <-c.entries.started:
+	case <-ctx.Done():
+	}
+	if run.IsClosed(c.entries.started) {
+		if _, err := c.set.WaitForSync(ctx); err == nil {
+			return true
+		}
+	}
+	if !calledByManager() {
+		return false
+	}
+	// The manager would wait for ever, and never read the error of Start.
+	<-ctx.Done()
+	return c.startup.abandoned.Err() != nil
+}
+
+// GetInformer implements cache.Cache.
+func (c *informerCache) GetInformer(ctx context.Context, obj client.Object, options ...cache.InformerGetOption) (cache.Informer, error) {
+	of, err := c.kinds.keyOf(obj)
+	if err != nil {
+		return nil, err
+	}
+	return c.informerFor(ctx, of, options)
+}
+
+// GetInformerForKind implements cache.Cache.
+func (c *informerCache) GetInformerForKind(ctx context.Context, gvk schema.GroupVersionKind, options ...cache.InformerGetOption) (cache.Informer, error) {
+	obj, err := c.kinds.newObject(gvk)
+	if err != nil {
+		return nil, err
+	}
+	return c.informerFor(ctx, key{gvk, representationOf(obj)}, options)
+}
+
+func (c *informerCache) informerFor(ctx context.Context, of key, options []cache.InformerGetOption) (cache.Informer, error) {
+	wanted := cache.InformerGetOptions{}
+	for _, option := range options {
+		option(&wanted)
+	}
+	e, err := c.entryFor(of)
+	c.startup.noteRequest(of, err)
+	if err != nil {
+		return nil, err
+	}
+	e.watched.Store(true)
+	if block := wanted.BlockUntilSynced; (block == nil || *block) && run.IsClosed(c.entries.started) {
+		if err := e.waitForSync(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return e.informer, nil
+}
+
+func (c *informerCache) entryFor(of key) (*entry, error) {
+	if e := c.entries.get(of); e != nil {
+		return e, nil
+	}
+	e, request, err := c.newEntry(of)
+	if err != nil {
+		return nil, err
+	}
+	return c.entries.add(e, request), nil
+}
+
+// waitForSync fails with controller-runtime's timeout, and the cause in its message. It does not
+// wrap the cause, or a missing CRD would pass for an object that is not found.
+func (e *entry) waitForSync(ctx context.Context) error {
+	if e.informer.HasSynced() {
+		return nil
+	}
+	if err := e.informer.WaitForSync(ctx); err != nil {
+		return apierrors.NewTimeoutError(fmt.Sprintf("failed waiting for %T Informer to sync: %v", e.example, err), 0)
+	}
+	return nil
+}
+
+// RemoveInformer implements cache.Cache.
+func (c *informerCache) RemoveInformer(_ context.Context, obj client.Object) error {
+	unwanted, err := c.kinds.keyOf(obj)
+	if err == nil {
+		c.entries.remove(func(of key) bool { return of == unwanted })
+	}
+	return err
+}

@@ -1,0 +1,9 @@
+// Package controllerruntime gives an operator that is built on controller-runtime the informers
+// and the leadership terms of this module, for one changed line:
+//
+//	mgr, err := controllerruntime.NewManager(config, ctrl.Options{ /* unchanged */ }) // was ctrl.NewManager
+//
+// [NewCache] is the cache alone, for controller-runtime's own manager.
+//
+// Only a program that imports this package builds or downloads controller-runtime.
+package controllerruntime

@@ -1,0 +1,173 @@
+package controllerruntime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/safeinformer/safeinformer/factory/internal/config"
+	"github.com/safeinformer/safeinformer/factory/internal/run"
+)
+
+// ErrOutOfScope is wrapped by the error of a read for which the cache cannot answer: the namespace
+// is not read, or a reload, a filter or a shard has left the object out. The object may well exist,
+// so that error is not a NotFound. It is terminal: a reconciler that returns it is not retried.
+var ErrOutOfScope = errors.New("out of the cache's scope")
+
+func (e *entry) outOfScope(what string, why error) error {
+	// why is not wrapped, since a caller that tests for a status means that of its own request.
+	return reconcile.TerminalError(fmt.Errorf("%s %s is %w: %s", e.gvk.Kind, what, ErrOutOfScope, why.Error()))
+}
+
+// readable returns the entry for a key, once it may be read.
+func (c *informerCache) readable(ctx context.Context, of key) (_ *entry, err error) {
+	e := c.entries.get(of)
+	if e == nil {
+		if layoutOf(c.set.Config()).options.ReaderFailOnMissingInformer {
+			return nil, &cache.ErrResourceNotCached{GVK: of.gvk}
+		}
+		if e, err = c.entryFor(of); err != nil {
+			return nil, err
+		}
+	}
+	if !e.informer.HasSynced() && !run.IsClosed(c.entries.started) {
+		return nil, &cache.ErrCacheNotStarted{}
+	}
+	if err := e.waitForSync(ctx); err != nil {
+		return nil, err
+	}
+	return e, e.waitForProof(ctx)
+}
+
+// Get implements client.Reader.
+func (c *informerCache) Get(ctx context.Context, name client.ObjectKey, out client.Object, options ...client.GetOption) error {
+	of, err := c.kinds.keyOf(out)
+	if err != nil {
+		return err
+	}
+	e, err := c.readable(ctx, of)
+	if err != nil {
+		return err
+	}
+	if !e.namespaced() {
+		name.Namespace = metav1.NamespaceNone
+	}
+	stored, err := e.find(name)
+	if err != nil {
+		return err
+	}
+	if reflect.TypeOf(stored) != reflect.TypeOf(out) {
+		return fmt.Errorf("the cache has a %T, and a %T was asked for", stored, out)
+	}
+	var wanted client.GetOptions
+	obj := e.handOut(stored.(client.Object), wanted.ApplyOptions(options).UnsafeDisableDeepCopy)
+	reflect.ValueOf(out).Elem().Set(reflect.ValueOf(obj).Elem())
+	return nil
+}
+
+func (e *entry) find(name client.ObjectKey) (any, error) {
+	storeKey := toolscache.NamespacedNameAsObjectName(name).String()
+	if stored, found, _ := e.informer.GetStore().GetByKey(storeKey); found { // Our store gives no errors.
+		return stored, nil
+	}
+	switch stored, why := e.informer.Find(storeKey); {
+	case why != nil:
+		return nil, e.outOfScope(storeKey, why)
+	case stored == nil:
+		// controller-runtime gives the kind in place of the resource.
+		return nil, apierrors.NewNotFound(schema.GroupResource{Group: e.gvk.Group, Resource: e.gvk.Kind}, name.Name)
+	default:
+		return stored, nil
+	}
+}
+
+// handOut returns a copy of a stored object that says its kind, unless copies are turned off.
+func (e *entry) handOut(stored client.Object, uncopied *bool) runtime.Object {
+	if config.Value(uncopied) || (!layoutOf(e.set.Config()).alwaysCopies && config.Value(e.configFor(stored.GetNamespace()).UnsafeDisableDeepCopy)) {
+		return stored
+	}
+	obj := stored.DeepCopyObject()
+	obj.GetObjectKind().SetGroupVersionKind(e.gvk)
+	return obj
+}
+
+// List implements client.Reader.
+func (c *informerCache) List(ctx context.Context, out client.ObjectList, options ...client.ListOption) error {
+	of, err := c.kinds.keyOfItems(out)
+	if err != nil {
+		return err
+	}
+	e, err := c.readable(ctx, of)
+	if err != nil {
+		return err
+	}
+	var wanted client.ListOptions
+	if wanted.ApplyOptions(options).Continue != "" {
+		return errors.New("continue list option is not supported by the cache") // Programs match controller-runtime's text.
+	}
+	candidates, err := e.candidates(&wanted)
+	if err != nil {
+		return err
+	}
+
+	items := make([]runtime.Object, 0, len(candidates))
+	for _, candidate := range candidates {
+		stored, ok := candidate.(client.Object)
+		if !ok {
+			return fmt.Errorf("the cache has a %T, which is not an API object", candidate)
+		}
+		if wanted.LabelSelector != nil && !wanted.LabelSelector.Matches(labels.Set(stored.GetLabels())) {
+			continue
+		}
+		items = append(items, e.handOut(stored, wanted.UnsafeDisableDeepCopy))
+		if int64(len(items)) == wanted.Limit {
+			break
+		}
+	}
+	if err := meta.SetList(out, items); err != nil {
+		return err
+	}
+	out.SetContinue("continue-not-supported") // This is controller-runtime's, which makes a pager fail.
+	return nil
+}
+
+// candidates returns the stored objects in the namespace that match the field selector.
+func (e *entry) candidates(wanted *client.ListOptions) (found []any, err error) {
+	read := func() {
+		switch store := e.informer.GetIndexer(); {
+		case wanted.FieldSelector != nil:
+			found, err = byFields(store, wanted.Namespace, wanted.FieldSelector)
+		case wanted.Namespace != metav1.NamespaceAll:
+			found, err = store.ByIndex(toolscache.NamespaceIndex, wanted.Namespace)
+		default:
+			found = store.List()
+		}
+	}
+	if wanted.Namespace == metav1.NamespaceAll {
+		read()
+		return found, err
+	}
+	// A reload may add or drop the namespace at any moment, and an empty list would then be a lie.
+	why := e.informer.Reads(wanted.Namespace)
+	if why == nil {
+		if read(); len(found) == 0 {
+			why = e.informer.Reads(wanted.Namespace)
+		}
+	}
+	if why != nil {
+		return nil, e.outOfScope(fmt.Sprintf("in namespace %q", wanted.Namespace), why)
+	}
+	return found, err
+}
