@@ -96,7 +96,7 @@ func (s *Server) answer(request Request) *http.Response {
 	var cacti []*gardenv1.Cactus
 	switch {
 	case request.URL.Path == "/apis/garden.example.com/v1":
-		resources := []metav1.APIResource{{Name: "cacti", Namespaced: true}, {Name: "greenhouses"}}
+		resources := []metav1.APIResource{{Name: "cacti", Kind: "Cactus", Namespaced: true}, {Name: "greenhouses", Kind: "Greenhouse"}}
 		if s.uninstalled {
 			resources = resources[1:]
 		}
