@@ -133,7 +133,7 @@ func (e *entry) shape(c *config.Config, spec *sharedinformer.Spec) error {
 	case !e.namespaced() && own != nil:
 		return errNamespacesOfClusterScoped(e.example)
 	case !e.namespaced():
-		namespaces = []string{metav1.NamespaceAll}
+		namespaces = []string{metav1.NamespaceAll} // The informer may have been built before that was known.
 	case own != nil && c.OnlyFor(e.inFactory().Kind).Namespaces == nil:
 		namespaces, common.Optional = namesOrAll(own), false
 	}

@@ -11,10 +11,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes/fake"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -380,5 +384,28 @@ func TestTheCachesInformersAreOurs(t *testing.T) {
 		if !informer.InScope(i, "a/absent") || informer.InScope(i, "b/one") {
 			g.Error("InScope is wrong")
 		}
+	})
+}
+
+func TestAManagerFollowsNamespaces(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		m := g.manager(g.options(), factory.WithOptionalNamespaces())
+		var seen journal
+		g.control(m, seen.inA(m))
+		g.start(m)
+		clientset := fake.NewClientset(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a"}})
+		namespaces := coreinformers.NewNamespaceInformer(clientset, 0, nil)
+		go namespaces.RunWithContext(g.Context())
+		go func() {
+			if err := factory.FollowNamespaces(g.Context(), namespaces, labels.Everything(), m.GetInformers()); err != nil && g.Context().Err() == nil {
+				g.Error(err)
+			}
+		}()
+		settle(time.Second)
+		seen.expect(g, "one", "two")
+		must(g.T, clientset.CoreV1().Namespaces().Delete(g.Context(), "a", metav1.DeleteOptions{}))
+		settle(time.Second)
+		seen.expect(g)
+		g.expectCacti(m.GetClient())
 	})
 }
