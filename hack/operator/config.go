@@ -16,32 +16,48 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/safeinformer/safeinformer/factory"
+	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 )
 
 // config is what the configuration file says.
 type config struct {
 	namespaces []string
-	selector   string
-	resync     time.Duration
+	// tenants selects the namespaces, or is nil if they are listed.
+	tenants labels.Selector
+	// selector selects the cacti, or is nil for all.
+	selector labels.Selector
+	resync   time.Duration
 }
 
 func (c config) String() string {
-	return fmt.Sprintf("namespaces %s, selector %q, resync %v", c.namespaces, c.selector, c.resync)
+	where := fmt.Sprint(c.namespaces)
+	if c.tenants != nil {
+		where = fmt.Sprintf("that match %q", c.tenants)
+	}
+	return fmt.Sprintf("namespaces %s, selector %q, resync %v", where, c.cacti(), c.resync)
 }
 
-// options sets everything, since a reload keeps what it is not given.
-func (c config) options() []factory.Option {
-	return []factory.Option{
-		factory.WithNamespaces(c.namespaces...),
-		factory.WithResync(c.resync),
-		externalversions.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = c.selector }),
+func (c config) cacti() string {
+	if c.selector == nil {
+		return ""
 	}
+	return c.selector.String()
+}
+
+// options sets everything but followed namespaces, since a reload keeps what it is not given.
+func (c config) options() []factory.Option {
+	selecting := externalversions.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = c.cacti() })
+	options := []factory.Option{factory.WithResync(c.resync), factory.For(&gardenv1.Cactus{}, selecting)}
+	if c.tenants == nil {
+		options = append(options, factory.WithNamespaces(c.namespaces...))
+	}
+	return options
 }
 
 // loneTag finds "selector: ! key". The parser leaves no trace of that tag, so the
 // selector would match the opposite of what was meant.
-var loneTag = regexp.MustCompile(`(?m)^[^#\n]*selector["']?\s*:\s+!\s`)
+var loneTag = regexp.MustCompile(`(?m)^[^#\n]*?(selector|namespaceSelector)["']?\s*:\s+!\s`)
 
 // parseConfig takes values as they were typed: a namespace may be called no, or 007.
 func parseConfig(text string) (config, error) {
@@ -65,12 +81,15 @@ func parseConfig(text string) (config, error) {
 			return config{}, fmt.Errorf("line %d: %s: %w", node.Line, key, err)
 		}
 	}
-	if loneTag.MatchString(text) {
-		return config{}, fmt.Errorf("line %d: selector: YAML drops a lone !; put the value in quotes", keys["selector"].Line)
+	if found := loneTag.FindStringSubmatch(text); found != nil {
+		return config{}, fmt.Errorf("line %d: %s: YAML drops a lone !; put the value in quotes", keys[found[1]].Line, found[1])
 	}
-	if len(c.namespaces) == 0 {
+	if len(c.namespaces) > 0 && c.tenants != nil {
+		return config{}, errors.New("give namespaces or namespaceSelector, not both")
+	}
+	if len(c.namespaces) == 0 && c.tenants == nil {
 		// An empty file, such as one that is being written, must not mean everywhere.
-		return config{}, errors.New("namespaces must list at least one")
+		return config{}, errors.New("namespaces must list at least one, or namespaceSelector must name a label")
 	}
 	return c, nil
 }
@@ -92,12 +111,14 @@ func (c *config) set(key string, node *yaml.Node) (err error) {
 	switch key {
 	case "namespaces":
 		c.namespaces, err = parseNamespaces(node)
+	case "namespaceSelector":
+		c.tenants, err = parseSelector(node)
 	case "selector":
 		c.selector, err = parseSelector(node)
 	case "resync":
 		c.resync, err = parseResync(node)
 	default:
-		err = errors.New("unknown key; the keys are namespaces, selector and resync")
+		err = errors.New("unknown key; the keys are namespaces, namespaceSelector, selector and resync")
 	}
 	return err
 }
@@ -119,16 +140,13 @@ func parseNamespaces(node *yaml.Node) (names []string, err error) {
 	return names, nil
 }
 
-func parseSelector(node *yaml.Node) (string, error) {
+// parseSelector returns nil for an empty value.
+func parseSelector(node *yaml.Node) (labels.Selector, error) {
 	text, err := scalar(node)
-	if err != nil {
-		return "", err
+	if err != nil || text == "" {
+		return nil, err
 	}
-	selector, err := labels.Parse(text)
-	if err != nil {
-		return "", err
-	}
-	return selector.String(), nil
+	return labels.Parse(text)
 }
 
 func parseResync(node *yaml.Node) (time.Duration, error) {

@@ -14,7 +14,6 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
 
-	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/hack/internal/server/servertest"
 )
 
@@ -47,26 +46,55 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
+func TestANamespaceSelector(t *testing.T) {
+	for _, text := range []string{"namespaceSelector: tenant=true", "namespaces: []\r\nnamespaceSelector: 'tenant = true'\r\n"} {
+		if got, err := parseConfig(text); err != nil || got.String() != `namespaces that match "tenant=true", selector "", resync 0s` {
+			t.Errorf("%q: got %v, %v", text, got, err)
+		}
+	}
+}
+
+func TestTheShardFlag(t *testing.T) {
+	for text, want := range map[string]string{"0/1": "gardener", "0/3": "gardener-0", "08/10": "gardener-8"} {
+		var s shard
+		if err := s.parse(text); err != nil || s.lease("gardener") != want {
+			t.Errorf("%q: got the lease %s and %v, want %s", text, s.lease("gardener"), err, want)
+		}
+	}
+	for _, text := range []string{"", "1", "3/3", "-1/3", "0/0", "/3", "1/3/5", "gardener-1/3", "$(INDEX)/3"} {
+		if err := new(shard).parse(text); err == nil {
+			t.Errorf("%q was accepted", text)
+		}
+	}
+}
+
 func TestBadConfigs(t *testing.T) {
 	const good = "namespaces: [a]\n"
 	for text, want := range map[string]string{
-		"":                          "namespaces must list at least one",
-		"namespaces: []":            "namespaces must list at least one",
-		"namespaces: a":             "line 1: namespaces: want a list",
-		"namespaces: [A]":           `"A" is not a namespace`,
-		"namespaces:\n- a\n-\n":     `"" is not a namespace`,
-		"namespaces: [a":            "did not find expected",
-		"```yaml\n" + good:          "line 1 is a Markdown fence",
-		good + "resync:\u00a010m\n": "line 2 has a no-break space",
-		good + good:                 `"namespaces" already defined`,
-		good + "---\n" + good:       "more than one YAML document",
-		good + "selecter: a=b":      "line 2: selecter: unknown key",
-		good + "selector: a in b":   "line 2: selector: unable to parse",
-		good + "selector: !dormant": "put the value in quotes",
-		good + "selector: ! asleep": "line 2: selector: YAML drops a lone !",
-		good + "selector: {a: b}":   "want one value",
-		good + "resync: 600":        `got "600"`,
-		good + "resync: -1m":        `got "-1m"`,
+		"":                            "namespaces must list at least one",
+		"namespaces: []":              "namespaces must list at least one",
+		"namespaces: a":               "line 1: namespaces: want a list",
+		"namespaces: [A]":             `"A" is not a namespace`,
+		"namespaces:\n- a\n-\n":       `"" is not a namespace`,
+		"namespaces: [a":              "did not find expected",
+		"```yaml\n" + good:            "line 1 is a Markdown fence",
+		good + "resync:\u00a010m\n":   "line 2 has a no-break space",
+		good + good:                   `"namespaces" already defined`,
+		good + "---\n" + good:         "more than one YAML document",
+		good + "selecter: a=b":        "line 2: selecter: unknown key",
+		good + "selector: a in b":     "line 2: selector: unable to parse",
+		good + "selector: !dormant":   "put the value in quotes",
+		good + "selector: ! asleep":   "line 2: selector: YAML drops a lone !",
+		good + "selector: {a: b}":     "want one value",
+		good + "namespaceSelector: a": "not both",
+		"namespaceSelector:":          "namespaceSelector must name a label",
+		"namespaceSelector: ' '":      "namespaceSelector must name a label",
+		"namespaceSelector: !a":       "put the value in quotes",
+		"\nnamespaceSelector: ! a":    "line 2: namespaceSelector: YAML drops a lone !",
+		"namespaceSelector: {a: b}":   "want one value",
+		"namespaceSelector: a in b":   "line 1: namespaceSelector: unable to parse",
+		good + "resync: 600":          `got "600"`,
+		good + "resync: -1m":          `got "-1m"`,
 	} {
 		if _, err := parseConfig(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
@@ -75,12 +103,9 @@ func TestBadConfigs(t *testing.T) {
 }
 
 // reloads takes each result from a channel.
-type reloads struct {
-	factory.Lifecycle
-	results chan error
-}
+type reloads struct{ results chan error }
 
-func (r reloads) Reload(ctx context.Context, _ ...factory.Option) error {
+func (r reloads) apply(ctx context.Context, _ config) error {
 	select {
 	case err := <-r.results:
 		return err
@@ -110,7 +135,7 @@ func TestWhenAFileIsApplied(t *testing.T) {
 			}
 		}
 		write("namespaces: [a]\nselector: x\n")
-		go followFile(klog.NewContext(t.Context(), logr.Discard()), readFile(path), nil, informers)
+		go followFile(klog.NewContext(t.Context(), logr.Discard()), readFile(path), nil, informers.apply)
 		after(5*pollPeriod, false, nil)
 
 		write("namespaces: [b]\n") // Half of a write.

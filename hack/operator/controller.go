@@ -2,20 +2,16 @@ package main
 
 import (
 	"context"
+	"errors"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
 	"github.com/safeinformer/safeinformer/factory"
-	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
-	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
-	informersv1 "github.com/safeinformer/safeinformer/generate/example/informers/externalversions/garden/v1"
-	listersv1 "github.com/safeinformer/safeinformer/generate/example/listers/garden/v1"
 )
 
 const workers = 2
@@ -23,15 +19,19 @@ const workers = 2
 type queue = workqueue.TypedRateLimitingInterface[cache.ObjectName]
 
 type controller struct {
-	client    versioned.Interface
+	garden    versioned.Interface
+	core      kubernetes.Interface
 	informers factory.Lifecycle
-	informer  informersv1.CactusIndexInformer
-	lister    listersv1.CactusLister
+	// A child has the key of its cactus.
+	cacti, children cache.SharedInformer
 }
 
-func newController(client versioned.Interface, informers externalversions.SharedInformerFactory) *controller {
-	cacti := informers.Garden().V1().Cacti()
-	return &controller{client: client, informers: informers, informer: cacti.TypedInformer(), lister: cacti.Lister()}
+func newController(garden versioned.Interface, core kubernetes.Interface, c *caches) *controller {
+	return &controller{
+		garden: garden, core: core, informers: c.group,
+		cacti:    c.garden.Garden().V1().Cacti().Informer(),
+		children: c.children.Core().V1().ConfigMaps().Informer(),
+	}
 }
 
 // run is one term. It returns only when its workers have.
@@ -47,20 +47,13 @@ func (c *controller) run(term context.Context) error {
 	// A new handler is told of every object, so what the last term left undone is seen again.
 	q := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[cache.ObjectName]())
 	defer q.ShutDown()
-	logger := klog.FromContext(term)
-	handler, err := c.informer.AddTypedEventHandler(informersv1.CactusHandlerFuncs{
-		AddFunc:    func(cactus *gardenv1.Cactus) { q.Add(cache.MetaObjectToName(cactus)) },
-		UpdateFunc: func(_, cactus *gardenv1.Cactus) { q.Add(cache.MetaObjectToName(cactus)) },
-		DeleteFunc: func(gone informersv1.DeletedCactus) {
-			if factory.LeftScope(gone) {
-				logger.Info("A reload took a cactus out of scope", "cactus", gone.GetKey())
-			} else {
-				logger.Info("A cactus was deleted, or no longer matches the selector", "cactus", gone.GetKey())
-			}
-		},
-	})
+	onCacti, err := c.cacti.AddEventHandler(enqueue(term, q, "cactus"))
 	if err != nil {
 		return err
+	}
+	onChildren, err := c.children.AddEventHandler(enqueue(term, q, "child"))
+	if err != nil {
+		return errors.Join(err, c.cacti.RemoveEventHandler(onCacti))
 	}
 
 	var running sync.WaitGroup
@@ -70,7 +63,26 @@ func (c *controller) run(term context.Context) error {
 	<-term.Done()
 	q.ShutDown()
 	running.Wait()
-	return c.informer.RemoveEventHandler(handler)
+	return errors.Join(c.cacti.RemoveEventHandler(onCacti), c.children.RemoveEventHandler(onChildren))
+}
+
+func enqueue(term context.Context, q queue, kind string) cache.ResourceEventHandler {
+	add := func(obj any) cache.ObjectName {
+		name, _ := cache.DeletionHandlingObjectToName(obj) // Every object here has metadata.
+		q.Add(name)
+		return name
+	}
+	return cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(obj any) { add(obj) },
+		UpdateFunc: func(_, obj any) { add(obj) },
+		DeleteFunc: func(obj any) {
+			if name := add(obj); factory.LeftScope(obj) {
+				klog.FromContext(term).Info("A reload took a "+kind+" out of scope", kind, name)
+			} else {
+				klog.FromContext(term).Info("A "+kind+" was deleted, or no longer matches the selector", kind, name)
+			}
+		},
+	}
 }
 
 func (c *controller) work(term context.Context, q queue) {
@@ -88,23 +100,4 @@ func (c *controller) work(term context.Context, q queue) {
 		}
 		q.Done(name)
 	}
-}
-
-func (c *controller) reconcile(term context.Context, name cache.ObjectName) error {
-	cactus, err := c.lister.Cacti(name.Namespace).Get(name.Name)
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	if err != nil || cactus.Status.ObservedGeneration == cactus.Generation {
-		return err
-	}
-	cactus = cactus.DeepCopy()
-	cactus.Status.ObservedGeneration = cactus.Generation
-	// The write carries the resourceVersion that was read, so one that arrives after
-	// its term cannot undo the next leader's.
-	_, err = c.client.GardenV1().Cacti(name.Namespace).UpdateStatus(term, cactus, metav1.UpdateOptions{})
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return nil // The informer will bring the change.
-	}
-	return err
 }

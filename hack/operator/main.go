@@ -1,5 +1,5 @@
-// Command operator is a sample controller for the example API. It marks each Cactus
-// as observed, reloads its configuration while it runs, and outlives its lease.
+// Command operator is a sample controller for the example API. It gives each Cactus a
+// ConfigMap, follows tenants and its configuration while it runs, and outlives its lease.
 package main
 
 import (
@@ -18,6 +18,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"k8s.io/client-go/kubernetes"
+	kubescheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
@@ -26,19 +28,20 @@ import (
 	"github.com/safeinformer/safeinformer/factory/metrics"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
 	clientscheme "github.com/safeinformer/safeinformer/generate/example/clientset/versioned/scheme"
-	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 	"github.com/safeinformer/safeinformer/scheme"
 )
 
 type options struct {
 	kubeconfig, config, listen string
 	checkConfig                bool
+	shard                      shard
 	election                   leader.Config
 }
 
 func main() {
-	// From here on, no AddToScheme can crash the clientset's calls.
+	// From here on, no AddToScheme can crash the clientsets' calls.
 	scheme.Isolate(clientscheme.Scheme, &clientscheme.Codecs, &clientscheme.ParameterCodec)
+	scheme.Isolate(kubescheme.Scheme, &kubescheme.Codecs, &kubescheme.ParameterCodec)
 
 	o := options{election: leader.Config{Namespace: "garden", Name: "gardener"}}
 	flags := flag.NewFlagSet("operator", flag.ExitOnError)
@@ -46,6 +49,7 @@ func main() {
 	flags.StringVar(&o.config, "config", "config.yaml", "The configuration file. It is read again when it changes, and on SIGHUP.")
 	flags.BoolVar(&o.checkConfig, "check-config", false, "Print what the configuration file means, and exit.")
 	flags.StringVar(&o.listen, "listen", ":8080", "The address of /healthz, /readyz and /metrics.")
+	flags.Func("shard", "Work on one part of the namespaces, as `INDEX/COUNT` from 0/3 to 2/3. Each index has its own Lease.", o.shard.parse)
 	o.election.AddFlags(flags)
 	klog.InitFlags(flags)
 	_ = flags.Parse(os.Args[1:]) // It exits on an error.
@@ -85,12 +89,17 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
+	o.election.Name = o.shard.lease(o.election.Name)
 	elector, err := leader.New(restConfig, o.election)
 	if err != nil {
 		return err
 	}
 	restConfig.Wrap(elector.WriteGate()) // Clients that are built from here on write only in a term.
-	client, err := versioned.NewForConfig(restConfig)
+	garden, err := versioned.NewForConfig(restConfig)
+	if err != nil {
+		return err
+	}
+	core, err := kubernetes.NewForConfig(restConfig)
 	if err != nil {
 		return err
 	}
@@ -99,11 +108,16 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 
-	informers := externalversions.NewSharedInformerFactoryWithOptions(client, 0, config.options()...)
-	controller := newController(client, informers)
-	server := newServer(informers, elector)
+	informers := newCaches(garden, core, o.shard)
+	controller := newController(garden, core, informers)
+	server := newServer(factory.Group(informers.group, informers.cluster), elector)
 
 	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	// The informers run through standby, so that a new leader works at once.
+	if err := informers.apply(ctx, config); err != nil && ctx.Err() == nil {
+		return err
+	}
 	var background sync.WaitGroup
 	failed := make(chan error, 1)
 	background.Go(func() {
@@ -112,9 +126,7 @@ func run(ctx context.Context, o options) error {
 			cancel(err)
 		}
 	})
-	// The informers run through standby, so that a new leader works at once.
-	informers.StartWithContext(ctx)
-	background.Go(func() { followFile(ctx, file, hangups, informers) })
+	background.Go(func() { followFile(ctx, file, hangups, informers.apply) })
 
 	err = elector.Run(ctx, controller.run)
 	if errors.Is(err, leader.ErrWorkStuck) {
@@ -123,7 +135,7 @@ func run(ctx context.Context, o options) error {
 	cancel(err)
 	err = errors.Join(err, server.Close())
 	background.Wait()
-	informers.Shutdown()
+	informers.wait()
 	close(failed)
 	return errors.Join(err, <-failed)
 }

@@ -43,7 +43,9 @@ func TestOperator(t *testing.T) {
 		_, err := versioned.NewForConfigOrDie(gardener.Config()).GardenV1().Cacti("garden").List(t.Context(), metav1.ListOptions{})
 		return err == nil
 	})
-	for name, test := range map[string]func(garden){"failover": testFailover, "reload": testReload, "bad start": testBadStart} {
+	for name, test := range map[string]func(garden){
+		"failover": testFailover, "reload": testReload, "bad start": testBadStart, "tenants": testTenants, "shards": testShards,
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(garden{T: t, Server: s, gardener: gardener, shipped: string(shipped)})
@@ -118,7 +120,14 @@ func testFailover(g garden) {
 	if g.tended("garden", "bonsai") {
 		g.Error("the selector was ignored")
 	}
-	for _, o := range []*operator{a, b} {
+	g.expectAllowed(a, b)
+	if requests := a.Requests(func(r proxy.Request) bool { return r.Path == "/api/v1/namespaces" }); len(requests) > 0 {
+		g.Errorf("with a list of namespaces, %d requests for all of them", len(requests))
+	}
+}
+
+func (g garden) expectAllowed(operators ...*operator) {
+	for _, o := range operators {
 		for _, request := range o.Requests(func(r proxy.Request) bool { return r.Status == http.StatusForbidden }) {
 			g.Errorf("the shipped roles do not allow %s %s", request.Method, request.Path)
 		}

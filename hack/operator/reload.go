@@ -10,8 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/klog/v2"
-
-	"github.com/safeinformer/safeinformer/factory"
 )
 
 const (
@@ -46,10 +44,10 @@ func (f file) parse() (config, error) {
 	return c, nil
 }
 
-// followFile reloads the informers when the file changes, and on a hangup, until ctx
+// followFile calls apply when the file changes, and on a hangup, until ctx
 // ends. It polls the contents, which works however the file is replaced: in place, by
 // a rename, or by the swap of a symlink above it, as in a mounted ConfigMap.
-func followFile(ctx context.Context, handled file, hangups <-chan os.Signal, informers factory.Lifecycle) {
+func followFile(ctx context.Context, handled file, hangups <-chan os.Signal, apply func(context.Context, config) error) {
 	logger := klog.FromContext(ctx)
 	configCurrent.Set(1)
 	poll := time.NewTicker(pollPeriod)
@@ -75,7 +73,7 @@ func followFile(ctx context.Context, handled file, hangups <-chan os.Signal, inf
 		c, err := handled.parse()
 		if err == nil {
 			// The server may come back, or a missing role may be granted.
-			if err = reload(ctx, informers, c); err != nil {
+			if err = apply(ctx, c); err != nil {
 				retry = time.After(retryPeriod)
 			}
 		}
@@ -87,10 +85,4 @@ func followFile(ctx context.Context, handled file, hangups <-chan os.Signal, inf
 			logger.Error(err, "Could not reload; the old configuration runs on")
 		}
 	}
-}
-
-func reload(ctx context.Context, informers factory.Lifecycle, c config) error {
-	ctx, cancel := context.WithTimeout(ctx, reloadTimeout)
-	defer cancel()
-	return informers.Reload(ctx, c.options()...)
 }

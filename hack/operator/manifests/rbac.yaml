@@ -17,12 +17,31 @@ rules:
   - apiGroups: [garden.example.com]
     resources: [cacti/status]
     verbs: [update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch, create, update, delete]
 ---
-# Repeat this in each namespace that the configuration file names.
+# Repeat this in each namespace that the configuration file names or selects.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: gardener, namespace: garden}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gardener}
+subjects:
+  - {kind: ServiceAccount, name: gardener, namespace: garden}
+---
+# Without namespaceSelector, this role and its binding are not needed.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: gardener-namespaces}
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: gardener-namespaces}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gardener-namespaces}
 subjects:
   - {kind: ServiceAccount, name: gardener, namespace: garden}
 ---
@@ -36,7 +55,8 @@ rules:
     verbs: [create] # RBAC cannot confine a create to one name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [gardener]
+    # With --shard, one for each index.
+    resourceNames: [gardener, gardener-0, gardener-1, gardener-2, gardener-3]
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
