@@ -1,11 +1,11 @@
 // Command apiserver is a real API server for custom resources that needs only
 // Go: apiextensions-apiserver and etcd in one process, on loopback.
 //
-// Usage: apiserver DIR
+// Usage: apiserver DIR [FLAG...]
 //
 // It keeps everything in the empty DIR, prints one line of JSON that says how to reach
 // it, and runs until its standard input ends. It then removes DIR, so it leaves
-// nothing behind even if its parent is killed.
+// nothing behind even if its parent is killed. The flags are apiextensions-apiserver's.
 package main
 
 import (
@@ -30,8 +30,8 @@ import (
 )
 
 func main() {
-	if len(os.Args) != 2 {
-		log.Fatal("usage: apiserver DIR")
+	if len(os.Args) < 2 {
+		log.Fatal("usage: apiserver DIR [FLAG...]")
 	}
 	dir := os.Args[1]
 	if entries, err := os.ReadDir(dir); err != nil || len(entries) > 0 {
@@ -45,7 +45,7 @@ func main() {
 		done <- err
 	}()
 	go func() {
-		if err := serve(dir); err != nil {
+		if err := serve(dir, os.Args[2:]); err != nil {
 			done <- err
 		}
 	}()
@@ -55,7 +55,7 @@ func main() {
 	}
 }
 
-func serve(dir string) error {
+func serve(dir string, flags []string) error {
 	// The test server puts its certificates in the temporary directory.
 	if err := os.Setenv("TMPDIR", dir); err != nil {
 		return err
@@ -74,7 +74,7 @@ func serve(dir string) error {
 	}, delegate); err != nil {
 		return err
 	}
-	started, err := servertesting.StartTestServer(logger{}, nil, []string{
+	started, err := servertesting.StartTestServer(logger{}, nil, append([]string{
 		"--etcd-servers=http://" + etcdAddress,
 		"--kubeconfig=" + delegate,
 		"--authentication-kubeconfig=" + delegate,
@@ -82,7 +82,7 @@ func serve(dir string) error {
 		"--authentication-skip-lookup",
 		"--enable-priority-and-fairness=false",
 		"--disable-admission-plugins=NamespaceLifecycle,MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ValidatingAdmissionPolicy,MutatingAdmissionPolicy",
-	}, nil)
+	}, flags...), nil)
 	if err != nil {
 		return fmt.Errorf("start the API server: %w", err)
 	}

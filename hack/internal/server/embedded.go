@@ -15,13 +15,23 @@ const embeddedPackage = "github.com/safeinformer/safeinformer/hack/cmd/apiserver
 // Embedded starts apiextensions-apiserver on an embedded etcd. It serves custom
 // resources and their definitions, and needs only Go. The working directory must
 // be inside this module.
-func Embedded(ctx context.Context) (*Server, error) {
+func Embedded(ctx context.Context) (*Server, error) { return embedded(ctx, nil) }
+
+// Sharding is a flag for [EmbeddedWith] that makes the server honour shard selectors.
+const Sharding = "--feature-gates=ShardedListAndWatch=true"
+
+// EmbeddedWith is [Embedded] with more flags for the server.
+func EmbeddedWith(flags ...string) Starter {
+	return func(ctx context.Context) (*Server, error) { return embedded(ctx, flags) }
+}
+
+func embedded(ctx context.Context, flags []string) (*Server, error) {
 	binary, err := buildEmbedded(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return start(func(s *Server) error {
-		cmd := exec.Command(binary, s.dir)
+		cmd := exec.Command(binary, append([]string{s.dir}, flags...)...)
 		// If we are killed, the pipe closes, and the child cleans up and exits.
 		if _, err := cmd.StdinPipe(); err != nil {
 			return err
