@@ -42,9 +42,21 @@ func ShardByNamespace(index, count int) sharding.Selector {
 type namespaceShard struct{ index, count int }
 
 func (s namespaceShard) has(name string) bool {
-	sum := sha256.Sum256([]byte(name))
-	index, _ := bits.Mul64(binary.BigEndian.Uint64(sum[:]), uint64(s.count))
+	index, _ := bits.Mul64(position(name), uint64(s.count))
 	return int(index) == s.index
+}
+
+// position places a name on a circle, of which each shard has an equal arc. A number at its end
+// moves it on by that many golden sections. That spreads a series of names, such as tenant-000 to
+// tenant-099, almost perfectly, where a hash alone can give one shard twice as many as another.
+func position(name string) uint64 {
+	const goldenSection = 0x9e3779b97f4a7c15
+	stem, number := strings.TrimRight(name, "0123456789"), uint64(0)
+	for _, digit := range name[len(stem):] {
+		number = 10*number + uint64(digit-'0')
+	}
+	sum := sha256.Sum256([]byte(stem))
+	return binary.BigEndian.Uint64(sum[:]) + number*goldenSection
 }
 
 func (s namespaceShard) Matches(obj runtime.Object) (bool, error) {
