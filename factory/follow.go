@@ -37,7 +37,10 @@ const (
 //
 // Changes that come together take one reload. A reload that fails is logged and tried again,
 // with fewer new namespaces at a time, so that one that cannot be read does not keep the
-// others out. It is an error if an argument is bad, or once f has been shut down.
+// others out. It can delay them: a reload gets 30 seconds, and one more for each new namespace.
+// A 403 delays nobody.
+//
+// It is an error if an argument is bad, or if f has been shut down when there is a change to make.
 func FollowNamespaces(ctx context.Context, namespaces cache.SharedInformer, s labels.Selector, f Lifecycle) error {
 	if err := follow(ctx, namespaces, s, f); err != nil {
 		return fmt.Errorf("follow namespaces: %w", err)
@@ -47,11 +50,11 @@ func FollowNamespaces(ctx context.Context, namespaces cache.SharedInformer, s la
 
 func follow(ctx context.Context, namespaces cache.SharedInformer, s labels.Selector, f Lifecycle) (err error) {
 	switch {
-	case namespaces == nil:
+	case isNil(namespaces):
 		return errors.New("the namespace informer is nil")
 	case s == nil:
 		return errors.New("the selector is nil: to follow every namespace, pass labels.Everything()")
-	case f == nil:
+	case isNil(f):
 		return errors.New("the factory is nil")
 	}
 	if err := unusable(f); err != nil {
@@ -81,9 +84,14 @@ func follow(ctx context.Context, namespaces cache.SharedInformer, s labels.Selec
 		case <-synced:
 			synced, changes = nil, changed
 		case <-changes:
-			time.Sleep(gatherFor)
+			select {
+			case <-time.After(gatherFor):
+			case <-ctx.Done():
+			}
 		case <-retry:
 		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
 			return nil
 		}
 		wanted, err := matching(namespaces.GetStore(), s)
@@ -136,8 +144,8 @@ type follower struct {
 	suspects [][]string
 }
 
-// reach drops namespaces first, which takes no request, and then adds those that are not
-// suspects. It tries one batch of suspects last, and returns nil only if none is left.
+// reach drops namespaces first, which takes no request. It then adds those that are not suspects,
+// and each batch of suspects in turn. A batch that fails ends the call, and is halved for the next.
 func (f *follower) reach(ctx context.Context, wanted sets.Set[string]) error {
 	current, settled := f.current()
 	if settled && current.Equal(wanted) {

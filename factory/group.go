@@ -31,7 +31,7 @@ import (
 func Group(members ...Lifecycle) Lifecycle {
 	var factories []config.Member
 	for n, member := range members {
-		if v := reflect.ValueOf(member); member == nil || (v.Kind() == reflect.Pointer && v.IsNil()) {
+		if isNil(member) {
 			return badGroup(fmt.Errorf("member %d is nil", n+1))
 		}
 		if inner, ok := member.(*group); ok && inner.refusal != nil {
@@ -48,6 +48,12 @@ func Group(members ...Lifecycle) Lifecycle {
 		return badGroup(errors.New("it has no members"))
 	}
 	return &group{Seal: config.NewSeal(factories...), lifecycles: slices.Clone(members)}
+}
+
+// isNil is also true for an interface that holds a nil pointer.
+func isNil(value any) bool {
+	v := reflect.ValueOf(value)
+	return value == nil || (v.Kind() == reflect.Pointer && v.IsNil())
 }
 
 func badGroup(why error) *group { return &group{refusal: fmt.Errorf("bad factory.Group: %w", why)} }
@@ -120,7 +126,7 @@ func (g *group) InformerStatus() Status {
 	if g.refusal != nil {
 		return Status{State: Failed, Error: g.refusal.Error()}
 	}
-	all, named := Status{State: Running, Ready: true}, map[string]bool{}
+	all, named := Status{State: Running, Ready: true, Informers: []InformerStatus{}}, map[string]bool{}
 	for n, member := range g.lifecycles {
 		status := member.InformerStatus()
 		if slices.Index(worstLast, status.State) > slices.Index(worstLast, all.State) {

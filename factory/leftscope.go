@@ -9,8 +9,9 @@ import (
 )
 
 // LeftScope reports whether a delete came from a reload that took the object out
-// of the informer's namespaces, selectors or server. The object may well still
-// exist, so the handler should forget it and tear nothing down.
+// of the informer's namespaces, selectors, shard or server, or from a filter that it no
+// longer passes. The object may well still exist, so the handler should forget it and
+// tear nothing down.
 //
 // It takes what OnDelete was given, or the object inside that tombstone, such as a
 // typed handler's OptionalObj. It does not recognise a copy.

@@ -32,6 +32,7 @@ type Lifecycle interface {
 	//
 	// On an error, or if ctx ends, the old configuration runs on. A bad option, or
 	// a 400, 401 or 403, fails at once; other failures are retried until ctx ends.
+	// A 403 under [WithOptionalNamespaces] is no failure.
 	//
 	// Nil means that the options are in force, and the stores swapped. A swap that has
 	// begun is waited for even if ctx ends. For an informer that is not running, the swap

@@ -32,7 +32,8 @@ type ShardKey string
 
 const (
 	// ByUID spreads objects evenly, and parts children from their owners. A server with the
-	// ShardedListAndWatch feature gate sends each shard only its own objects.
+	// ShardedListAndWatch feature gate sends each shard only its own objects. A fake gives
+	// objects no UID, which puts them all in one shard.
 	ByUID ShardKey = "UID"
 	// ByNamespace keeps a namespace's objects together, with the Namespace itself. Other
 	// cluster-scoped objects go by their name. The server has no even hash of names, so it sends

@@ -16,11 +16,12 @@ import (
 // InScope reports whether a lister's "not found" for key means that the server has no such
 // object, or none that the informer's selectors match. It makes no request.
 //
-// It is false before the first sync, and if the key's namespace is not read or is refused. It is
-// false for a key that a reload, a filter or a shard keeps out, or that is set aside as a bad
-// object. A shard by UID cannot tell from a key whose it is. There, a key that is not stored is in
-// scope only if it is among the latest deletions. That also holds once more than 262,144 keys have
-// been kept out at once.
+// It is false before the first sync, and if the key's namespace is not read, or is optional and
+// refused. It is false for a key that a reload, a filter or a shard keeps out, or that is set aside
+// as a bad object. A shard by UID cannot tell from a key whose it is. There, a key that is not stored
+// is in scope only if it is among the latest deletions, and another shard may have a new object of
+// that name. Only the latest deletions count, too, once more than 262,144 keys have had to be
+// remembered as kept out.
 //
 // A reload may come between this and a read, so ask both before and after the read.
 // For an informer that is not from this module, it logs that and returns false.
@@ -41,7 +42,9 @@ func InScope(i cache.SharedInformer, key string) bool {
 // second, it proves that one stream fresh. On a fake it relists at once.
 //
 // If the object is out of the informer's scope, that is an error, which comes once no earlier
-// version of it is stored. It also fails if ctx ends, or the informer is not running.
+// version of it is stored. Where only the server knows the scope, such an object looks like one
+// that has been deleted since, and is no error. The wait also fails if ctx ends, or the informer
+// is not running.
 func WaitForWrite(ctx context.Context, i cache.SharedInformer, written metav1.Object) error {
 	return waitFor(ctx, i, "write", written, (*sharedinformer.Informer).WaitForWrite)
 }

@@ -168,7 +168,11 @@ func (a *attempt) checkConsistency(ctx context.Context, staged *staging) {
 				if kept, err := a.options.keeps(obj); err != nil || !kept {
 					return err
 				}
-				if metadata, ok := obj.(metav1.Object); ok && a.options.DropManagedFields {
+				metadata, ok := obj.(metav1.Object)
+				if ok && a.options.Filter != nil && !a.options.Filter(metadata) {
+					return nil
+				}
+				if ok && a.options.DropManagedFields {
 					metadata.SetManagedFields(nil)
 				}
 				whole.Items = append(whole.Items, runtime.RawExtension{Object: obj})

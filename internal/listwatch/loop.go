@@ -21,6 +21,8 @@ type Loop struct {
 	// restUntil delays a run whose predecessor ended during OnError. A handler that
 	// restarts the loop would otherwise skip every back-off. Only Run touches it.
 	restUntil time.Time
+	// madeOptional has a value if the namespace has become optional since the last attempt began.
+	madeOptional chan struct{}
 }
 
 // New returns a loop that writes to sink. It makes no request.
@@ -38,13 +40,20 @@ func New(sink Sink, options Options) *Loop {
 		writer:  writer{contents: contents{sink: sink}},
 		waiters: waiters{needsList: map[*waiter]bool{}},
 		health:  health{origin: time.Now()},
-	}}
+	}, madeOptional: make(chan struct{}, 1)}
 	l.prover.parts, l.requests.tuner = &l.parts, &l.tuner
 	return l
 }
 
 // Tune replaces the tuning.
-func (l *Loop) Tune(tuning Tuning) { l.tuner.current.Store(&tuning) }
+func (l *Loop) Tune(tuning Tuning) {
+	if old := l.tuner.current.Swap(&tuning); old != nil && !old.OptionalNamespace && tuning.OptionalNamespace {
+		select {
+		case l.madeOptional <- struct{}{}:
+		default:
+		}
+	}
+}
 
 // Status returns what the loop is doing. It never waits for the sink.
 func (l *Loop) Status() Status { return l.status() }
@@ -94,13 +103,17 @@ func (l *Loop) Run(ctx context.Context, source Source) {
 		features.FeatureGates().Enabled(features.WatchListClient)
 	can.streamsLists = mayStream
 
-	l.health.edit(func(s *Status) { s.Err, s.GlobalScheme = nil, can.globalScheme })
+	l.health.edit(func(s *Status) { s.Err, s.GlobalScheme, s.Fake = nil, can.globalScheme, !can.resumes })
 	l.prover.run.Store(&run{source, ctx.Err})
 	p := firstPlan(can, l.writer.beginRun() && l.server.resumes())
 	since := Now()
 	l.server.uncheckedSince = since
 	sleep(ctx, time.Until(l.restUntil))
 	for forWaiter, refused := false, false; ctx.Err() == nil; {
+		select {
+		case <-l.madeOptional:
+		default:
+		}
 		absence, began := l.requests.peers.absence.current(), Now()
 		a := attempt{parts: &l.parts, source: source, latest: p.latest, forWaiter: forWaiter, refused: refused, since: since}
 		o := a.run(ctx, p.step)
@@ -142,7 +155,15 @@ func (l *Loop) pause(ctx context.Context, o outcome, next plan, absence era) {
 	if absent || refused || (o.step == watching && l.health.snapshot().HasNoWatch()) {
 		defer l.waiters.onListWanted(wake)()
 	}
-	sleep(ctx, next.delay)
+	if !apierrors.IsForbidden(o.err) {
+		sleep(ctx, next.delay)
+		return
+	}
+	select {
+	case <-time.After(next.delay):
+	case <-l.madeOptional: // Only a 403 from now on is an answer for the waiters.
+	case <-ctx.Done():
+	}
 }
 
 // record makes the end of an attempt known.

@@ -90,7 +90,8 @@ func (r *requester) served(ctx context.Context, source Source, since Moment) err
 }
 
 // IsClusterScoped asks discovery about the resource of a source that has a namespace. It makes
-// no request if the source is for a kind that is known to have namespaces.
+// no request if the source is for a kind that is known to have namespaces. A resource that is
+// not installed gives a 404.
 func IsClusterScoped(ctx context.Context, source Source) (bool, error) {
 	if !source.abilities().mayBeClusterScoped {
 		return false, nil

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -133,6 +135,10 @@ func (s *restSource) template() url.URL {
 }
 
 // isClusterScoped asks discovery, which any user may read.
+var errNotDiscovered = &apierrors.StatusError{ErrStatus: metav1.Status{
+	Status: metav1.StatusFailure, Code: http.StatusNotFound, Reason: metav1.StatusReasonNotFound, Message: "discovery does not list the resource",
+}}
+
 func (s *restSource) isClusterScoped(ctx context.Context) (bool, error) {
 	var served metav1.APIResourceList
 	e, err := s.get(runtime.ContentTypeJSON)
@@ -141,9 +147,14 @@ func (s *restSource) isClusterScoped(ctx context.Context) (bool, error) {
 			return json.NewDecoder(io.LimitReader(body, wire.MaxFrameBytes)).Decode(&served)
 		})
 	}
-	return slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool {
-		return r.Name == s.client.Resource && !r.Namespaced
-	}), err
+	if err != nil {
+		return false, err
+	}
+	at := slices.IndexFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == s.client.Resource })
+	if at < 0 {
+		return false, errNotDiscovered
+	}
+	return !served.APIResources[at].Namespaced, nil
 }
 
 func (s *restSource) watch(ctx context.Context, options metav1.ListOptions) (stream, error) {

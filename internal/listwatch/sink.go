@@ -34,8 +34,8 @@ type Sink interface {
 	SetAside(Event)
 	// Reject tells of a change to an object that the sink lacks, and that the filter keeps out.
 	Reject(Event)
-	// NotFound says that the resource, which is optional, is not there. The contents stay as
-	// they are, and the next write is a Replace.
+	// NotFound says that an optional resource is not there, or an optional namespace is refused.
+	// The contents stay as they are, and the next write is a Replace.
 	NotFound()
 	// Announce tells of an object that came and went before the state that the
 	// store already holds: an add, any updates, and a delete. The store must not

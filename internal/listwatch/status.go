@@ -54,6 +54,8 @@ type Status struct {
 	// GlobalScheme is why a real server's replies are decoded with the clientset's global
 	// scheme. It is empty if they are not, or if a caller's ListerWatcher decodes them.
 	GlobalScheme string
+	// Fake says that the source is one, so its objects can change and keep their versions.
+	Fake bool
 
 	// ProofErr is why freshness cannot be proved, and ProofFailedFor for how long that has been
 	// tried. They are cleared by a proof, or some time after the last try.

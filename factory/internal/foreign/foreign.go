@@ -25,7 +25,7 @@ func Wrap(first cache.SharedIndexInformer, construct func() cache.SharedIndexInf
 	if indexer := first.GetIndexer(); indexer != nil {
 		options.Indexers = indexer.GetIndexers()
 	}
-	from := &sources{construct: construct}
+	from := &sources{construct: construct, fake: onFake}
 	if !onFake {
 		from.globalScheme = "its constructor builds client-go's informer"
 	}
@@ -36,8 +36,9 @@ func Wrap(first cache.SharedIndexInformer, construct func() cache.SharedIndexInf
 type sources struct {
 	unused    atomic.Pointer[cache.SharedIndexInformer]
 	construct func() cache.SharedIndexInformer
-	// globalScheme is as in [listwatch.Status].
+	// These are as in [listwatch.Status].
 	globalScheme string
+	fake         bool
 }
 
 func (s *sources) next() cache.SharedIndexInformer {

@@ -162,7 +162,7 @@ func (l *loop) Status() listwatch.Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := l.status
-	s.LastContact, s.GlobalScheme = config.Value(l.writer.lastContact.Load()), l.sources.globalScheme
+	s.LastContact, s.GlobalScheme, s.Fake = config.Value(l.writer.lastContact.Load()), l.sources.globalScheme, l.sources.fake
 	if l.listed && (s.Err == nil || version != l.failedOn || time.Since(l.failedAt) > errorLife) {
 		s.Watching, s.Missing, s.Err, s.Down = true, false, nil, time.Time{}
 	}

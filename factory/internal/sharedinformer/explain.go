@@ -22,7 +22,7 @@ func (p *parts) Name() string {
 }
 
 func (s *stream) name() string {
-	if s.key.Namespace == "" {
+	if s.key.Namespace == "" || s.key.Namespace == config.Nowhere {
 		return s.sink.Name()
 	}
 	return fmt.Sprintf("%s in namespace %q", s.sink.Name(), s.key.Namespace)
@@ -64,7 +64,7 @@ func (s *stream) cure(err error) string {
 // problem returns why the stream is not up to date, or nil if it knows of no reason.
 func (s *stream) problem() error {
 	switch status := s.loop.Status(); {
-	case s.absent(status), s.key.Namespace == config.Nowhere:
+	case s.absent(status), s.key.Namespace == config.Nowhere && status.Err == nil:
 		return nil
 	case status.Listing && status.Received > 0, status.Listing && status.Err == nil:
 		progress := fmt.Errorf("still listing %s: %d objects so far", s.name(), status.Received)

@@ -5,11 +5,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/klog/v2"
+
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
-// askAgainAfter is the delay after a failed request to discovery.
-const askAgainAfter = 10 * time.Second
+// A failed request to discovery is made again after askAgainFirst, doubling up to askAgainLongest.
+const askAgainFirst, askAgainLongest = time.Second, 10 * time.Second
 
 // nowhereLoop is the loop of an informer that has no namespaces. Its list is empty, and it
 // makes no request but to find out whether the resource has namespaces at all.
@@ -17,14 +20,23 @@ type nowhereLoop struct {
 	sink    listwatch.Sink
 	options LoopOptions
 	listed  atomic.Bool
+	// failure is what holds up the list, or nil.
+	failure atomic.Pointer[listwatch.Error]
 }
 
 func (l *nowhereLoop) Run(ctx context.Context, from SourceFactory) error {
-	for {
+	for delay := askAgainFirst; ; delay = min(2*delay, askAgainLongest) {
 		clusterScoped, err := from.IsClusterScoped(ctx, l.options.Key)
-		if clusterScoped {
+		switch {
+		case ctx.Err() != nil:
+		case clusterScoped:
 			l.options.OnStatus(ctx, listwatch.Status{Err: &listwatch.Error{Verb: "list", Err: listwatch.ErrClusterScoped}})
-		} else if ctx.Err() == nil {
+		case l.mustKnowScope() && err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err):
+			if l.failure.Swap(&listwatch.Error{Verb: "discover", Err: err}) == nil {
+				klog.FromContext(ctx).Info("Cannot yet tell whether a resource has namespaces", "type", l.options.Description, "err", err)
+			}
+		default:
+			l.failure.Store(nil)
 			if !l.listed.Swap(true) {
 				l.sink.Replace(listwatch.NewList(0))
 			}
@@ -32,7 +44,7 @@ func (l *nowhereLoop) Run(ctx context.Context, from SourceFactory) error {
 		}
 		var again <-chan time.Time
 		if err != nil || clusterScoped { // A reload that was about to be committed ignores the news.
-			again = time.After(askAgainAfter)
+			again = time.After(delay)
 		}
 		select {
 		case <-again:
@@ -42,7 +54,14 @@ func (l *nowhereLoop) Run(ctx context.Context, from SourceFactory) error {
 	}
 }
 
-func (l *nowhereLoop) Status() listwatch.Status { return listwatch.Status{Watching: l.listed.Load()} }
+// mustKnowScope reports whether the list is for the first sync. If the resource has no namespaces,
+// an empty one would pass for all that there is. A reload does not wait, so that it can drop the
+// last namespace during an outage.
+func (l *nowhereLoop) mustKnowScope() bool { return !l.options.Consistent && !l.listed.Load() }
+
+func (l *nowhereLoop) Status() listwatch.Status {
+	return listwatch.Status{Watching: l.listed.Load(), Err: l.failure.Load()}
+}
 
 func (*nowhereLoop) Probe(context.Context, SourceFactory, func(*listwatch.Error) bool) error {
 	return nil

@@ -42,6 +42,9 @@ func (i *Informer) Status(grace time.Duration) factory.InformerStatus {
 
 	for n, s := range now.desired.streams {
 		if s.key.Namespace == config.Nowhere {
+			if problem := s.problem(); problem != nil {
+				status.State, status.LastError = factory.Retrying, cmp.Or(status.LastError, problem.Error())
+			}
 			continue
 		}
 		loop := s.loop.Status()

@@ -40,6 +40,8 @@ func (i *Informer) WaitForDelete(ctx context.Context, deleted metav1.Object) err
 type ownWrite struct {
 	*Informer
 	obj metav1.Object
+	// version is that of obj, or "" on a fake, where it shows nothing.
+	version string
 	// proved says that the store has been shown to be fresh since the write.
 	proved bool
 }
@@ -83,6 +85,9 @@ func (w *ownWrite) wait(ctx context.Context, check func(store.Lookup, *stream) v
 		var served <-chan struct{}
 		s, v := now.desired.streamFor(w.obj.GetNamespace()), verdict{certain: true}
 		if run.IsClosed(now.desired.served) {
+			if w.version = w.obj.GetResourceVersion(); s != nil && s.loop.Status().Fake {
+				w.version = ""
+			}
 			v = check(w.store.Lookup(key), s)
 		} else {
 			served = now.desired.served
@@ -98,7 +103,7 @@ func (w *ownWrite) wait(ctx context.Context, check func(store.Lookup, *stream) v
 
 		// The write's version means nothing to another server.
 		doubtful := !v.certain || (served == nil && first != nil && s != nil && s.key.Epoch != first.key.Epoch)
-		if doubtful && !w.proved && (w.obj.GetResourceVersion() == "" || time.Since(began) >= doubtAfter) {
+		if doubtful && !w.proved && (w.version == "" || time.Since(began) >= doubtAfter) {
 			outcome, problems := now.session.runJobs(ctx, now.desired.superseded, "the freshness check of "+w.description,
 				[]job{{s, func(ctx context.Context) error { return s.loop.WaitForFresh(ctx, since) }}})
 			if outcome == jobFailed && ctx.Err() == nil && now.session.Err() == nil && !run.IsClosed(now.desired.superseded) {
@@ -127,9 +132,20 @@ func streamsOf(s *stream) []*stream {
 
 // arrived reports whether the store is known to be as far on as the object's version.
 func (w *ownWrite) arrived(found store.Lookup) bool {
-	version := w.obj.GetResourceVersion()
-	atLeast := func(have string) bool { return version != "" && (have == version || listwatch.Reached(have, version)) }
+	atLeast := func(have string) bool {
+		return w.version != "" && (have == w.version || listwatch.Reached(have, w.version))
+	}
 	return w.proved || atLeast(found.Version) || (found.Stored && atLeast(found.Item.Stamp.Version))
+}
+
+// awaitsDeletion reports whether the write has removed the last finalizer, and the store still shows
+// it. The server then deletes the object in place of storing it, and replies with the old version.
+func (w *ownWrite) awaitsDeletion(found store.Lookup) bool {
+	if w.proved || !found.Stored || found.Item.Stamp.Version != w.version || w.obj.GetDeletionTimestamp() == nil || len(w.obj.GetFinalizers()) > 0 {
+		return false
+	}
+	stored, err := meta.Accessor(found.Item.Object)
+	return err == nil && len(stored.GetFinalizers()) > 0
 }
 
 // unserved returns why no stream brings the object's namespace, or nil.
@@ -147,7 +163,7 @@ func unserved(s *stream) error {
 func (w *ownWrite) comes(s *stream, sure bool) bool {
 	status := s.loop.Status()
 	// A loop that polls may be asleep, and a proof wakes it.
-	return sure && listwatch.Orderable(w.obj.GetResourceVersion()) && !s.absent(status) && !status.HasNoWatch()
+	return sure && listwatch.Orderable(w.version) && !s.absent(status) && !status.HasNoWatch()
 }
 
 func (w *ownWrite) checkWrite(found store.Lookup, s *stream) verdict {
@@ -155,13 +171,13 @@ func (w *ownWrite) checkWrite(found store.Lookup, s *stream) verdict {
 		return verdict{done: true, err: err}
 	}
 	sure, why := s.leavesOut(w.obj)
-	arrived := w.arrived(found)
+	arrived := w.arrived(found) && !w.awaitsDeletion(found)
 	switch {
 	case why != nil && (arrived || !found.Stored):
 		return verdict{done: true, err: fmt.Errorf("it is out of the informer's scope: %w", why)}
 	case !arrived:
 		return verdict{certain: w.comes(s, sure)}
-	case !found.Stored || !listwatch.Reached(found.Item.Stamp.Version, w.obj.GetResourceVersion()):
+	case !found.Stored || !listwatch.Reached(found.Item.Stamp.Version, w.version):
 		if err := s.loop.Status().SetAside[cache.MetaObjectToName(w.obj).String()]; err != nil {
 			return verdict{done: true, err: fmt.Errorf("it has been set aside: %w", err)}
 		}

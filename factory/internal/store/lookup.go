@@ -6,7 +6,8 @@ import "github.com/safeinformer/safeinformer/internal/listwatch"
 type Lookup struct {
 	Item   listwatch.Item
 	Stored bool
-	// Stream serves the key's namespace. It is nil if none does, or if that one has had no list.
+	// Stream serves the key's namespace. It is nil if none does, or if that one has had no list,
+	// or has been turned away since its last.
 	Stream *Stream
 	// Version is the one that Stream has reached.
 	Version string
@@ -19,7 +20,7 @@ func (s *Store) Lookup(key string) (l Lookup) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	l.Item, l.Stored = s.table.get(key)
-	if stream := s.owners.ownerOf(key); stream.listed {
+	if stream := s.owners.ownerOf(key); stream.listed && !stream.lapsed {
 		l.Stream, l.Version = stream, stream.version
 		l.Absent = !l.Stored && s.absences.provesAbsent(stream, key)
 	}

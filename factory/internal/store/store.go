@@ -217,9 +217,10 @@ func (s *Store) Reject(stream *Stream, event listwatch.Event) {
 	})
 }
 
-// NotFound takes a stream's news that it got a 404.
+// NotFound takes a stream's news that it got a 404, or a 403 for an optional namespace.
 func (s *Store) NotFound(stream *Stream) {
 	s.write(func() {
+		stream.lapsed = true
 		if stream.pending != nil {
 			stream.pending.abandoned = true
 		}

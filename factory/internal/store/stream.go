@@ -15,7 +15,9 @@ type Stream struct {
 	// first list, and while it serves.
 	pending *pendingList
 	serving bool
-	listed  bool   // the store has shown a list of its own
+	listed  bool // the store has shown a list of its own
+	// lapsed says that it has had a 404 or a 403 in place of a list, and no list since.
+	lapsed  bool
 	version string // of its last write while serving
 	// keys are those of its objects. A stream of all namespaces keeps none, to save
 	// memory: its objects are those that no other stream has.

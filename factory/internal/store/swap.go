@@ -14,7 +14,7 @@ import (
 func (s *Store) Replace(stream *Stream, list *listwatch.List) (deltas []Delta) {
 	s.metrics.measure(func() {
 		s.write(func() {
-			stream.pending = &pendingList{List: list}
+			stream.pending, stream.lapsed = &pendingList{List: list}, false
 			if !stream.serving {
 				return
 			}
