@@ -71,11 +71,13 @@ func (f *fixture) handle(handler cache.ResourceEventHandler) cache.ResourceEvent
 }
 
 // within returns a context that ends after d.
-func (f *fixture) within(d time.Duration) context.Context {
-	ctx, cancel := context.WithTimeout(f.Context(), d)
-	f.Cleanup(cancel)
+func within(t *testing.T, d time.Duration) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), d)
+	t.Cleanup(cancel)
 	return ctx
 }
+
+func (f *fixture) within(d time.Duration) context.Context { return within(f.T, d) }
 
 // start starts the factory and waits for its caches.
 func (f *fixture) start() {

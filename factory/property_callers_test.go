@@ -76,9 +76,9 @@ func (w *world) drawCall(t *rapid.T, c *caller, reloading bool) func() error {
 	case "write":
 		return cannotFail(w.drawWrite(t))
 	case "start":
-		return cannotFail(func() { w.factory.Start(w.stopCh) })
+		return cannotFail(w.startAll)
 	case "stop":
-		return withTimeout(time.Hour, w.factory.Stop)
+		return withTimeout(time.Hour, w.all.Stop)
 	case "wait for sync":
 		return withTimeout(drawPatience(t), func(ctx context.Context) error {
 			result := w.factory.WaitForCacheSyncWithContext(ctx)
@@ -91,7 +91,7 @@ func (w *world) drawCall(t *rapid.T, c *caller, reloading bool) func() error {
 		return withTimeout(drawPatience(t), func(ctx context.Context) error {
 			held, version := w.server.Snapshot()
 			// A reload may swap in other streams between the wait and the check.
-			if fresh := w.factory.WaitForFresh(ctx) == nil; fresh && !reloading && !w.uninstalled {
+			if fresh := w.all.WaitForFresh(ctx) == nil; fresh && !reloading && !w.uninstalled {
 				return w.checkAtLeast(held, version)
 			}
 			return nil

@@ -24,7 +24,7 @@ func (w *world) waitForFresh(t *rapid.T) {
 		w.server.Allow(-1) // Only its own watch can bring client-go's informer up to date.
 	}
 	wait := func() {
-		if err := withTimeout(10*time.Minute, w.factory.WaitForFresh)(); err != nil {
+		if err := withTimeout(10*time.Minute, w.all.WaitForFresh)(); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -51,9 +51,10 @@ func (w *world) waitForFresh(t *rapid.T) {
 	}
 }
 
-func (w *world) stored() []*gardenv1.Cactus {
-	var cacti []*gardenv1.Cactus
-	for _, obj := range w.cacti.Informer().GetStore().List() {
+func (w *world) stored() []*gardenv1.Cactus { return storedIn(w.cacti.Informer()) }
+
+func storedIn(i cache.SharedInformer) (cacti []*gardenv1.Cactus) {
+	for _, obj := range i.GetStore().List() {
 		cacti = append(cacti, obj.(*gardenv1.Cactus))
 	}
 	return cacti
@@ -85,11 +86,19 @@ func isCurrent(stored, held []*gardenv1.Cactus) bool {
 func (w *world) expectCurrentStore(t *rapid.T) {
 	<-w.reloaded
 	stored, held := w.stored(), w.server.Cacti()
-	possible := slices.DeleteFunc(slices.Clone(w.scopes), func(s scope) bool { return !isCurrent(stored, s.selectFrom(held)) })
+	possible := slices.DeleteFunc(slices.Clone(w.scopes), func(s scope) bool {
+		shows := func(stored []*gardenv1.Cactus) bool {
+			return isCurrent(w.granted(s, stored), w.granted(s, s.selectFrom(held)))
+		}
+		return !shows(stored) || (w.grouped && !shows(storedIn(w.twin.Garden().V1().Cacti().Informer())))
+	})
 	if len(possible) == 0 {
 		t.Fatalf("the store has %v, the server %v, and the scope is one of %v", apitest.Summarize(stored), apitest.Summarize(held), w.scopes)
 	}
 	w.scopes = possible
+	if w.unlabelled {
+		w.expectNoLiveObjectToLookDeleted(t)
+	}
 	for _, c := range stored {
 		if factory.LeftScope(c) {
 			t.Fatalf("LeftScope is true for %s, which is in the store", c.UID)
@@ -100,7 +109,8 @@ func (w *world) expectCurrentStore(t *rapid.T) {
 // checkAtLeast fails if the store is behind what the server held at a version. Others
 // may be writing meanwhile, but not reloading.
 func (w *world) checkAtLeast(held []*gardenv1.Cactus, version int) error {
-	stored := w.stored()
+	isRevoked := func(c *gardenv1.Cactus) bool { return slices.Contains(w.revoked, c.Namespace) }
+	stored := slices.DeleteFunc(w.stored(), isRevoked)
 	for _, c := range stored {
 		wasHeld := slices.ContainsFunc(held, func(h *gardenv1.Cactus) bool {
 			return h.ResourceVersion == c.ResourceVersion || standsInFor(c, h)
@@ -111,7 +121,7 @@ func (w *world) checkAtLeast(held []*gardenv1.Cactus, version int) error {
 		}
 	}
 	for _, c := range w.server.Cacti() {
-		due := apitest.Version(c) <= version && !isBad(c) && !slices.ContainsFunc(w.scopes, func(s scope) bool { return !s.has(c) })
+		due := apitest.Version(c) <= version && !isBad(c) && !isRevoked(c) && !slices.ContainsFunc(w.scopes, func(s scope) bool { return !s.has(c) })
 		if due && !slices.ContainsFunc(stored, func(s *gardenv1.Cactus) bool { return s.ResourceVersion == c.ResourceVersion }) {
 			return fmt.Errorf("after a wait from version %d the store lacks %s@%s: %v", version, c.UID, c.ResourceVersion, apitest.Summarize(stored))
 		}
@@ -121,10 +131,8 @@ func (w *world) checkAtLeast(held []*gardenv1.Cactus, version int) error {
 
 // finish does not call WaitForFresh, which could repair what the watch had lost.
 func (w *world) finish(t *rapid.T) {
-	w.install(t)
-	w.heal(t)
-	w.start(t)
-	w.expectToSettle(t)
+	w.revoked = nil
+	w.settle(t)
 	if w.badObjects {
 		for _, c := range w.server.Cacti() {
 			if isBad(c) {
@@ -145,6 +153,13 @@ func (w *world) finish(t *rapid.T) {
 	}
 }
 
+func (w *world) settle(t *rapid.T) {
+	w.install(t)
+	w.heal(t)
+	w.start(t)
+	w.expectToSettle(t)
+}
+
 // expectToSettle lets every back-off and backlog run out, and then compares the store
 // with the server, and the handlers and the status with the store.
 func (w *world) expectToSettle(t *rapid.T) {
@@ -158,7 +173,7 @@ func (w *world) expectToSettle(t *rapid.T) {
 		}
 	}
 
-	status := w.factory.InformerStatus()
+	status := w.all.InformerStatus()
 	setAside := slices.Sorted(maps.Keys(status.Informers[0].SetAside))
 	namesTheBad := func(s scope) bool {
 		var keys []string

@@ -9,7 +9,8 @@ import (
 
 // The property tests take random steps on a server and a factory, and then compare the
 // store and every handler with the server. property_world_test.go has the steps,
-// property_callers_test.go the one that makes calls at once, and
+// property_callers_test.go the one that makes calls at once, property_tenants_test.go those
+// for tenants and for waits on writes, and
 // property_checks_test.go what is demanded.
 
 // traits say what a world has besides writes, faults, restarts and handlers.
@@ -29,6 +30,16 @@ type traits struct {
 	// it there is a second wait, since the first may end before the swap, and then says
 	// nothing of a namespace that the reload adds.
 	oneWait bool
+	// tenants makes the namespaces optional, and has the server refuse some for a while.
+	tenants bool
+	// narrowed adds a filter and a shard. With refilters, each reload passes another filter.
+	narrowed, refilters bool
+	// unlabelled never has a label selector, so a delete must mean that the object is gone.
+	unlabelled bool
+	// grouped puts a second factory in a group with the first.
+	grouped bool
+	// follows leaves the namespaces to FollowNamespaces.
+	follows bool
 }
 
 func TestStoreAndHandlersEndEqualToTheServer(t *testing.T) {
@@ -67,6 +78,30 @@ func TestStoresUnderConcurrentCallersEndEqualToTheServer(t *testing.T) {
 	})
 }
 
+func TestTenantsEndEqualToTheServer(t *testing.T) {
+	checkRandomSteps(t, func(t *rapid.T) traits {
+		return traits{
+			tenants: true, scoped: true, reloads: true, unlabelled: flip(t, "unlabelled"), narrowed: flip(t, "narrowed"),
+			grouped: flip(t, "grouped"), optional: flip(t, "optional"), concurrent: flip(t, "concurrent"),
+		}
+	})
+}
+
+func TestFiltersAndShardsEndEqualToTheServer(t *testing.T) {
+	checkRandomSteps(t, func(t *rapid.T) traits {
+		return traits{
+			narrowed: true, scoped: true, reloads: flip(t, "reloads"), refilters: flip(t, "refilters"), unlabelled: flip(t, "unlabelled"),
+			grouped: flip(t, "grouped"), optional: flip(t, "optional"), concurrent: flip(t, "concurrent"),
+		}
+	})
+}
+
+func TestFollowedNamespacesEndEqualToTheServer(t *testing.T) {
+	checkRandomSteps(t, func(t *rapid.T) traits {
+		return traits{follows: true, tenants: true, scoped: true, unlabelled: true, narrowed: flip(t, "narrowed"), grouped: flip(t, "grouped")}
+	})
+}
+
 func flip(t *rapid.T, label string) bool { return rapid.Bool().Draw(t, label) }
 
 func checkRandomSteps(t *testing.T, draw func(*rapid.T) traits) {
@@ -81,6 +116,9 @@ func checkRandomSteps(t *testing.T, draw func(*rapid.T) traits) {
 			w.heal(t)
 			w.addHandler(t)
 			w.start(t)
+			if w.follows {
+				w.follow(t)
+			}
 			steps := w.steps()
 			for range 3 {
 				t.Repeat(steps)
@@ -116,6 +154,18 @@ func (w *world) steps() map[string]func(*rapid.T) {
 	}
 	if w.concurrent {
 		steps["call at once"], steps["call at once again"] = w.callAtOnce, w.callAtOnce
+	}
+	if w.tenants {
+		steps["revoke"], steps["revoke again"], steps["settle"] = w.revoke, w.revoke, w.settle
+	}
+	if w.tenants || w.narrowed {
+		steps["write and wait"] = w.writeAndWait
+	}
+	if w.follows {
+		// These need to know the scope, and only time tells which one the follower has reached.
+		delete(steps, "wait for fresh")
+		delete(steps, "write and wait")
+		steps["relabel"], steps["relabel again"] = w.relabel, w.relabel
 	}
 	return steps
 }

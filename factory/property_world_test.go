@@ -6,11 +6,13 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"testing/synctest"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"pgregory.net/rapid"
 
@@ -34,10 +36,13 @@ type world struct {
 	streams     bool
 	uninstalled bool
 	factory     externalversions.SharedInformerFactory
-	cacti       gardeninformers.CactusInformer
-	stopCh      chan struct{} // nil while stopped
-	handlers    []*handler
-	removed     []*handler
+	// twin is nil unless there is a group. all is that, or else the factory.
+	twin     externalversions.SharedInformerFactory
+	all      factory.Lifecycle
+	cacti    gardeninformers.CactusInformer
+	stopCh   chan struct{} // nil while stopped
+	handlers []*handler
+	removed  []*handler
 
 	// first is the scope at the start. A foreign informer never has another.
 	first scope
@@ -46,34 +51,12 @@ type world struct {
 	// reloaded is closed.
 	scopes   []scope
 	reloaded <-chan struct{}
-}
 
-// scope is namespaces, or nil for all, and a label of water, or "" for any.
-type scope struct {
-	namespaces []string
-	water      string
-}
-
-func drawScope(t *rapid.T) scope {
-	return scope{
-		namespaces: rapid.SampledFrom([][]string{nil, {"desert"}, {"desert", "east"}, {"east", "west"}}).Draw(t, "namespaces"),
-		water:      rapid.SampledFrom([]string{"", "", "odd", "even"}).Draw(t, "water"),
-	}
-}
-
-func (s scope) options() []factory.Option {
-	options := []factory.Option{externalversions.WithNamespace(""), externalversions.WithTweakListOptions(nil)}
-	if s.namespaces != nil {
-		options[0] = factory.WithNamespaces(s.namespaces...)
-	}
-	if s.water != "" {
-		options[1] = selecting("water=" + s.water)
-	}
-	return options
-}
-
-func (s scope) has(c *gardenv1.Cactus) bool {
-	return (s.namespaces == nil || slices.Contains(s.namespaces, c.Namespace)) && (s.water == "" || c.Labels["water"] == s.water)
+	// revoked are the namespaces that get a 403, and everRevoked those that ever have.
+	revoked, everRevoked []string
+	namespaces           namespaceInformer
+	// falseDelete is the UID of an object whose deletion a handler was told of, and that exists.
+	falseDelete atomic.Pointer[types.UID]
 }
 
 // handler checks its own history of each key as it is called.
@@ -86,8 +69,11 @@ func newWorld(t *rapid.T, traits traits) *world {
 	w := &world{traits: traits, server: apitest.New(), streams: flip(t, "streams lists"), reloaded: background(func() {})}
 	options := []factory.Option{factory.WithBacklog(rapid.SampledFrom([]int{1, 4, informer.Unbounded}).Draw(t, "backlog"))}
 	if w.scoped {
-		w.first = drawScope(t)
-		options = append(options, w.first.options()...)
+		w.first = w.drawScope(t)
+		options = append(options, w.first.options(traits)...)
+	}
+	if w.narrowed {
+		options = append(options, w.first.filter())
 	}
 	if w.foreign {
 		w.first.namespaces = nil
@@ -105,13 +91,18 @@ func newWorld(t *rapid.T, traits traits) *world {
 	w.factory = externalversions.NewSharedInformerFactoryWithOptions(w.server.Clientset(), 0, options...)
 	w.cacti = w.factory.Garden().V1().Cacti()
 	w.request()
+	if w.all = w.factory; w.grouped {
+		w.twin = externalversions.NewSharedInformerFactoryWithOptions(w.server.Clientset(), 0, options...)
+		w.twin.Garden().V1().Cacti().Informer()
+		w.all = factory.Group(w.factory, w.twin)
+	}
 	return w
 }
 
 // request gives the factory its informer.
 func (w *world) request() {
 	if !w.foreign {
-		w.cacti.Informer()
+		w.watchForFalseDeletes(w.cacti.Informer())
 		return
 	}
 	w.factory.InformerFor(&gardenv1.Cactus{}, func(client versioned.Interface, resync time.Duration) cache.SharedIndexInformer {
@@ -167,8 +158,13 @@ func (w *world) install(*rapid.T) {
 
 // drawReload returns a call of Reload, and the informer's scope if that succeeds.
 func (w *world) drawReload(t *rapid.T) (reload func() error, next scope) {
-	next = drawScope(t)
-	options := next.options()
+	next = w.drawScope(t)
+	options := next.options(w.traits)
+	if w.refilters {
+		options = append(options, next.filter())
+	} else {
+		next.rejects = w.first.rejects
+	}
 	switch rapid.SampledFrom([]string{"resync", "relist", "client"}).Draw(t, "and") {
 	case "resync":
 		options = append(options, factory.WithResync(0))
@@ -184,7 +180,7 @@ func (w *world) drawReload(t *rapid.T) (reload func() error, next scope) {
 	return func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
-		return w.factory.Reload(ctx, options...)
+		return w.all.Reload(ctx, options...)
 	}, next
 }
 
@@ -218,7 +214,8 @@ func (w *world) remove(t *rapid.T) {
 func (w *world) fail(t *rapid.T) {
 	err := rapid.SampledFrom([]*apierrors.StatusError{nil, forbidden, apierrors.NewInternalError(errors.New("oops"))}).Draw(t, "error")
 	w.server.Intercept(func(apitest.Request) (*http.Response, error) {
-		if err == nil {
+		// A 403 for a tenant is no fault, and has a step of its own.
+		if err == nil || (w.tenants && apierrors.IsForbidden(err)) {
 			return nil, refused
 		}
 		return apitest.Failure(err), nil
@@ -226,7 +223,11 @@ func (w *world) fail(t *rapid.T) {
 }
 
 func (w *world) answerRequests() {
+	revoked := w.revoked
 	w.server.Intercept(func(r apitest.Request) (*http.Response, error) {
+		if slices.Contains(revoked, r.Namespace()) {
+			return apitest.Failure(forbidden), nil
+		}
 		if r.Verb() == apitest.StreamedList && !w.streams {
 			return apitest.Failure(apierrors.NewBadRequest("no streamed lists")), nil
 		}
@@ -243,11 +244,18 @@ func (w *world) start(*rapid.T) {
 	if w.stopCh == nil {
 		w.stopCh = make(chan struct{})
 	}
+	w.startAll()
+}
+
+func (w *world) startAll() {
 	w.factory.Start(w.stopCh)
+	if w.grouped {
+		w.twin.Start(w.stopCh)
+	}
 }
 
 func (w *world) stop(t *rapid.T) {
-	if err := w.factory.Stop(context.Background()); err != nil {
+	if err := w.all.Stop(context.Background()); err != nil {
 		t.Fatal(err)
 	}
 	if open := w.server.OpenWatches(); open != 0 {
@@ -265,7 +273,7 @@ func (w *world) closeStopCh(*rapid.T) {
 
 func (w *world) drawHandler(t *rapid.T) *handler {
 	h := &handler{}
-	h.Scoped = w.reloads || w.first.water != ""
+	h.Scoped = w.reloads || w.first.water != "" || w.narrowed || w.follows
 	if flip(t, "slow") {
 		h.Hook = func() { time.Sleep(time.Second) }
 	}

@@ -337,9 +337,9 @@ func TestAReaderAlwaysFindsWhatIsInBothScopes(t *testing.T) {
 			time.Sleep(100 * time.Microsecond)
 		}
 	})
-	scopes := []scope{{[]string{"desert"}, "odd"}, {[]string{"desert", "east"}, "odd"}, {[]string{"desert", "east"}, ""}, {}}
+	scopes := []scope{{namespaces: []string{"desert"}, water: "odd"}, {namespaces: []string{"desert", "east"}, water: "odd"}, {namespaces: []string{"desert", "east"}}, {}}
 	for n := range 200 {
-		f.reload(scopes[n%len(scopes)].options()...)
+		f.reload(scopes[n%len(scopes)].options(traits{})...)
 	}
 	stop()
 	others.Wait()

@@ -81,6 +81,34 @@ func TestTheCollectorFollowsAFactory(t *testing.T) {
 	})
 }
 
+func TestTheCollectorTellsTheMembersOfAGroupApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := apitest.New()
+		server.Put("a", 1)
+		server.Put("east/b", 1)
+		server.Put("east/c", 1)
+		var members []factory.Lifecycle
+		for _, namespaces := range [][]string{{"desert"}, {"east"}, {}} {
+			f := externalversions.NewSharedInformerFactoryWithOptions(server.Clientset(), 0, factory.WithOptionalNamespaces(namespaces...))
+			t.Cleanup(f.Shutdown)
+			f.Garden().V1().Cacti().Informer()
+			f.StartWithContext(t.Context())
+			members = append(members, f)
+		}
+		synctest.Wait()
+		apitest.Must(t, testutil.CollectAndCompare(metrics.NewCollector("all", factory.Group(members...)), strings.NewReader(`
+# HELP safeinformer_factory_ready Whether the factory runs and all of its informers are ready.
+# TYPE safeinformer_factory_ready gauge
+safeinformer_factory_ready{factory="all"} 1
+# HELP safeinformer_informer_objects Objects in the informer's store.
+# TYPE safeinformer_informer_objects gauge
+safeinformer_informer_objects{factory="all",resource="cacti.v1.garden.example.com"} 1
+safeinformer_informer_objects{factory="all",resource="cacti.v1.garden.example.com#2"} 2
+safeinformer_informer_objects{factory="all",resource="cacti.v1.garden.example.com#3"} 0
+`), "safeinformer_factory_ready", "safeinformer_informer_objects"))
+	})
+}
+
 type twins struct{ factory.Lifecycle }
 
 func (twins) InformerStatus() factory.Status {

@@ -187,6 +187,13 @@ func (s *Server) Intercept(reply func(Request) (*http.Response, error)) {
 	s.edit(func() { s.intercept = reply })
 }
 
+// Get returns a copy of a cactus as a client would get it, or nil.
+func (s *Server) Get(name string) *gardenv1.Cactus {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.cacti[name].DeepCopy()
+}
+
 // Cacti returns what the server holds, by name.
 func (s *Server) Cacti() []*gardenv1.Cactus {
 	s.mu.Lock()

@@ -26,6 +26,7 @@ var update = flag.Bool("update", false, "rewrite the transcripts with what the s
 // the actions that come back, and then, after "=", the phases of the streams and the reload.
 //
 //	> new a b/app=web optional    a new set; "*" is all namespaces, and "/" adds a selector
+//	> new a? b                    "?" makes a namespace optional
 //	> propose a optional OtherServer
 //	> start, stop, pause, commit, abort
 //	> listed 1, caughtup 1        the number is a stream
@@ -166,7 +167,8 @@ func parseProposal(words []string) Propose {
 			if err != nil {
 				panic(err)
 			}
-			proposal.Scope[strings.TrimPrefix(namespace, "*")] = Target{Selection: selection}
+			namespace, optional := strings.CutSuffix(namespace, "?")
+			proposal.Scope[strings.TrimPrefix(namespace, "*")] = Target{Selection: selection, Optional: optional}
 		}
 	}
 	return proposal

@@ -49,7 +49,7 @@ type walk struct {
 func (w *walk) pick(choices ...string) string { return choices[w.random.IntN(len(choices))] }
 
 func (w *walk) scope() string {
-	return w.pick("*", "a", "a", "a b", "b", "a/x", "* a/x") + w.pick("", " optional")
+	return w.pick("*", "a", "a", "a b", "b", "a/x", "* a/x", "a? b?", "a?/x") + w.pick("", " optional")
 }
 
 // command returns one that an informer could give now.
