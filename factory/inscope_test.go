@@ -70,6 +70,30 @@ func TestARevokedNamespaceStaysOutOfScopeUntilItIsReadAgain(t *testing.T) {
 	}, factory.WithOptionalNamespaces(apitest.Namespace))
 }
 
+func TestANamespaceIsInScopeAsSoonAsHandlersHearOfIt(t *testing.T) {
+	for name, grant := range map[string]func(*fixture){
+		"while its watch opens": func(f *fixture) { f.holdBack(func(r apitest.Request) bool { return r.Verb() == apitest.Watch }) },
+		"if it is only polled":  func(f *fixture) { f.refuse(forbidden, apitest.Watch, apitest.StreamedList) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(f *fixture) {
+				f.server.SetHabits(apitest.Habits{NoStreamedLists: true})
+				f.revoke(apitest.Namespace)
+				f.sync()
+				time.Sleep(time.Hour)
+				grant(f)
+				f.waitForFresh()
+				f.expectCalls("add a=1", "add b=1")
+				f.expectScope(map[string]bool{"desert/a": true, "desert/none": true})
+				must(f.T, informer.WaitForWrite(f.within(time.Second), f.informer, f.server.Get("a")))
+				if !f.status().Ready {
+					f.Error("the informer is not ready")
+				}
+			}, factory.WithOptionalNamespaces(apitest.Namespace))
+		})
+	}
+}
+
 func TestAKeyThatAReloadTookOutIsOutOfScopeUntilItComesBack(t *testing.T) {
 	bubble(t, func(f *fixture) {
 		f.server.Put("b", 2)

@@ -44,7 +44,7 @@ func (a *attempt) list(ctx context.Context, fill func(*staging) error) error {
 			history = a.requests.peers.history.current()
 		}
 		// Whoever learns of the list from the sink must find it in the status.
-		err = a.writer.replace(ctx, staged, func() { a.health.listed(history) })
+		err = a.writer.replace(ctx, staged, func() { a.health.listed(history, a.tuner.get().OptionalNamespace) })
 		if answered = err == nil; answered {
 			a.server.history, a.server.uncheckedSince, a.server.listsLackVersions = history, 0, !isVersion(version)
 		}

@@ -149,13 +149,18 @@ func (h *health) retryProof() (done func()) {
 	return func() { h.edit(func(*Status) { h.retrying-- }) }
 }
 
-func (h *health) listed(history context.Context) {
+// listed notes a finished list. That ends the refusal of an optional namespace, unless it is
+// only the watch that is refused.
+func (h *health) listed(history context.Context, optionalNamespace bool) {
 	h.heard()
 	h.edit(func(s *Status) {
 		h.history = history
 		s.Lists++
 		if s.Lists == 1 || s.Missing {
 			s.Down = time.Now()
+		}
+		if optionalNamespace && s.IsForbidden() && !s.Polling {
+			s.Err, s.Down = nil, time.Now()
 		}
 		s.Missing = false
 	})

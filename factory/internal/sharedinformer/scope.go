@@ -29,7 +29,7 @@ func (i *Informer) InScope(key string) bool {
 		return false
 	}
 	status := s.loop.Status()
-	return !s.absent(status) && (found.Stored || status.SetAside[key] == nil)
+	return (!s.absent(status) || status.Polling) && (found.Stored || status.SetAside[key] == nil)
 }
 
 // streamFor returns the stream that reads a namespace, or nil.

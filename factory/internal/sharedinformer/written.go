@@ -153,7 +153,7 @@ func unserved(s *stream) error {
 	if s == nil {
 		return errors.New("it is out of the informer's scope: its namespace is not read")
 	}
-	if status := s.loop.Status(); s.absent(status) && status.Err != nil && !status.Missing {
+	if status := s.loop.Status(); s.absent(status) && status.Err != nil && !status.Missing && !status.Polling {
 		return fmt.Errorf("it is out of the informer's scope: %w", s.explain(status.Err))
 	}
 	return nil
