@@ -155,7 +155,7 @@ func (l *Loop) pause(ctx context.Context, o outcome, next plan, absence era) {
 	if absent || refused || (o.step == watching && l.health.snapshot().HasNoWatch()) {
 		defer l.waiters.onListWanted(wake)()
 	}
-	if !apierrors.IsForbidden(o.err) {
+	if !apierrors.IsForbidden(o.err) || next.delay <= 0 {
 		sleep(ctx, next.delay)
 		return
 	}

@@ -45,7 +45,12 @@ func (b *Barrier) wait(ctx context.Context, giveUp <-chan struct{}) bool {
 	for complete := b.complete; ; complete = nil {
 		select {
 		case <-complete:
-			open = time.After(time.Until(b.notBefore))
+			// In a synctest bubble, timers that are due at once can crash Go's race detector.
+			left := time.Until(b.notBefore)
+			if left <= 0 {
+				return true
+			}
+			open = time.After(left)
 		case <-open:
 			return true
 		case <-giveUp:
