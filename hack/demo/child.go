@@ -8,8 +8,10 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -18,8 +20,10 @@ import (
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
 	"github.com/safeinformer/safeinformer/hack/internal/nfd/clientset/versioned"
+	clientscheme "github.com/safeinformer/safeinformer/hack/internal/nfd/clientset/versioned/scheme"
 	"github.com/safeinformer/safeinformer/hack/internal/nodefeatures"
 	"github.com/safeinformer/safeinformer/hack/internal/server"
+	"github.com/safeinformer/safeinformer/scheme"
 )
 
 const (
@@ -44,6 +48,8 @@ type order struct {
 type report struct {
 	Survived int
 	Paced    []measurement
+	// TypedCalls counts the workers' calls that the server has answered.
+	TypedCalls int64
 	// Checks counts the comparisons with the server. Missed is from the one after
 	// the paced reloads, and Differs from any.
 	Checks  int
@@ -59,11 +65,12 @@ type measurement struct {
 type child struct {
 	order
 	controller
-	tally   *tally
-	admin   versioned.Interface // its bytes are not counted
-	writer  dynamic.ResourceInterface
-	report  report
-	reports *json.Encoder
+	tally      *tally
+	admin      versioned.Interface // its bytes are not counted
+	writer     dynamic.ResourceInterface
+	report     report
+	reports    *json.Encoder
+	typedCalls atomic.Int64
 }
 
 func runChild(in io.Reader, out io.Writer) error {
@@ -77,6 +84,9 @@ func runChild(in io.Reader, out io.Writer) error {
 		_, _ = io.Copy(io.Discard, in) // However it ends, the parent is gone.
 		cancel()
 	}()
+	if c.Way != stockRebuild {
+		scheme.Isolate(clientscheme.Scheme, &clientscheme.Codecs, &clientscheme.ParameterCodec)
+	}
 	if err := c.connect(); err != nil {
 		return err
 	}
@@ -87,10 +97,11 @@ func runChild(in io.Reader, out io.Writer) error {
 	if err := c.sync(ctx); err != nil {
 		return err
 	}
-	if err := c.phase(ctx, c.Work.Paced, c.pacedReload); err != nil {
+	// The workers rest during the paced reloads, so that what is measured is the reload alone.
+	if err := c.phase(ctx, c.Work.Paced, 0, c.pacedReload); err != nil {
 		return err
 	}
-	return c.phase(ctx, c.Work.Rapid, c.rapidReload)
+	return c.phase(ctx, c.Work.Rapid, workers, c.rapidReload)
 }
 
 func (c *child) connect() error {
@@ -107,24 +118,33 @@ func (c *child) connect() error {
 	return nil
 }
 
-// phase reloads n times while objects change, and then checks the cache.
-func (c *child) phase(ctx context.Context, n int, reload func(context.Context) error) error {
-	stop, churned := make(chan struct{}), make(chan error, 1)
-	go func() { churned <- churn(ctx, c.writer, c.Work.Objects, stop) }()
+// phase reloads n times while objects change and busyWorkers make typed calls, and then checks the cache.
+func (c *child) phase(ctx context.Context, n, busyWorkers int, reload func(context.Context) error) error {
+	stop := make(chan struct{})
+	var beside errgroup.Group
+	beside.Go(func() error { return churn(ctx, c.writer, c.Work.Objects, stop) })
+	for worker := range busyWorkers {
+		beside.Go(func() error { return reconcile(ctx, c.client, ruleName(worker), &c.typedCalls, stop) })
+	}
 	var err error
 	for i := 0; i < n && err == nil; i++ {
 		if err = errors.Join(reload(ctx), ctx.Err()); err == nil {
 			c.report.Survived++
-			err = c.reports.Encode(c.report)
+			err = c.sendReport()
 		}
 	}
 	close(stop)
-	if err := errors.Join(err, <-churned); err != nil {
+	if err := errors.Join(err, beside.Wait()); err != nil {
 		return err
 	}
 	if err := c.check(ctx); err != nil {
 		return err
 	}
+	return c.sendReport()
+}
+
+func (c *child) sendReport() error {
+	c.report.TypedCalls = c.typedCalls.Load()
 	return c.reports.Encode(c.report)
 }
 

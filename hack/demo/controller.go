@@ -93,7 +93,7 @@ func (c *controller) start(ctx context.Context) (err error) {
 	} else if err := c.lifecycle.Reload(ctx, factory.WithResync(time.Hour+rand.N(time.Hour))); err != nil {
 		return err
 	}
-	// The fault: this writes to the scheme that client-go's informers are reading.
+	// The fault: this writes to the scheme that client-go's informers and typed calls are reading.
 	return nfd.AddToScheme(scheme.Scheme)
 }
 

@@ -25,13 +25,20 @@ type workload struct {
 	// Paced reloads wait for the cache and are measured. Rapid ones follow each
 	// other at once, to give the race in seconds the chances that it had in days.
 	Paced, Rapid int
+	// Runs is the most times that client-go's controller is run, if it does not crash.
+	Runs int
 }
+
+// reloads is how many there are in one run.
+func (w workload) reloads() int { return w.Paced + w.Rapid }
 
 func main() {
 	var work workload
-	flag.IntVar(&work.Objects, "objects", 2000, "how many NodeFeatures to load")
+	flag.IntVar(&work.Objects, "objects", 500, "how many NodeFeatures to load")
 	flag.IntVar(&work.Paced, "paced", 3, "how many reloads wait for the cache, and are measured")
 	flag.IntVar(&work.Rapid, "rapid", 10000, "how many reloads then follow without waiting")
+	flag.IntVar(&work.Runs, "runs", 5, "the most times to run client-go's controller, if it does not crash")
+	trials := flag.Int("trials", 0, "repeat only client-go's part of the demo this many times, and count its crashes")
 	isChild := flag.Bool("child", false, "run one controller, as told on standard input")
 	flag.Parse()
 
@@ -39,11 +46,11 @@ func main() {
 	switch {
 	case *isChild:
 		err = runChild(os.Stdin, os.Stdout)
-	case work.Objects < 10 || work.Paced < 1 || work.Rapid < 0 || flag.NArg() > 0:
-		err = errors.New("-objects must be at least 10, -paced at least 1 and -rapid at least 0, and there are no arguments")
+	case work.Objects < 10 || work.Paced < 1 || work.Runs < 1 || work.Rapid < 0 || *trials < 0 || flag.NArg() > 0:
+		err = errors.New("-objects must be at least 10, -paced and -runs at least 1, -rapid and -trials at least 0, and there are no arguments")
 	default:
 		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-		if err = runDemo(ctx, work); ctx.Err() != nil {
+		if err = runDemo(ctx, work, *trials); ctx.Err() != nil {
 			err = errors.New("interrupted")
 		}
 		stop()
@@ -54,7 +61,7 @@ func main() {
 	}
 }
 
-func runDemo(ctx context.Context, work workload) (err error) {
+func runDemo(ctx context.Context, work workload, trials int) (err error) {
 	fmt.Println("Starting an API server (the first run compiles it, which takes a few minutes)")
 	api, err := server.Embedded(ctx)
 	if err != nil {
@@ -63,6 +70,9 @@ func runDemo(ctx context.Context, work workload) (err error) {
 	defer func() { err = errors.Join(err, api.Stop()) }()
 	if err := crds.Install(ctx, api.Config(), crds.NFD); err != nil {
 		return err
+	}
+	if err := createRules(ctx, api.Config()); err != nil {
+		return fmt.Errorf("create rules: %w", err)
 	}
 
 	fmt.Printf("Loading %d NodeFeatures", work.Objects)
@@ -73,10 +83,17 @@ func runDemo(ctx context.Context, work workload) (err error) {
 	}
 	fmt.Printf(" of %s each, in %v\n", formatBytes(size), time.Since(began).Round(100*time.Millisecond))
 
+	if trials > 0 {
+		rate, err := strikeRate(ctx, order{Way: stockRebuild, Work: work, Server: api.Access}, supervise, trials)
+		if err == nil {
+			fmt.Printf("\n%s\n", rate)
+		}
+		return err
+	}
 	var results []result
 	for _, w := range ways {
 		fmt.Printf("\n%s\n", w)
-		r, err := supervise(ctx, order{Way: w, Work: work, Server: api.Access})
+		r, err := giveChances(ctx, order{Way: w, Work: work, Server: api.Access}, supervise)
 		if err != nil {
 			return err
 		}

@@ -38,7 +38,7 @@ func TestDemo(t *testing.T) {
 	// with cue is printed, and checks that nothing is left.
 	run := func(t *testing.T, cue string, act func(pid int) error) (string, error) {
 		temp := t.TempDir()
-		cmd := exec.Command(binary, "-objects=50", "-paced=2", "-rapid=100")
+		cmd := exec.Command(binary, "-objects=50", "-paced=2", "-rapid=100", "-runs=2")
 		cmd.Env = append(os.Environ(), "TMPDIR="+temp)
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		// Every descendant inherits this pipe, so it ends when the last one has.
@@ -73,10 +73,11 @@ func TestDemo(t *testing.T) {
 	t.Run("to the end", func(t *testing.T) {
 		output, err := run(t, "", nil)
 		for _, want := range []string{
-			`client-go, new factory: (crashed with|happened not to crash)`,
-			`safeinformer, same program +102 of 102 `,
-			`safeinformer, Stop and Start +102 of 102 .* 0\n`,
-			`safeinformer, Reload +102 of 102 .* 0\n`,
+			`client-go, new factory: (crashed with .* in run [12] of at most 2|happened not to crash by run 2)`,
+			// The number after the reloads is that of the typed calls.
+			`safeinformer, same program +102 of 102 +[1-9]`,
+			`safeinformer, Stop and Start +102 of 102 +[1-9].* 0\n`,
+			`safeinformer, Reload +102 of 102 +[1-9].* 0\n`,
 		} {
 			if err != nil || !regexp.MustCompile(want).MatchString(output) {
 				t.Errorf("%v; want %q in:\n%s", err, want, output)
@@ -97,14 +98,13 @@ func TestDemo(t *testing.T) {
 }
 
 func TestOnlyOurFailuresFailTheDemo(t *testing.T) {
-	const crash = "fatal error: concurrent map read and map write"
 	for _, tc := range []struct {
 		result result
 		fails  bool
 	}{
-		{result{way: stockRebuild, crash: crash}, false},
+		{result{way: stockRebuild, crash: mapCrash}, false},
 		{result{way: safeRebuild}, false},
-		{result{way: safeRebuild, crash: crash}, true},
+		{result{way: safeRebuild, crash: mapCrash}, true},
 		{result{way: safeRestart, report: report{Differs: true}}, true},
 	} {
 		if err := verdict([]result{tc.result}); (err != nil) != tc.fails {

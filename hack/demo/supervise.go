@@ -18,6 +18,8 @@ type result struct {
 	way way
 	// crash is the Go runtime's message if it ended the child.
 	crash string
+	// earlierRuns is how many runs of the same controller survived before this one.
+	earlierRuns int
 }
 
 var crashLine = regexp.MustCompile(`(?m)^(fatal error|panic): .*`)
@@ -74,7 +76,7 @@ func printProgress(work workload, before, now report) {
 	case len(now.Paced) > len(before.Paced):
 		m := now.Paced[len(now.Paced)-1]
 		fmt.Printf("  paced reload %d: %v\n", now.Survived, m.Time.Round(time.Millisecond))
-	case now.Survived == work.Paced+work.Rapid || (now.Survived-work.Paced)%max(work.Rapid/4, 1) == 0:
+	case now.Survived == work.reloads() || (now.Survived-work.Paced)%max(work.Rapid/4, 1) == 0:
 		fmt.Printf("  %d rapid reloads\n", now.Survived-work.Paced)
 	}
 }

@@ -13,7 +13,7 @@ func table(work workload, results []result) string {
 	var text strings.Builder
 	columns := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
 	row := func(cells ...string) { _, _ = fmt.Fprintln(columns, strings.Join(cells, "\t")) } // A Builder cannot fail.
-	row("", "reloads survived", "time per reload", "bytes read", "handler calls", "deletions missed")
+	row("", "reloads survived", "typed calls", "time per reload", "bytes read", "handler calls", "deletions missed")
 	for _, r := range results {
 		elapsed, bytes, calls, missed := "-", "-", "-", "-"
 		if len(r.Paced) > 0 {
@@ -24,20 +24,39 @@ func table(work workload, results []result) string {
 		if r.Checks > 0 {
 			missed = fmt.Sprint(r.Missed)
 		}
-		row(string(r.way), fmt.Sprintf("%d of %d", r.Survived, work.Paced+work.Rapid), elapsed, bytes, calls, missed)
+		survived := fmt.Sprintf("%d of %d", r.Survived, work.reloads())
+		if r.earlierRuns > 0 {
+			survived += fmt.Sprintf(" (run %d)", r.earlierRuns+1)
+		}
+		row(string(r.way), survived, fmt.Sprint(r.TypedCalls), elapsed, bytes, calls, missed)
 	}
 	_ = columns.Flush()
 
-	fmt.Fprintf(&text, "\nTime, bytes and calls are medians of the %d paced reloads; missed deletions are their total.\n", work.Paced)
+	fmt.Fprintf(&text, "\nTime, bytes and handler calls are medians of the %d paced reloads; missed deletions are their total.\n", work.Paced)
 	for _, r := range results {
-		switch {
-		case r.crash != "":
-			fmt.Fprintf(&text, "%s: crashed with %q.\n", r.way, r.crash)
-		case r.way == stockRebuild:
-			fmt.Fprintf(&text, "%s: happened not to crash this time. The crash is a race; -rapid gives it more chances.\n", r.way)
+		if ending := describeEnding(work, r); ending != "" {
+			fmt.Fprintf(&text, "%s: %s\n", r.way, ending)
 		}
 	}
 	return text.String()
+}
+
+// describeEnding tells of a crash, and of how many runs client-go's controller had. It is
+// empty for one of ours that survived.
+func describeEnding(work workload, r result) string {
+	switch {
+	case r.way != stockRebuild && r.crash == "":
+		return ""
+	case r.way != stockRebuild:
+		return fmt.Sprintf("crashed with %q.", r.crash)
+	case r.crash == "":
+		return fmt.Sprintf("happened not to crash by run %d. The crash is a race, which needs two cores; -runs gives it more chances.", r.earlierRuns+1)
+	}
+	ending := fmt.Sprintf("crashed with %q in run %d of at most %d.", r.crash, r.earlierRuns+1, work.Runs)
+	if r.earlierRuns > 0 {
+		ending += fmt.Sprintf(" Each earlier run survived all %d reloads.", work.reloads())
+	}
+	return ending
 }
 
 // verdict fails if one of our controllers crashed or got something wrong.
