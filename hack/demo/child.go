@@ -31,6 +31,8 @@ const (
 	readingConfig = 150 * time.Millisecond
 	// rapidGap is the most time between two rapid reloads.
 	rapidGap = 200 * time.Microsecond
+	// rapidBurst is how many rapid reloads pass before the controller lets the server catch up.
+	rapidBurst = 10
 	// settleTime is how long a cache gets to match a server that nobody writes to.
 	settleTime = 10 * time.Second
 	childLimit = 3 * time.Minute
@@ -84,6 +86,10 @@ func runChild(in io.Reader, out io.Writer) error {
 		_, _ = io.Copy(io.Discard, in) // However it ends, the parent is gone.
 		cancel()
 	}()
+	// Start-up registers every kind while nothing reads the scheme. Reloads only repeat it.
+	if err := registerKinds(); err != nil {
+		return err
+	}
 	if c.Way != stockRebuild {
 		scheme.Isolate(clientscheme.Scheme, &clientscheme.Codecs, &clientscheme.ParameterCodec)
 	}
@@ -169,6 +175,13 @@ func (c *child) pacedReload(ctx context.Context) error {
 }
 
 func (c *child) rapidReload(ctx context.Context) error {
+	if c.report.Survived%rapidBurst == 0 {
+		// This read queues behind the watches that the last burst opened and dropped. Without it they
+		// pile up in the server by the gigabyte, and the workers' calls go unanswered.
+		if _, err := c.client.NfdV1alpha1().NodeFeatureRules().Get(ctx, ruleName(0), metav1.GetOptions{}); err != nil {
+			return err
+		}
+	}
 	time.Sleep(rand.N(rapidGap))
 	if err := c.halt(ctx); err != nil {
 		return err

@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"time"
 
+	builtin "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/cache"
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
@@ -94,7 +96,13 @@ func (c *controller) start(ctx context.Context) (err error) {
 		return err
 	}
 	// The fault: this writes to the scheme that client-go's informers and typed calls are reading.
-	return nfd.AddToScheme(scheme.Scheme)
+	return registerKinds()
+}
+
+// registerKinds adds the built-in kinds and the controller's own to the clientset's global
+// scheme, as the set-up of a controller that uses one scheme for both does.
+func registerKinds() error {
+	return errors.Join(builtin.AddToScheme(scheme.Scheme), nfd.AddToScheme(scheme.Scheme))
 }
 
 // sync waits for the caches, and for the handler to have seen a first list.

@@ -1,5 +1,6 @@
-// Command demo runs the reload sequence that crashed node-feature-discovery
-// against a real API server, four ways, and prints what happened.
+// Command demo runs the reload sequence that crashed node-feature-discovery, beside
+// workers that make typed calls, against a real API server. It does so four ways, and
+// prints what happened.
 //
 // Each way runs in a child process, since one of them is expected to die.
 package main
@@ -36,7 +37,7 @@ func main() {
 	var work workload
 	flag.IntVar(&work.Objects, "objects", 500, "how many NodeFeatures to load")
 	flag.IntVar(&work.Paced, "paced", 3, "how many reloads wait for the cache, and are measured")
-	flag.IntVar(&work.Rapid, "rapid", 10000, "how many reloads then follow without waiting")
+	flag.IntVar(&work.Rapid, "rapid", 1000, "how many reloads then follow without waiting")
 	flag.IntVar(&work.Runs, "runs", 5, "the most times to run client-go's controller, if it does not crash")
 	trials := flag.Int("trials", 0, "repeat only client-go's part of the demo this many times, and count its crashes")
 	isChild := flag.Bool("child", false, "run one controller, as told on standard input")
