@@ -1,11 +1,13 @@
-// Package schemecheck finds writes to a package-level runtime.Scheme that can
-// happen after start-up.
+// Package schemecheck finds writes to a shared runtime.Scheme that can happen after
+// start-up. A scheme is shared if it is in a package-level variable, or belongs to
+// controller-runtime (shared.go, controllerruntime.go).
 //
 // It works on one package at a time, in SSA form. It finds where each function is
 // used (uses.go) and where start-up ends (startup.go), follows schemes back to
-// their variables (origin.go), and sums up what each function does with them
+// their holders (origin.go), and sums up what each function does with them
 // (summary.go). Summaries reach importing packages as facts. A write is reported
-// in the first package that shows it to be late (report.go).
+// in the first package that shows it to be late (report.go), unless only a test
+// makes it so (tests.go).
 package schemecheck
 
 import (
@@ -20,13 +22,15 @@ import (
 
 const runtimePath = "k8s.io/apimachinery/pkg/runtime"
 
-// Analyzer reports late writes to a package-level scheme.
+// Analyzer reports late writes to a shared scheme.
 var Analyzer = &analysis.Analyzer{
 	Name: "schemecheck",
-	Doc: `report writes to a package-level runtime.Scheme after start-up
+	Doc: `report writes to a shared runtime.Scheme after start-up
 
 A Scheme has no lock, and clients and informers read it all the time. A write that
-meets a read ends the process with "concurrent map read and map write".
+meets a read ends the process with "concurrent map read and map write". The schemes
+checked are those in package-level variables, and those of controller-runtime's
+managers, clients and reconcilers.
 
 Writes in init, in package variables, at the top of main or TestMain, in helpers
 called only from those, and to a scheme that was just created, are not reported.
@@ -53,6 +57,8 @@ type checker struct {
 	// stored is what is assigned to each local variable and field that holds a scheme.
 	stored  map[place][]ssa.Value
 	ignored map[line]bool
+	// managerSchemes are the calls whose result a manager is built with.
+	managerSchemes map[*ssa.Call]bool
 
 	// What starts and inLongLoop have found.
 	finalStarts map[*ssa.Function][]ssa.Instruction
@@ -72,6 +78,7 @@ func run(pass *analysis.Pass) (any, error) {
 	c := newChecker(pass)
 	c.findIgnored()
 	c.findStores()
+	c.findManagerSchemes()
 	c.findCalledParameters()
 	c.findUses()
 	c.findStarters()
@@ -90,6 +97,8 @@ func newChecker(pass *analysis.Pass) *checker {
 		uses:      map[*ssa.Function][]use{},
 		ignored:   map[line]bool{},
 		stored:    map[place][]ssa.Value{},
+
+		managerSchemes: map[*ssa.Call]bool{},
 
 		finalStarts: map[*ssa.Function][]ssa.Instruction{},
 		longLoops:   map[*ssa.BasicBlock]bool{},

@@ -21,3 +21,11 @@ func (t ignoringFacts) Errorf(format string, args ...any) {
 func TestAnalyzer(t *testing.T) {
 	analysistest.Run(ignoringFacts{t}, analysistest.TestData(), Analyzer, "cases/...")
 }
+
+func TestThroughTests(t *testing.T) {
+	if err := Analyzer.Flags.Set("through-tests", "true"); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { throughTests = false })
+	analysistest.Run(ignoringFacts{t}, analysistest.TestData(), Analyzer, "flagged/...")
+}

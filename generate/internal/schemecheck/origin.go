@@ -64,14 +64,26 @@ func (c *checker) findStores() {
 
 // origins are the things that a scheme may be. One that was just created has none.
 type origins struct {
-	globals    []string
+	shared     []shared
 	parameters []*ssa.Parameter
 }
 
 // originsOf traces a scheme that at uses.
 func (c *checker) originsOf(scheme ssa.Value, at ssa.Instruction) (found origins) {
 	seen := map[ssa.Value]bool{}
+	addManaged := func(s shared) {
+		// controller-runtime's own writes, such as its fake client's, are under its own locks.
+		if !inControllerRuntime(c.pass.Pkg.Path()) {
+			insert(&found.shared, s)
+		}
+	}
 	var trace func(...ssa.Value)
+	traceField := func(owner ssa.Value, p place) {
+		if declaration := named(owner.Type()); declaration != nil && p.field != nil && inReconcilerStruct(owner) {
+			addManaged(shared{inReconciler, declaration.Name() + "." + p.field.Name()})
+		}
+		trace(c.stored[p]...)
+	}
 	trace = func(values ...ssa.Value) {
 		for _, v := range values {
 			if seen[v] {
@@ -80,7 +92,7 @@ func (c *checker) originsOf(scheme ssa.Value, at ssa.Instruction) (found origins
 			seen[v] = true
 			if global := globalOf(v); global != nil {
 				if !c.justCreated(global, at) {
-					insert(&found.globals, global.Pkg.Pkg.Name()+"."+global.Name())
+					insert(&found.shared, sharedVariable(global))
 				}
 				continue
 			}
@@ -95,20 +107,47 @@ func (c *checker) originsOf(scheme ssa.Value, at ssa.Instruction) (found origins
 			case *ssa.Extract:
 				trace(v.Tuple)
 			case *ssa.Field:
-				trace(c.stored[fieldOf(v.X.Type(), v.Field)]...)
+				traceField(v.X, fieldOf(v.X.Type(), v.Field))
 			case *ssa.UnOp:
-				trace(c.stored[placeOf(v.X)]...)
+				if field, ok := v.X.(*ssa.FieldAddr); !ok {
+					trace(c.stored[placeOf(v.X)]...)
+				} else if assigned := assignedBefore(field, v); len(assigned) > 0 && inReconcilerStruct(field.X) {
+					trace(assigned...)
+				} else {
+					traceField(field.X, placeOf(field))
+				}
 			case *ssa.Call:
 				f, arguments := c.resolve(&v.Call)
-				insert(&found.globals, c.summaryOf(f).Returns...)
+				insert(&found.shared, c.summaryOf(f).Returns...)
 				if isScheme(f.receiver()) && f.name() == "Converter" {
 					trace(arguments[0])
+				} else if h, ok := c.getterOf(f); ok {
+					// After a start, even a new scheme may have readers.
+					if given := c.builtWith(arguments[0]); len(given) > 0 && c.afterStartUp(at) != afterStart {
+						trace(given...)
+					} else {
+						addManaged(shared{Holder: h})
+					}
+				} else if c.managerSchemes[v] {
+					addManaged(shared{Holder: inManagerOptions})
 				}
 			}
 		}
 	}
 	trace(scheme)
 	return found
+}
+
+// assignedBefore returns what a function has put in a field of one struct on its way to at.
+func assignedBefore(field *ssa.FieldAddr, at ssa.Instruction) (values []ssa.Value) {
+	for earlier := range instructions(at.Parent()) {
+		if store, ok := earlier.(*ssa.Store); ok {
+			if target, ok := store.Addr.(*ssa.FieldAddr); ok && target.X == field.X && target.Field == field.Field && dominates(store, at) {
+				values = append(values, store.Val)
+			}
+		}
+	}
+	return values
 }
 
 // globalOf returns the package-level variable that v is, or is a part of.
@@ -139,7 +178,7 @@ func (c *checker) justCreated(global *ssa.Global, at ssa.Instruction) bool {
 			continue
 		}
 		call, ok := store.Val.(*ssa.Call)
-		if !ok || !precedes(store, at) && (store.Block() == at.Block() || !store.Block().Dominates(at.Block())) {
+		if !ok || !dominates(store, at) {
 			continue
 		}
 		if f, _ := c.resolve(&call.Call); f.path() == runtimePath && f.name() == "NewScheme" {

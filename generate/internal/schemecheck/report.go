@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"go/token"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/analysis"
@@ -23,38 +24,48 @@ func (c *checker) lineOf(pos token.Pos) line {
 	return line{p.Filename, p.Line}
 }
 
-// report names each late write where the package-level scheme is named, or else
-// where this package reaches the one that names it.
+// report names each late write where the shared scheme is named, or else where this
+// package reaches the one that names it.
 func (c *checker) report() {
-	late := c.lateFunctions(c.functions)
-	check := func(f *ssa.Function, u use, schemes []string, subject string) {
-		if len(schemes) == 0 {
-			return
+	late := map[family]map[*ssa.Function]lateness{
+		packageLevel: c.lateFunctions(c.functions, packageLevel),
+		managed:      c.lateFunctions(c.functions, managed),
+	}
+	// check reports at most once, and prefers to name a variable.
+	check := func(u use, schemes []shared, subject string) {
+		for _, of := range []family{packageLevel, managed} {
+			written := slices.DeleteFunc(slices.Clone(schemes), func(s shared) bool { return s.family() != of || c.excusesWrite(u.at, s) })
+			if len(written) == 0 || u.callee != (callee{}) && c.excusesUse(u, of) {
+				continue
+			}
+			why, early := c.lateUse(u, of)
+			if why.cause == "" && !early {
+				why = late[of][u.at.Parent()]
+			}
+			if why.cause != "" {
+				c.reportWrite(position(u.at), subject, written, why)
+				return
+			}
 		}
-		pos, why := position(u.at), c.lateUse(u)
-		if why.cause == "" {
-			why = late[f]
-		}
-		if why.cause == "" {
-			return
-		}
-		when := string(why.cause)
-		if where := c.lineOf(why.pos); where != c.lineOf(pos) {
-			when += fmt.Sprintf(" (from %s:%d)", filepath.Base(where.file), where.number)
-		}
-		c.pass.Report(analysis.Diagnostic{Pos: pos, Message: fmt.Sprintf(
-			"%s writes to the package-level scheme %s %s, which can crash whatever is reading it; "+
-				"register in init or at the top of main, or use a scheme of your own from runtime.NewScheme",
-			subject, strings.Join(schemes, " and "), when)})
 	}
 	for _, f := range c.functions {
 		for _, w := range c.writes(f) {
-			check(f, use{at: w.at, detached: w.detached}, w.globals, cmp.Or(w.name(), "this call"))
+			check(use{at: w.at, detached: w.detached}, w.shared, cmp.Or(w.name(), "this call"))
 		}
 		for _, u := range c.foreignUses(f) {
-			check(f, u, c.summaryOf(u.callee).Globals, u.object.Pkg().Name()+"."+u.name())
+			check(u, c.summaryOf(u.callee).Shared, u.object.Pkg().Name()+"."+u.name())
 		}
 	}
+}
+
+func (c *checker) reportWrite(pos token.Pos, subject string, written []shared, why lateness) {
+	when := string(why.cause)
+	if where := c.lineOf(why.pos); where != c.lineOf(pos) {
+		when += fmt.Sprintf(" (from %s:%d)", filepath.Base(where.file), where.number)
+	}
+	name, cure := describe(written)
+	c.pass.Report(analysis.Diagnostic{Pos: pos, Message: fmt.Sprintf(
+		"%s writes to %s %s, which can crash whatever is reading it; %s", subject, name, when, cure)})
 }
 
 // foreignUses returns f's uses of other packages' functions.

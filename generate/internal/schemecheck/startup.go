@@ -154,6 +154,11 @@ func precedes(a, b ssa.Instruction) bool {
 	return a.Block() == b.Block() && slices.Index(all, a) < slices.Index(all, b)
 }
 
+// dominates reports whether a is on every path to b.
+func dominates(a, b ssa.Instruction) bool {
+	return precedes(a, b) || a.Block() != b.Block() && a.Block().Dominates(b.Block())
+}
+
 // successors returns the blocks that can run after block.
 func successors(block *ssa.BasicBlock) map[*ssa.BasicBlock]bool {
 	return reach(block, func(b *ssa.BasicBlock) []*ssa.BasicBlock { return b.Succs })
@@ -181,43 +186,46 @@ type lateness struct {
 	pos   token.Pos
 }
 
-func (c *checker) lateUse(u use) lateness {
-	if u.detached != "" {
-		return lateness{u.detached, position(u.at)}
+// lateUse judges a use by its own function alone. If early, the use is part of a start-up
+// even when that function runs late.
+func (c *checker) lateUse(u use, of family) (why lateness, early bool) {
+	setsUp := of == managed && u.detached != inGoroutine && u.takesManager()
+	switch {
+	case u.detached != "" && !setsUp:
+		return lateness{u.detached, position(u.at)}, false
+	case of == managed && c.preparesManager(u.at):
+		return lateness{}, true
 	}
-	return lateness{c.afterStartUp(u.at), position(u.at)}
+	return lateness{c.afterStartUp(u.at), position(u.at)}, false
 }
 
 // lateFunctions returns those that the code of the given ones can run after
 // start-up, were it run during start-up itself.
-func (c *checker) lateFunctions(within []*ssa.Function) map[*ssa.Function]lateness {
+func (c *checker) lateFunctions(within []*ssa.Function, of family) map[*ssa.Function]lateness {
 	late := map[*ssa.Function]lateness{}
+	// follow yields the functions that f uses, but for those that are early whenever f runs.
+	follow := func(f *ssa.Function, yield func(*ssa.Function, lateness)) {
+		for _, u := range c.uses[f] {
+			if u.body != nil && !c.excusesUse(u, of) {
+				if why, early := c.lateUse(u, of); !early {
+					yield(u.body, why)
+				}
+			}
+		}
+	}
 	var mark func(*ssa.Function, lateness)
 	mark = func(f *ssa.Function, why lateness) {
-		if f == nil || why.cause == "" || late[f].cause != "" {
+		if why.cause == "" || late[f].cause != "" {
 			return
 		}
 		late[f] = why
-		for _, u := range c.uses[f] {
-			mark(u.body, why)
-		}
+		follow(f, func(used *ssa.Function, _ lateness) { mark(used, why) })
 	}
 	for _, f := range within {
 		if c.isTest(f) {
 			mark(f, lateness{inTest, f.Pos()})
 		}
-		for _, u := range c.uses[f] {
-			if u.body != nil {
-				mark(u.body, c.lateUse(u))
-			}
-		}
+		follow(f, mark)
 	}
 	return late
-}
-
-// isTest includes the methods of test suites, which are called by reflection.
-func (c *checker) isTest(f *ssa.Function) bool {
-	object, ok := f.Object().(*types.Func)
-	return ok && f.Name() != "TestMain" && callee{object: object}.nameBegins("Test", "Benchmark", "Fuzz", "Example") &&
-		strings.HasSuffix(c.pass.Fset.Position(f.Pos()).Filename, "_test.go")
 }

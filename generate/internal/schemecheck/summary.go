@@ -1,7 +1,6 @@
 package schemecheck
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,14 +11,14 @@ import (
 // summary is what a caller needs to know of a function. Parameters are numbered
 // from the receiver, if there is one.
 type summary struct {
-	// Globals are the package-level schemes that a call writes to.
-	Globals []string
+	// Shared are the shared schemes that a call writes to.
+	Shared []shared
 	// Writes are the parameters that it writes to.
 	Writes []int
 	// WritesLate are those that it writes to after start-up, whenever it is called.
 	WritesLate []int
-	// Returns are the package-level schemes that it may return.
-	Returns []string
+	// Returns are the shared schemes that it may return.
+	Returns []shared
 	// Calls are the parameters that it calls and does not keep.
 	Calls []int
 	// Starts says that a call ends start-up, for callers in Module.
@@ -33,13 +32,13 @@ func (s *summary) String() string { return fmt.Sprintf("%+v", *s) }
 
 // size grows with every addition to the lists.
 func (s *summary) size() int {
-	return len(s.Globals) + len(s.Writes) + len(s.WritesLate) + len(s.Returns) + len(s.Calls)
+	return len(s.Shared) + len(s.Writes) + len(s.WritesLate) + len(s.Returns) + len(s.Calls)
 }
 
-func insert[T cmp.Ordered](set *[]T, values ...T) {
+func insert[T comparable](set *[]T, values ...T) {
 	for _, v := range values {
-		if i, found := slices.BinarySearch(*set, v); !found {
-			*set = slices.Insert(slices.Clone(*set), i, v)
+		if !slices.Contains(*set, v) {
+			*set = append(slices.Clip(*set), v)
 		}
 	}
 }
@@ -128,27 +127,34 @@ func (c *checker) summarize() {
 
 func (c *checker) summarizeOnce(f *ssa.Function) {
 	s := c.summaries[f]
+	addShared := func(at ssa.Instruction, schemes []shared) {
+		for _, scheme := range schemes {
+			if scheme.family() == packageLevel || !c.preparesManager(at) {
+				insert(&s.Shared, scheme)
+			}
+		}
+	}
 	for _, w := range c.writes(f) {
-		insert(&s.Globals, w.globals...)
+		addShared(w.at, w.shared)
 		for _, parameter := range w.parameters {
 			owner := parameter.Parent()
 			i := slices.Index(owner.Params, parameter)
 			insert(&c.summaries[owner].Writes, i)
-			if w.detached != "" || c.afterStartUp(w.at) != "" || f != owner && c.lateFunctions(nest(owner, f))[f].cause != "" {
+			if w.detached != "" || c.afterStartUp(w.at) != "" || f != owner && c.lateFunctions(nest(owner, f), packageLevel)[f].cause != "" {
 				insert(&c.summaries[owner].WritesLate, i)
 			}
 		}
 	}
 	for _, u := range c.uses[f] {
 		if u.detached == "" && !c.isIgnored(u.at) {
-			insert(&s.Globals, c.summaryOf(u.callee).Globals...)
+			addShared(u.at, c.summaryOf(u.callee).Shared)
 		}
 	}
 	for at := range instructions(f) {
 		if exit, ok := at.(*ssa.Return); ok {
 			for _, result := range exit.Results {
 				if isScheme(result.Type()) {
-					insert(&s.Returns, c.originsOf(result, at).globals...)
+					insert(&s.Returns, c.originsOf(result, at).shared...)
 				}
 			}
 		}

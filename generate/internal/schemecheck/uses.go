@@ -43,7 +43,7 @@ func (c *checker) findUses() {
 			case *ssa.MakeInterface:
 				conversions = append(conversions, at)
 			case ssa.CallInstruction:
-				if method := at.Common().Method; method != nil && method.Pkg() == c.pass.Pkg {
+				if method := at.Common().Method; method != nil && (method.Pkg() == c.pass.Pkg || callee{object: method}.takesManager()) {
 					invoked[method] = append(invoked[method], at)
 				}
 			}
@@ -56,7 +56,7 @@ func (c *checker) findUses() {
 	}
 
 	// A method behind one of this package's interfaces runs where the package calls
-	// that. Behind any other it can run at any time.
+	// that, and so does one that takes a manager. Any other can run at any time.
 	for _, conversion := range conversions {
 		for method := range conversion.Type().Underlying().(*types.Interface).Methods() {
 			object, _, _ := types.LookupFieldOrMethod(conversion.X.Type(), true, method.Pkg(), method.Name())
@@ -67,7 +67,10 @@ func (c *checker) findUses() {
 			for _, at := range invoked[method] {
 				c.addUse(c.declared(concrete), at, true)
 			}
-			if len(invoked[method]) == 0 {
+			// A test's calls say nothing of when the program calls the method.
+			if !slices.ContainsFunc(invoked[method], func(at ssa.Instruction) bool {
+				return !c.inTestFile(position(at)) || c.inTestFile(position(conversion))
+			}) {
 				c.uses[conversion.Parent()] = append(c.uses[conversion.Parent()], use{c.declared(concrete), conversion, throughInterface})
 			}
 		}
@@ -128,10 +131,24 @@ func position(at ssa.Instruction) token.Pos {
 	}
 	if value, ok := at.(ssa.Value); ok {
 		for _, next := range *value.Referrers() {
+			// The store of a variadic argument is placed where the argument was declared.
+			if array := variadicArguments(next); array != nil {
+				return array.Pos()
+			}
 			if next.Pos().IsValid() {
 				return next.Pos()
 			}
 		}
 	}
 	return at.Parent().Pos()
+}
+
+// variadicArguments returns the array that at stores a variadic argument in, or nil.
+func variadicArguments(at ssa.Instruction) *ssa.Alloc {
+	if store, ok := at.(*ssa.Store); ok {
+		if array := placeOf(store.Addr).local; array != nil && array.Comment == "varargs" {
+			return array
+		}
+	}
+	return nil
 }

@@ -1,0 +1,6 @@
+// Package constructor is checked with -through-tests.
+package constructor
+
+import "cases/api"
+
+func New() any { api.Register(); return nil }
