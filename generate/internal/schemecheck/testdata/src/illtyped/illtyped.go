@@ -1,0 +1,4 @@
+// Package illtyped does not compile.
+package illtyped
+
+var _ int = ""
