@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -92,5 +93,13 @@ func TestARunShowsWhatSinglecheckerWould(t *testing.T) {
 				t.Errorf("got %+v\nwant %+v, with code %d", got, want, c.code)
 			}
 		})
+	}
+}
+
+// Only go vet serializes the facts that cross packages.
+func TestVetFollowsAManagersSchemeAcrossPackages(t *testing.T) {
+	got := runOnStandIns(t, "go", "vet", "-vettool="+build(t), "cases/operator")
+	if want := "controller.Add writes to a manager's"; got.code == exitClean || !strings.Contains(got.stderr, want) {
+		t.Errorf("want a failure with %q, got %+v", want, got)
 	}
 }
