@@ -33,11 +33,8 @@ func isOld(v reflect.Value) bool {
 
 // isOldFake reports whether the struct v is the fake of such a client.
 func isOldFake(v reflect.Value) bool {
-	group := indirect(v.FieldByName("Fake"))
-	if group.Kind() != reflect.Struct {
-		return false
-	}
-	recorder := indirect(group.FieldByName("Fake"))
+	group := indirect(fieldByName(v, "Fake"))
+	recorder := indirect(fieldByName(group, "Fake"))
 	return recorder.IsValid() && recorder.Type().PkgPath() == clientGo+"testing"
 }
 

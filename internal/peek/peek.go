@@ -129,14 +129,23 @@ func untyped(v reflect.Value) Client {
 }
 
 func field[T any](owner reflect.Value, name string) (value T, ok bool) {
-	if owner.Kind() != reflect.Struct {
-		return value, false
-	}
-	f := owner.FieldByName(name)
+	f := fieldByName(owner, name)
 	if !f.CanAddr() || f.Type() != reflect.TypeFor[T]() {
 		return value, false
 	}
 	return *(*T)(f.Addr().UnsafePointer()), true
+}
+
+// fieldByName returns the zero Value where FieldByName would panic: if owner is not a struct,
+// or the field is behind an embedded pointer that is nil.
+func fieldByName(owner reflect.Value, name string) (found reflect.Value) {
+	if owner.Kind() != reflect.Struct {
+		return found
+	}
+	if f, ok := owner.Type().FieldByName(name); ok {
+		found, _ = owner.FieldByIndexErr(f.Index)
+	}
+	return found
 }
 
 func indirect(v reflect.Value) reflect.Value {

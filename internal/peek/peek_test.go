@@ -37,6 +37,16 @@ type (
 		client
 		Fake *fakegarden.FakeGardenV1
 	}
+	// A nil pointer stands between these and a field that has the name of an old client's.
+	embedsNil struct {
+		client
+		*options
+	}
+	embedsNilFake struct {
+		client
+		*fake.Clientset
+	}
+	options struct{ ns string }
 )
 
 func (overridesGet) Get(context.Context, string, metav1.GetOptions) (*gardenv1.Cactus, error) {
@@ -81,6 +91,9 @@ func TestTypedClient(t *testing.T) {
 		"overridden by another embedded one":  {client: mixes{embeds: embeds{stock}}},
 		"on another kind of REST client":      {client: typed.New(&restfake.RESTClient{}).Cacti("desert")},
 		"nil":                                 {},
+		"beside a nil pointer":                {client: embedsNil{client: stock}, direct: true},
+		"beside a nil fake":                   {client: embedsNilFake{client: stock}, direct: true},
+		"beside a pointer":                    {client: embedsNil{stock, &options{ns: "other"}}, direct: true},
 		"a cycle":                             {client: cycle},
 		"old":                                 {client: old, direct: true},
 		"old, embedded":                       {client: embeds{old}, direct: true},
