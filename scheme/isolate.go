@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/url"
 	"reflect"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -92,12 +93,13 @@ type isolatedSerializer struct {
 	atTheCall *Snapshot
 }
 
-// Encode writes the apiVersion and kind of an object of a later type.
+// Encode writes the apiVersion and kind of an object of a later type. Those that the object has
+// stay only if they are one of its type's.
 func (s isolatedSerializer) Encode(obj runtime.Object, w io.Writer) error {
-	if _, registered := s.atTheCall.IsUnversioned(obj); registered || !obj.GetObjectKind().GroupVersionKind().Empty() {
+	if _, registered := s.atTheCall.IsUnversioned(obj); registered {
 		return s.Serializer.Encode(obj, w)
 	}
-	if _, untyped := obj.(runtime.Unstructured); untyped {
+	if kinds, _, err := s.known.ObjectKinds(obj); err != nil || slices.Contains(kinds, obj.GetObjectKind().GroupVersionKind()) {
 		return s.Serializer.Encode(obj, w)
 	}
 	return runtime.WithVersionEncoder{Encoder: s.Serializer, ObjectTyper: s.known}.Encode(obj, w)

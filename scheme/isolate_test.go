@@ -122,6 +122,22 @@ func TestAKindAddedToTheGlobalSchemeAfterIsolateWorks(t *testing.T) {
 	}
 }
 
+func TestALaterTypeIsWrittenAsItsKindWhateverItsTypeMetaSays(t *testing.T) {
+	before, v := newVariables(t), newVariables(t)
+	must(t, weatherv1.AddToScheme(before.global))
+	must(t, v.isolate().Register(weatherv1.AddToScheme))
+	for _, given := range []metav1.TypeMeta{{Kind: "Forecast"}, {APIVersion: "v1", Kind: "Forecast"}, {APIVersion: forecastKind.GroupVersion().String(), Kind: "forecast"}} {
+		encode := func(v *variables) string {
+			encoder, err := runtime.NewClientNegotiator(v.codecs.WithoutConversion(), weatherv1.SchemeGroupVersion).Encoder(runtime.ContentTypeJSON, nil)
+			must(t, err)
+			return runtime.EncodeOrDie(encoder, &weatherv1.Forecast{TypeMeta: given})
+		}
+		if got, want := encode(v), encode(before); got != want {
+			t.Errorf("got %s, and without Isolate %s", got, want)
+		}
+	}
+}
+
 func TestAKnownTypeIsDecodedUnderALaterKind(t *testing.T) {
 	v := newVariables(t)
 	v.isolate()
