@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/sharding"
 	"k8s.io/client-go/tools/cache"
 
@@ -176,6 +177,23 @@ func TestAShardIsProvedFreshAndResumedWithNoRelist(t *testing.T) {
 			f.Errorf("there were %d relists", relists)
 		}
 	}, inShard(shardA))
+}
+
+// dry is a selector that reads more of a cactus than its metadata.
+type dry struct{ sharding.Selector }
+
+func (dry) Matches(obj runtime.Object) (bool, error) {
+	return obj.(*gardenv1.Cactus).Spec.Water == 1, nil
+}
+
+func TestAProgramsOwnSelectorIsGivenOnlyWholeObjects(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		f.server.Put("b", 2)
+		f.server.WriteElsewhere()
+		f.waitForFresh()
+		f.expectLister("a=1")
+	}, inShard(dry{shardA}))
 }
 
 func TestPagesOfOtherShardsAreNotSlowedDown(t *testing.T) {

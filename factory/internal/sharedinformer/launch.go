@@ -50,7 +50,7 @@ func (d *driver) openLocked(open watchset.Open) {
 		Guard:        func(h cache.WatchErrorHandlerWithContext) cache.WatchErrorHandlerWithContext { return d.guard(s, h) },
 	}
 	if config.Shards(spec.selector) {
-		options.Keep, options.Shard = spec.selector.Matches, spec.selector.String()
+		options.Keep, options.Shard = keepShard(spec.selector, d.config.Example), spec.selector.String()
 	}
 	s.loop = spec.Sources.NewLoop(&s.sink, options)
 	s.follow(spec)

@@ -1,6 +1,11 @@
 package sharedinformer
 
 import (
+	"errors"
+	"reflect"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/sharding"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
@@ -27,6 +32,23 @@ func (o ownShard) apply(spec *Spec) *Spec {
 		sharded.Scope[namespace] = target
 	}
 	return &sharded
+}
+
+var errOnlyMetadata = errors.New("the selector may need more of the object than its metadata")
+
+// keepShard returns the Keep of a loop. apimachinery's selectors read only metadata. Any other
+// may count on the informer's type, so it is not asked about what a freshness proof lists.
+func keepShard(selector sharding.Selector, example runtime.Object) func(runtime.Object) (bool, error) {
+	_, metadataOnly := example.(*metav1.PartialObjectMetadata)
+	if example == nil || metadataOnly || reflect.TypeOf(selector) == reflect.TypeOf(sharding.NewSelector(sharding.ShardRangeRequirement{})) {
+		return selector.Matches
+	}
+	return func(obj runtime.Object) (bool, error) {
+		if _, partial := obj.(*metav1.PartialObjectMetadata); partial {
+			return false, errOnlyMetadata // The proof then cannot leave the object out, and may end in a list.
+		}
+		return selector.Matches(obj)
+	}
 }
 
 // SetShardSelector implements cache.SharedInformer as of client-go v0.38.
