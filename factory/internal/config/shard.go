@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/bits"
+	"reflect"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -68,6 +69,12 @@ func (namespaceShard) Empty() bool                                    { return f
 func (namespaceShard) String() string                                 { return "" }
 func (namespaceShard) Requirements() []sharding.ShardRangeRequirement { return nil }
 func (s namespaceShard) DeepCopySelector() sharding.Selector          { return s }
+
+// ReadsOnlyMetadata reports whether a selector is ours or apimachinery's.
+func ReadsOnlyMetadata(selector sharding.Selector) bool {
+	_, ours := selector.(namespaceShard)
+	return ours || reflect.TypeOf(selector) == reflect.TypeOf(ShardByUID(0, 2))
+}
 
 // ShardHas reports whether a selector, which may be nil, matches whatever has a store's key, or
 // is in a namespace. known is false if that takes the object itself.
