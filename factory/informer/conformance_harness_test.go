@@ -102,7 +102,7 @@ func (f *feed) Stop()                          { f.stopped.Store(true) }
 // listing puts the informer on a source that lists a=1 at version 5, and cannot stream lists.
 func (s *subject) listing() *source {
 	src := &source{items: []gardenv1.Cactus{*at("5", "a", 1)}, version: "5"}
-	s.SharedIndexInformer = s.construct(src, &gardenv1.Cactus{}, 0, cache.Indexers{})
+	s.SharedIndexInformer, s.source = s.construct(src, &gardenv1.Cactus{}, 0, cache.Indexers{}), src
 	return src
 }
 

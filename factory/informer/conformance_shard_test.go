@@ -26,12 +26,22 @@ func bothIfSharded(t *testing.T, test func(*subject)) {
 				t.Skip("client-go has shard selectors from v0.38 on: run make versions")
 			}
 			on(t, construct, func(s *subject) {
+				s.Cleanup(s.closeFeeds)
 				test(s)
 				// client-go's filter leaks its goroutine if the informer stops during a watch.
 				s.server.Uninstall()
 				synctest.Wait()
 			})
 		})
+	}
+}
+
+// closeFeeds ends the goroutines of client-go's filter, which outlive a watch that Stop leaves open.
+func (s *subject) closeFeeds() {
+	if s.source != nil {
+		for _, f := range s.source.watches {
+			close(f.events)
+		}
 	}
 }
 

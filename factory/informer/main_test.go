@@ -28,6 +28,8 @@ type subject struct {
 	cache.SharedIndexInformer
 	construct constructor
 	server    *apitest.Server
+	// source is nil unless the informer reads from one in place of the server.
+	source *source
 }
 
 func on(t *testing.T, construct constructor, test func(*subject)) {
