@@ -54,6 +54,8 @@ type Status struct {
 	// GlobalScheme is why a real server's replies are decoded with the clientset's global
 	// scheme. It is empty if they are not, or if a caller's ListerWatcher decodes them.
 	GlobalScheme string
+	// Fake says that the source is one, so its objects can change and keep their versions.
+	Fake bool
 
 	// ProofErr is why freshness cannot be proved, and ProofFailedFor for how long that has been
 	// tried. They are cleared by a proof, or some time after the last try.
@@ -147,13 +149,18 @@ func (h *health) retryProof() (done func()) {
 	return func() { h.edit(func(*Status) { h.retrying-- }) }
 }
 
-func (h *health) listed(history context.Context) {
+// listed notes a finished list. That ends the refusal of an optional namespace, unless it is
+// only the watch that is refused.
+func (h *health) listed(history context.Context, optionalNamespace bool) {
 	h.heard()
 	h.edit(func(s *Status) {
 		h.history = history
 		s.Lists++
 		if s.Lists == 1 || s.Missing {
 			s.Down = time.Now()
+		}
+		if optionalNamespace && s.IsForbidden() && !s.Polling {
+			s.Err, s.Down = nil, time.Now()
 		}
 		s.Missing = false
 	})

@@ -56,7 +56,7 @@ func (d *driver) openLocked(open watchset.Open) {
 		Guard:        func(h cache.WatchErrorHandlerWithContext) cache.WatchErrorHandlerWithContext { return d.guard(s, h) },
 	}
 	if config.Shards(s.shard) {
-		options.Keep, options.Shard = s.shard.Matches, s.shard.String()
+		options.Keep, options.Shard = keepShard(s.shard, d.config.Example), s.shard.String()
 	}
 	s.loop = spec.Sources.NewLoop(&s.sink, options)
 	s.follow(spec)
