@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -89,6 +90,10 @@ func (a *attempt) convert(ctx context.Context, in arrival) (_ arrival, err error
 	}
 	obj, metadata := in.object, in.metadata
 	in.object, in.metadata = nil, nil
+	if _, pruned := a.source.(decodingSource); !pruned && a.options.Fields != nil {
+		obj = a.options.Fields.Prune(obj)
+		metadata, _ = meta.Accessor(obj) // It is of the same type as before.
+	}
 	if kept, err := a.options.keeps(obj); err != nil || !kept {
 		in.item = Item{Key: cache.MetaObjectToName(metadata).String(), Stamp: StampOf(metadata)}
 		if err != nil {

@@ -55,7 +55,10 @@ func (e expectation) check(kind watch.EventType, obj runtime.Object) (metav1.Obj
 // converter turns decoded objects into items.
 type converter struct {
 	dropManagedFields bool
-	transform         cache.TransformFunc
+	// shared says that objects may have parts in common.
+	shared    bool
+	complete  func(runtime.Object)
+	transform cache.TransformFunc
 }
 
 // item stamps, transforms and keys an object, in that order.
@@ -64,18 +67,34 @@ func (c converter) item(obj runtime.Object, metadata metav1.Object) (Item, error
 	if c.dropManagedFields {
 		metadata.SetManagedFields(nil)
 	}
+	if c.complete != nil {
+		c.complete(obj)
+	}
 	if c.transform == nil {
 		return item, nil
 	}
 	name := item.Key
 	var err error
-	if item.Object, err = c.transform(obj); err != nil {
+	if item.Object, err = c.transformOwn(obj); err != nil {
 		return Item{}, &badObjectError{name, item.Stamp, fmt.Errorf("transform %s: %w", name, err)}
 	}
 	if item.Key, err = cache.DeletionHandlingMetaNamespaceKeyFunc(item.Object); err != nil {
 		return Item{}, &badObjectError{name, item.Stamp, fmt.Errorf("transform %s: the result is a %T: %w", name, item.Object, err)}
 	}
 	return item, nil
+}
+
+// transformOwn gives the transform an object that it may edit. What it leaves as it was is shared again.
+func (c converter) transformOwn(obj runtime.Object) (any, error) {
+	if !c.shared {
+		return c.transform(obj)
+	}
+	own := obj.DeepCopyObject()
+	result, err := c.transform(own)
+	if err == nil && SamePointer(own, result) && reflect.TypeOf(own) == reflect.TypeOf(obj) {
+		wire.Reshare(own, obj)
+	}
+	return result, err
 }
 
 // decode returns an object, or a *badObjectError.

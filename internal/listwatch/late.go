@@ -8,6 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
 // LateResource is the resource of a kind that is not installed yet, whose plural only
@@ -97,6 +99,16 @@ func (s *lateSource) watch(ctx context.Context, options metav1.ListOptions) (str
 func (s *lateSource) isClusterScoped(ctx context.Context) (bool, error) {
 	found, err := s.resource.find(ctx, s.discovery)
 	return err == nil && !found.Namespaced, err
+}
+
+func (s *lateSource) decodingWith(options wire.Options) Source {
+	return &lateSource{resource: s.resource, discovery: s.discovery, connect: func(resource string) (Source, error) {
+		source, err := s.connect(resource)
+		if err != nil {
+			return nil, err
+		}
+		return source.(decodingSource).decodingWith(options), nil
+	}}
 }
 
 func (s *lateSource) abilities() abilities { return s.discovery.abilities() }

@@ -98,6 +98,9 @@ func (l *Loop) Probe(ctx context.Context, source Source, retry func(*Error) bool
 // Run may be called again once it has returned, with any source for the same
 // collection on the same server. It then resumes without a list if it can.
 func (l *Loop) Run(ctx context.Context, source Source) {
+	if decoding, ok := source.(decodingSource); ok {
+		source = decoding.decodingWith(l.options.decoding())
+	}
 	can := source.abilities()
 	mayStream := can.streamsLists && !l.server.stallsLists && l.requests.tweakAllowsStreaming() &&
 		features.FeatureGates().Enabled(features.WatchListClient)

@@ -6,6 +6,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
 // Options configure a [Loop]. All are optional.
@@ -30,6 +32,14 @@ type Options struct {
 	Shard string
 	// DropManagedFields clears metadata.managedFields, before the transform.
 	DropManagedFields bool
+	// Fields, unless it is nil, leaves out all others, before the filter and the transform.
+	Fields *wire.Fields
+	// ShareEqualParts lets objects share maps, slices and pointers.
+	ShareEqualParts bool
+	// Table, if set, is shared with the loops for the resource's other namespaces.
+	Table *wire.Table
+	// Complete, if set, edits each object's own struct before the transform.
+	Complete func(runtime.Object)
 	// Transform turns each object into what is stored. An error fails the list, or
 	// ends the watch and leads to a list.
 	Transform cache.TransformFunc
@@ -48,7 +58,21 @@ type Options struct {
 	OnStatus func(context.Context, Status)
 }
 
-func (o *Options) converter() converter { return converter{o.DropManagedFields, o.Transform} }
+func (o *Options) converter() converter {
+	return converter{o.DropManagedFields, o.ShareEqualParts, o.Complete, o.Transform}
+}
+
+// decoding returns what a source is to do as it decodes.
+func (o *Options) decoding() wire.Options {
+	options := wire.Options{DropManagedFields: o.DropManagedFields, Keep: o.Fields, Table: o.Table}
+	switch {
+	case o.ShareEqualParts:
+		options.Share = wire.ShareParts
+	case o.Transform == nil:
+		options.Share = wire.ShareManagedFields
+	}
+	return options
+}
 
 func (o *Options) keeps(obj runtime.Object) (bool, error) {
 	if o.Keep == nil {

@@ -40,6 +40,13 @@ type restSource struct {
 	listAccept, watchAccept string
 }
 
+func (s *restSource) decodingWith(options wire.Options) Source {
+	other := *s
+	options.DropManagedFields = options.DropManagedFields || s.decoder.DropsManagedFields()
+	other.decoder = s.decoder.With(options)
+	return &other
+}
+
 func (s *restSource) Server() string {
 	root := s.client.REST.Get().AbsPath("/").URL()
 	return root.Scheme + "://" + root.Host + root.Path

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
 // ErrClusterScoped is in the error of a source that was given a namespace for a resource
@@ -30,6 +32,12 @@ type Source interface {
 	// Server returns the scheme, host and path prefix that the source reads, or ""
 	// if that is unknown. Only versions from one server can be compared.
 	Server() string
+}
+
+// decodingSource is a source whose objects our own decoders read.
+type decodingSource interface {
+	// decodingWith returns a copy that has other options.
+	decodingWith(wire.Options) Source
 }
 
 type abilities struct {

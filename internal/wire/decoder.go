@@ -23,12 +23,6 @@ type Kind struct {
 	GroupVersionKind schema.GroupVersionKind
 }
 
-// Options change what is decoded.
-type Options struct {
-	// DropManagedFields leaves out metadata.managedFields.
-	DropManagedFields bool
-}
-
 // Decoder reads the replies for one kind. It is safe for concurrent use.
 type Decoder struct {
 	codecs  runtime.ClientNegotiator
@@ -48,14 +42,26 @@ type Decoder struct {
 	itemsNameKind atomic.Bool
 
 	apiVersion string
-	jsonPlan   func() *jsonPlan
-	proto      protoShape
+	// fields are those that the options keep.
+	fields *Fields
+	// stockOnly says that our decoders are turned off.
+	stockOnly bool
+	jsonPlan  func() *jsonPlan
+	// protoPlan returns nil if only the type's own Unmarshal can read it.
+	protoPlan func() *protoNode
+	proto     protoShape
 }
 
 // NewDecoder returns a decoder for a typed kind. The codecs must know the kind,
 // its list and Status, and must neither convert nor default.
 func NewDecoder(codecs runtime.ClientNegotiator, kind Kind, options Options) *Decoder {
-	objectType := reflect.TypeOf(kind.New())
+	objectType, fields := reflect.TypeOf(kind.New()), options.Keep
+	if options.DropManagedFields {
+		fields = fields.without("metadata", "managedFields")
+	}
+	if options.Table == nil {
+		options.Table = NewTable(nil)
+	}
 	return &Decoder{
 		codecs:     codecs,
 		kind:       kind,
@@ -63,9 +69,22 @@ func NewDecoder(codecs runtime.ClientNegotiator, kind Kind, options Options) *De
 		limit:      MaxFrameBytes,
 		objectType: objectType,
 		apiVersion: kind.GroupVersionKind.GroupVersion().String(),
-		jsonPlan:   sync.OnceValue(func() *jsonPlan { return jsonPlanFor(objectType, options) }),
+		fields:     fields,
+		stockOnly:  wantsStock(),
+		jsonPlan:   sync.OnceValue(func() *jsonPlan { return jsonPlanFor(objectType).keeping(fields) }),
+		protoPlan:  sync.OnceValue(func() *protoNode { return protoPlanFor(objectType.Elem()).keeping(fields) }),
 		proto:      protoShapeOf(kind),
 	}
+}
+
+// DropsManagedFields returns that option.
+func (d *Decoder) DropsManagedFields() bool { return d.options.DropManagedFields }
+
+// With returns a decoder of the same kind that has other options.
+func (d *Decoder) With(options Options) *Decoder {
+	other := NewDecoder(d.codecs, d.kind, options)
+	other.dynamic, other.anyList, other.metadata = d.dynamic, d.anyList, d.metadata
+	return other
 }
 
 // NewUnstructuredDecoder returns a decoder of *unstructured.Unstructured. Like
@@ -115,7 +134,11 @@ type reply struct {
 	parameters map[string]string
 	stock      runtime.Decoder
 	// fastJSON is made on first use.
-	fastJSON *jsonDecoder
+	fastJSON  *jsonDecoder
+	fastProto protoDecoder
+	order     listOrder
+	// pruned says that the current frame's object has only the fields that are kept.
+	pruned bool
 	// ahead is the current frame's object, if decoding it is how its end was found.
 	ahead runtime.Object
 	// decoded says that the current frame's object was asked for.

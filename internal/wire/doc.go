@@ -20,11 +20,11 @@
 //   - A watch that is read for its metadata may hold whole objects, as a list may.
 //   - A list that is neither JSON nor protobuf is one frame, and has a frame's limit.
 //   - A custom kind named Status or APIGroup is unstructured, like any other.
-//   - managedFields that are to be dropped need not be of the right type.
+//   - Fields that are to be dropped need not be of the right type.
 //
-// JSON is read by a plan that is made once for each Go type. That takes about half
-// the CPU time of JSON v2, and needs neither unsafe nor generated code.
-// Protobuf is read by the generated methods.
+// JSON and protobuf are each read by a plan that is made once for each Go type, and needs
+// neither unsafe nor generated code. A plan looks each string up in a [Table], and by option
+// each map, slice and pointer, whose bytes it then need not decode.
 //
 // No object shares memory with the reply, and no error quotes an object's values.
 package wire

@@ -110,7 +110,10 @@ var jsonKindNames = map[byte]string{'n': "null", 't': "boolean", 'f': "boolean",
 
 // locateJSON says where the fast decoder gave up on the frame that failed last.
 func (r *reply) locateJSON(cause error) (field, reason string) {
-	fault := r.fastJSON.fault
+	var fault jsonFault
+	if r.fastJSON != nil {
+		fault = r.fastJSON.fault
+	}
 	if fault.goType == nil {
 		// Only the names of fields and types are safe to show.
 		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](cause); ok && mismatch.Field != "" {

@@ -38,6 +38,10 @@ const (
 // be sure that they are just one object.
 func (f Frame) Decode() (object runtime.Object, err error) {
 	r := f.reply
+	if f.bookmark && r.options.Keep != nil {
+		return f.decodeBookmark()
+	}
+	r.pruned = r.ahead != nil
 	defer func() {
 		// Bytes from the network reach the UnmarshalJSON methods of any API package.
 		if recover() != nil {
@@ -67,12 +71,24 @@ func (f Frame) Decode() (object runtime.Object, err error) {
 		kind := object.(*metav1.PartialObjectMetadata).Kind
 		r.itemsNameKind.Store(kind != "" && kind != r.kind.GroupVersionKind.Kind)
 	}
+	if !r.pruned {
+		object = r.options.Keep.Prune(object)
+	}
 	if r.options.DropManagedFields {
 		if accessor, ok := object.(metav1.Object); ok {
 			accessor.SetManagedFields(nil)
 		}
 	}
+	r.order.note(object)
 	return object, nil
+}
+
+// decodeBookmark keeps all fields, since an annotation marks the end of a streamed list.
+func (f Frame) decodeBookmark() (runtime.Object, error) {
+	whole := *f.reply
+	whole.Decoder, whole.fastJSON = f.reply.With(Options{}), nil
+	f.reply = &whole
+	return f.Decode()
 }
 
 // kindError is a decoding error whose text is safe to show.
@@ -89,6 +105,7 @@ var errPanicked = errors.New("panicked")
 
 // decodeStock decodes an event's object as client-go does.
 func (r *reply) decodeStock(data []byte) (runtime.Object, error) {
+	r.pruned = false
 	// The copy is for unmarshalers that keep what they are given.
 	object, kind, err := r.stock.Decode(bytes.Clone(data), nil, nil)
 	switch {

@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"reflect"
+	"slices"
 	"strconv"
 )
 
@@ -15,16 +16,22 @@ func (d *jsonDecoder) readInterface(_ *jsonNode, v reflect.Value) bool {
 }
 
 // readAny reads a value as Kubernetes does into an interface: a number is an
-// int64 if it can be. It leaves out the member at the path omit.
-func (d *jsonDecoder) readAny(omit []string) (any, bool) {
+// int64 if it can be.
+func (d *jsonDecoder) readAny(keep *Fields) (any, bool) {
 	switch d.next() {
-	case '{':
-		return d.readObject(omit)
-	case '[':
-		return d.readArray()
+	case '{', '[':
+		if d.share != ShareParts {
+			return d.readContainer(keep)
+		}
+		shape := anyShape
+		if keep != nil {
+			shape = keep.shape
+		}
+		part, _, ok := d.shared(shape, func() (any, bool) { return d.readContainer(keep) })
+		return part, ok
 	case '"':
 		text, ok := d.text()
-		return d.strings.get(text), ok
+		return d.table.strings.getBoxed(text), ok
 	case 'n':
 		return nil, d.keyword("null")
 	case 't':
@@ -45,39 +52,68 @@ func (d *jsonDecoder) readAny(omit []string) (any, bool) {
 	return float, ok && err == nil
 }
 
-func (d *jsonDecoder) readObject(omit []string) (map[string]any, bool) {
-	object := map[string]any{}
+func (d *jsonDecoder) readContainer(keep *Fields) (any, bool) {
+	if d.next() == '[' {
+		return d.readArray(keep)
+	}
+	return d.readObject(keep)
+}
+
+// readObject allocates a map of the right size, once it has read the members.
+func (d *jsonDecoder) readObject(keep *Fields) (map[string]any, bool) {
+	// We write to an object's own map and to that of its metadata, so those are never shared.
+	isRoot, first := d.depth == 0, len(d.members)
+	defer func() { d.members = slices.Delete(d.members, first, len(d.members)) }()
 	more, ok := d.open('{', '}')
 	for ; more; more, ok = d.another('}') {
 		text, ok := d.key()
 		if !ok {
 			return nil, false
 		}
-		key := d.strings.get(text)
-		switch {
-		case len(omit) == 0 || key != omit[0]:
-			object[key], ok = d.readAny(nil)
-		case len(omit) > 1:
-			object[key], ok = d.readAny(omit[1:])
+		m := member{key: d.table.strings.get(text)}
+		switch inside, kept := keep.within(m.key); {
+		case !kept:
+			if !d.skip() {
+				return nil, d.within("." + m.key)
+			}
+			continue
+		case isRoot && m.key == "metadata" && d.next() == '{':
+			m.value, ok = d.readObject(inside)
 		default:
-			ok = d.skip()
+			m.value, ok = d.readAny(inside)
 		}
 		if !ok {
-			return nil, d.within("." + key)
+			return nil, d.within("." + m.key)
 		}
+		d.members = append(d.members, m)
+	}
+	object := make(map[string]any, len(d.members)-first)
+	for _, m := range d.members[first:] {
+		object[m.key] = m.value
 	}
 	return object, ok
 }
 
-func (d *jsonDecoder) readArray() ([]any, bool) {
-	array := []any{}
+// member is of an object or, with no key, of an array.
+type member struct {
+	key   string
+	value any
+}
+
+func (d *jsonDecoder) readArray(keep *Fields) ([]any, bool) {
+	first := len(d.members)
+	defer func() { d.members = slices.Delete(d.members, first, len(d.members)) }()
 	more, ok := d.open('[', ']')
 	for ; more; more, ok = d.another(']') {
-		element, ok := d.readAny(nil)
+		element, ok := d.readAny(keep)
 		if !ok {
-			return nil, d.within("[" + strconv.Itoa(len(array)) + "]")
+			return nil, d.within("[" + strconv.Itoa(len(d.members)-first) + "]")
 		}
-		array = append(array, element)
+		d.members = append(d.members, member{value: element})
+	}
+	array := make([]any, len(d.members)-first)
+	for i, m := range d.members[first:] {
+		array[i] = m.value
 	}
 	return array, ok
 }

@@ -6,9 +6,6 @@ import (
 	"strconv"
 )
 
-// A slice or map that is not nil has been read before, under a repeated key. How
-// the two merge is left to client-go's decoder.
-
 func (d *jsonDecoder) readStruct(n *jsonNode, v reflect.Value) bool {
 	guess := &d.guesses[n.guesses+len(n.fields)]
 	more, ok := d.open('{', '}')
@@ -59,7 +56,7 @@ func (d *jsonDecoder) borrow(n *jsonNode) scratch {
 
 // readSlice allocates once, and no more than is needed.
 func (d *jsonDecoder) readSlice(n *jsonNode, v reflect.Value) bool {
-	if !v.IsNil() || d.next() != '[' {
+	if d.next() != '[' {
 		return d.readSliceInPlace(n, v)
 	}
 	s := d.borrow(n)
@@ -81,8 +78,6 @@ func (d *jsonDecoder) readSlice(n *jsonNode, v reflect.Value) bool {
 
 func (d *jsonDecoder) readSliceInPlace(n *jsonNode, v reflect.Value) bool {
 	switch {
-	case !v.IsNil():
-		return d.readStock(n, v)
 	case d.next() == '"' && n.elem.goType.Kind() == reflect.Uint8:
 		text, ok := d.text()
 		decoded := make([]byte, base64.StdEncoding.DecodedLen(len(text)))
@@ -110,9 +105,6 @@ func (d *jsonDecoder) readElements(n *jsonNode, slice reflect.Value) bool {
 }
 
 func (d *jsonDecoder) readMap(n *jsonNode, v reflect.Value) bool {
-	if !v.IsNil() {
-		return d.readStock(n, v)
-	}
 	v.Set(reflect.MakeMap(n.goType))
 	s := d.borrow(n)
 	more, ok := d.open('{', '}')
@@ -121,7 +113,7 @@ func (d *jsonDecoder) readMap(n *jsonNode, v reflect.Value) bool {
 		if !ok {
 			return false
 		}
-		s.key.SetString(d.strings.get(key))
+		s.key.SetString(d.table.strings.get(key))
 		if !d.value(n.elem, s.value) {
 			return d.within("." + s.key.String())
 		}
@@ -134,9 +126,6 @@ func (d *jsonDecoder) readMap(n *jsonNode, v reflect.Value) bool {
 
 // readStringMap spares the commonest map reflection, and growth.
 func (d *jsonDecoder) readStringMap(n *jsonNode, v reflect.Value) bool {
-	if !v.IsNil() {
-		return d.readStock(n, v)
-	}
 	d.pairs = d.pairs[:0]
 	more, ok := d.open('{', '}')
 	for ; more; more, ok = d.another('}') {
@@ -144,7 +133,7 @@ func (d *jsonDecoder) readStringMap(n *jsonNode, v reflect.Value) bool {
 		if !ok {
 			return false
 		}
-		key, first := d.strings.get(text), d.next()
+		key, first := d.table.strings.get(text), d.next()
 		if first == 'n' {
 			text, ok = nil, d.keyword("null")
 		} else {
@@ -154,7 +143,7 @@ func (d *jsonDecoder) readStringMap(n *jsonNode, v reflect.Value) bool {
 			d.fault.goType, d.fault.first = n.goType.Elem(), first
 			return d.within("." + key)
 		}
-		d.pairs = append(d.pairs, key, d.strings.get(text))
+		d.pairs = append(d.pairs, key, d.table.strings.get(text))
 	}
 	entries := make(map[string]string, len(d.pairs)/2)
 	for i := 0; i < len(d.pairs); i += 2 {

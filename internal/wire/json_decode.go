@@ -12,31 +12,32 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
-var managedFieldsPath = []string{"metadata", "managedFields"}
-
 // decodeFast fills in object from the value that data starts with. It returns the
 // value's size, or 0 if it cannot.
-func (r *reply) decodeFast(data []byte, object runtime.Object) int {
-	plan := r.jsonPlan()
-	if r.fastJSON == nil {
-		r.fastJSON = newJSONDecoder(plan)
+func (r *reply) decodeFast(data []byte, object runtime.Object) (size int) {
+	if r.stockOnly {
+		return 0
 	}
+	plan, table := r.jsonPlan(), r.options.Table
+	if r.fastJSON == nil {
+		r.fastJSON = newJSONDecoder(plan, r.options)
+	}
+	table.begin(r.order.unsorted())
+	defer func() { table.end(size, r.order.unsorted()) }()
+
 	d := r.fastJSON
 	d.start(data)
 	var ok bool
 	if r.dynamic {
-		var omit []string
-		if r.options.DropManagedFields {
-			omit = managedFieldsPath
-		}
-		object.(*unstructured.Unstructured).Object, ok = d.readObject(omit)
+		object.(*unstructured.Unstructured).Object, ok = d.readObject(r.fields)
 	} else if !plan.stockOnly {
 		ok = d.value(plan.root, reflect.ValueOf(object).Elem())
 	}
-	if size := d.finish(); ok {
-		return size
+	if size = d.finish(); !ok {
+		return 0
 	}
-	return 0
+	r.pruned = true
+	return size
 }
 
 // decodeAhead is decodeFast for an item whose end is not known yet.
@@ -76,14 +77,14 @@ func (r *reply) decodeJSON(data []byte, role role) (runtime.Object, error) {
 	if role == roleEvent {
 		return r.decodeStock(data)
 	}
-	object = r.kind.New()
+	object, r.pruned = r.kind.New(), false
 	return object, utiljson.Unmarshal(bytes.Clone(data), object)
 }
 
 func (r *reply) decodeUnstructured(data []byte, role role) (runtime.Object, error) {
 	object := &unstructured.Unstructured{}
 	if r.decodeFast(data, object) != len(data) {
-		object.Object = map[string]any{}
+		object.Object, r.pruned = map[string]any{}, false
 		if err := utiljson.Unmarshal(data, &object.Object); err != nil {
 			return nil, err
 		}

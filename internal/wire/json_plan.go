@@ -36,13 +36,16 @@ type jsonNode struct {
 	read func(*jsonDecoder, *jsonNode, reflect.Value) bool
 	// readsNull means that read is called for null too.
 	readsNull bool
+	// shape is 0 unless the type is a pointer, a slice or a map, which objects can share.
+	shape shapeID
 	// elem is for a pointer, slice or map, and scratch for the last two.
 	elem    *jsonNode
 	scratch int
 	// The rest is for a struct. Its guesses start at that index of a decoder's.
-	fields  []jsonField
-	byName  map[string]uint16
-	guesses int
+	isStruct bool
+	fields   []jsonField
+	byName   map[string]uint16
+	guesses  int
 }
 
 type jsonField struct {
@@ -52,45 +55,56 @@ type jsonField struct {
 	node      *jsonNode
 }
 
-type planKey struct {
-	goType reflect.Type
-	Options
-}
-
-// jsonPlans has a *jsonPlan for each planKey.
+// jsonPlans has a *jsonPlan for each type.
 var jsonPlans sync.Map
 
-func jsonPlanFor(objectType reflect.Type, options Options) *jsonPlan {
-	key := planKey{objectType, options}
-	if plan, ok := jsonPlans.Load(key); ok {
+func jsonPlanFor(objectType reflect.Type) *jsonPlan {
+	if plan, ok := jsonPlans.Load(objectType); ok {
 		return plan.(*jsonPlan)
 	}
 	p := jsonPlanner{jsonPlan: &jsonPlan{}, nodes: map[reflect.Type]*jsonNode{}}
 	p.root = p.node(objectType.Elem())
 	// An object that unmarshals itself could read its TypeMeta in any way.
 	p.stockOnly = p.stockOnly || unmarshalsItself(objectType.Elem())
-	if options.DropManagedFields {
-		p.root = withoutManagedFields(p.root)
-	}
-	plan, _ := jsonPlans.LoadOrStore(key, p.jsonPlan)
+	plan, _ := jsonPlans.LoadOrStore(objectType, p.jsonPlan)
 	return plan.(*jsonPlan)
 }
 
-// withoutManagedFields copies the nodes that it changes, since other fields share them.
-func withoutManagedFields(root *jsonNode) *jsonNode {
-	i, ok := root.byName["metadata"]
-	if !ok || root.fields[i].node.goType != reflect.TypeFor[metav1.ObjectMeta]() {
-		return root
-	}
-	lean := root.fields[i].node.withField("managedFields", &jsonNode{read: (*jsonDecoder).readNothing, readsNull: true})
-	return root.withField("metadata", lean)
+// keeping returns a plan that reads only some fields.
+func (p *jsonPlan) keeping(f *Fields) *jsonPlan {
+	kept := *p
+	kept.root = p.root.keeping(f)
+	kept.stockOnly = p.stockOnly || kept.root == nil
+	return &kept
 }
 
-func (n *jsonNode) withField(name string, node *jsonNode) *jsonNode {
-	changed := *n
-	changed.fields = slices.Clone(n.fields)
-	changed.fields[n.byName[name]].node = node
-	return &changed
+var jsonSkipped = &jsonNode{read: (*jsonDecoder).readNothing, readsNull: true}
+
+// keeping copies the nodes that it changes, since other fields have them too. It returns nil if
+// the fields to keep are inside a value that only client-go's decoder can read.
+func (n *jsonNode) keeping(f *Fields) *jsonNode {
+	if f == nil {
+		return n
+	}
+	kept := *n
+	switch {
+	case n.elem != nil && n.goType.Kind() != reflect.Map:
+		if kept.shape, kept.elem = newShapeID(), n.elem.keeping(f); kept.elem == nil {
+			return nil
+		}
+	case n.isStruct:
+		kept.fields = slices.Clone(n.fields)
+		for i, field := range n.fields {
+			if inside, keep := f.within(field.name); !keep {
+				kept.fields[i].node = jsonSkipped
+			} else if kept.fields[i].node = field.node.keeping(inside); kept.fields[i].node == nil {
+				return nil
+			}
+		}
+	case !f.others: // Otherwise only managedFields are dropped, which is done afterwards too.
+		return nil
+	}
+	return &kept
 }
 
 type jsonPlanner struct {
@@ -141,7 +155,12 @@ func (p *jsonPlanner) node(t reflect.Type) *jsonNode {
 	}
 	n := &jsonNode{goType: t}
 	p.nodes[t] = n
+	if kind := t.Kind(); kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map {
+		n.shape = newShapeID()
+	}
 	switch {
+	case t == reflect.TypeFor[metav1.FieldsV1]():
+		n.read, n.readsNull = (*jsonDecoder).readManagedFields, true
 	case t == reflect.TypeFor[metav1.Time]():
 		n.read, n.readsNull = (*jsonDecoder).readTime, true
 	case copying[t]:
@@ -197,7 +216,7 @@ func (p *jsonPlanner) byKind(n *jsonNode) {
 		}
 	case reflect.Struct:
 		if n.byName = map[string]uint16{}; p.addFields(n, t, nil) {
-			n.read, n.guesses = (*jsonDecoder).readStruct, p.guesses
+			n.read, n.isStruct, n.guesses = (*jsonDecoder).readStruct, true, p.guesses
 			p.guesses += len(n.fields) + 1
 		}
 	default:

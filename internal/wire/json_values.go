@@ -16,7 +16,10 @@ import (
 // is thrown away and client-go's decides.
 type jsonDecoder struct {
 	tokens
-	strings stringCache
+	table *Table
+	share Sharing
+	// members has those of the unstructured objects and arrays that are being read.
+	members []member
 	// pairs has the keys and values of the map[string]string being read.
 	pairs     []string
 	scratches []scratch
@@ -40,8 +43,8 @@ func (d *jsonDecoder) within(step string) bool {
 	return false
 }
 
-func newJSONDecoder(plan *jsonPlan) *jsonDecoder {
-	return &jsonDecoder{scratches: make([]scratch, plan.scratches), guesses: make([]uint16, plan.guesses)}
+func newJSONDecoder(plan *jsonPlan, options Options) *jsonDecoder {
+	return &jsonDecoder{table: options.Table, share: options.Share, scratches: make([]scratch, plan.scratches), guesses: make([]uint16, plan.guesses)}
 }
 
 func (d *jsonDecoder) start(data []byte) {
@@ -51,7 +54,7 @@ func (d *jsonDecoder) start(data []byte) {
 // finish returns how much was read, and lets go of what a large object made grow.
 func (d *jsonDecoder) finish() int {
 	if d.data = nil; d.pos > keptBuffer {
-		d.unescaped, d.pairs = nil, nil
+		d.unescaped, d.pairs, d.members = nil, nil, nil
 		clear(d.scratches)
 	}
 	return d.pos
@@ -67,7 +70,18 @@ func (d *jsonDecoder) value(n *jsonNode, v reflect.Value) bool {
 		}
 		return d.keyword("null")
 	}
-	if n.read(d, n, v) {
+	switch {
+	case n.shape == 0:
+		if n.read(d, n, v) {
+			return true
+		}
+	case !v.IsNil():
+		return false // Its key is repeated, and reading it again could write to what is shared, or read what is not kept.
+	case d.share == ShareParts && first != 'n':
+		if d.readShared(n, v) {
+			return true
+		}
+	case n.read(d, n, v):
 		return true
 	}
 	if d.fault.goType == nil {
@@ -108,14 +122,12 @@ func (d *jsonDecoder) readFloat(n *jsonNode, v reflect.Value) bool {
 
 func (d *jsonDecoder) readString(_ *jsonNode, v reflect.Value) bool {
 	text, ok := d.text()
-	v.SetString(d.strings.get(text))
+	v.SetString(d.table.strings.get(text))
 	return ok
 }
 
 func (d *jsonDecoder) readPointer(n *jsonNode, v reflect.Value) bool {
-	if v.IsNil() {
-		v.Set(reflect.New(n.elem.goType))
-	}
+	v.Set(reflect.New(n.elem.goType))
 	return d.value(n.elem, v.Elem())
 }
 

@@ -22,6 +22,7 @@ func (d *Decoder) List(body io.Reader, contentType string, visit func(Frame) err
 	if err != nil {
 		return metav1.ListMeta{}, err
 	}
+	defer r.endList()
 	in := &reader{source: body, limit: d.limit}
 	switch {
 	case r.format == formatJSON:

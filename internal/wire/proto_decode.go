@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"reflect"
-	"strconv"
-	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,8 +22,6 @@ type protoShape struct {
 	typeMeta []byte
 	// plainList means that the list is a ListMeta in field 1 and items in field 2.
 	plainList bool
-	// metaFirst means that the object's ObjectMeta is field 1.
-	metaFirst bool
 }
 
 func protoShapeOf(kind Kind) protoShape {
@@ -40,7 +36,6 @@ func protoShapeOf(kind Kind) protoShape {
 		shape.typeMeta, _ = typeMeta.Marshal() // Two strings always marshal.
 	}
 	objectType, listType := reflect.TypeOf(object).Elem(), reflect.TypeOf(kind.NewList()).Elem()
-	shape.metaFirst = protoStructField(objectType, 1).Type == reflect.TypeFor[metav1.ObjectMeta]()
 	shape.plainList = protoStructField(listType, 1).Type == reflect.TypeFor[metav1.ListMeta]() &&
 		protoStructField(listType, 2).Type == reflect.SliceOf(objectType)
 	return shape
@@ -50,7 +45,7 @@ func protoShapeOf(kind Kind) protoShape {
 func protoStructField(t reflect.Type, number protowire.Number) reflect.StructField {
 	if t.Kind() == reflect.Struct {
 		for field := range t.Fields() {
-			if parts := strings.Split(field.Tag.Get("protobuf"), ","); len(parts) > 1 && parts[1] == strconv.Itoa(int(number)) {
+			if numberOf(field) == number {
 				return field
 			}
 		}
@@ -66,15 +61,30 @@ func (r *reply) decodeProto(data []byte, role role) (runtime.Object, error) {
 		}
 		data = body
 	}
+	if object := r.decodeByPlan(data); object != nil {
+		return object, nil
+	}
 	object := r.kind.New()
 	message, ok := object.(protoMessage)
 	if !ok {
 		return nil, kindError(fmt.Sprintf("%T has no protobuf form", object))
 	}
-	if r.options.DropManagedFields && r.proto.metaFirst {
-		data = unmarshalLeanMeta(data, object)
-	}
 	return object, message.Unmarshal(data)
+}
+
+// decodeByPlan returns nil if it cannot.
+func (r *reply) decodeByPlan(data []byte) runtime.Object {
+	if r.stockOnly || r.protoPlan() == nil {
+		return nil
+	}
+	d, object := &r.fastProto, r.kind.New()
+	d.table, d.share, d.depth = r.options.Table, r.options.Share, 0
+	d.table.begin(r.order.unsorted())
+	defer d.table.end(len(data), r.order.unsorted())
+	if r.pruned = d.message(r.protoPlan(), reflect.ValueOf(object).Elem(), data); !r.pruned {
+		return nil
+	}
+	return object
 }
 
 // unwrapProto returns the object in an envelope that is laid out as usual, and
@@ -86,31 +96,4 @@ func (r *reply) unwrapProto(envelope []byte) (body []byte, ok bool) {
 	_, rest, _ = cutProtoField(rest, 3)
 	_, rest, _ = cutProtoField(rest, 4)
 	return body, hasMagic && hasBody && len(rest) == 0 && len(typeMeta) > 0 && bytes.Equal(typeMeta, r.proto.typeMeta)
-}
-
-// unmarshalLeanMeta decodes the object's metadata without its managedFields, if
-// they come last as usual, and returns what is left to decode.
-func unmarshalLeanMeta(data []byte, object runtime.Object) []byte {
-	const managedFields = 17
-	accessor, isAccessor := object.(metav1.ObjectMetaAccessor)
-	metadata, rest, ok := cutProtoField(data, 1)
-	if !isAccessor || !ok {
-		return data
-	}
-	var lean, dropped int
-	for entry := range protoEntries(metadata) {
-		switch {
-		case entry.number == managedFields:
-			dropped += len(entry.whole)
-		case dropped > 0:
-			return data
-		default:
-			lean += len(entry.whole)
-		}
-	}
-	objectMeta, ok := accessor.GetObjectMeta().(*metav1.ObjectMeta)
-	if !ok || lean+dropped != len(metadata) || objectMeta.Unmarshal(metadata[:lean]) != nil {
-		return data
-	}
-	return rest
 }

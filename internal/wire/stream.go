@@ -56,6 +56,9 @@ func (s *Stream) Next() (watch.EventType, Frame, error) {
 		s.err = err
 		return "", Frame{}, err
 	}
+	if eventType != watch.Added {
+		s.reply.endList()
+	}
 	frame := Frame{reply: s.reply, role: roleEvent, data: data, bookmark: eventType == watch.Bookmark}
 	if eventType == watch.Error {
 		frame.role = roleStatus

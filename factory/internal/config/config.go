@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/internal/listwatch"
-	"github.com/safeinformer/safeinformer/scheme"
 )
 
 // Settings can be given for all kinds or for one. A nil field was never set. An
@@ -37,15 +36,6 @@ type Settings struct {
 	Shard              *sharding.Selector
 	Filter             *func(metav1.Object) bool
 	ObjectOptions
-}
-
-// ObjectOptions are the settings that shape stored objects. When one changes, every
-// object is read again.
-type ObjectOptions struct {
-	Transform         *cache.TransformFunc
-	Registry          **scheme.Registry
-	DropManagedFields *bool
-	Relists           int
 }
 
 // Backoff is the first and the longest delay after an error.
@@ -72,12 +62,7 @@ func (s Settings) over(all Settings) Settings {
 		SetAside:           cmp.Or(s.SetAside, all.SetAside),
 		Shard:              cmp.Or(s.Shard, all.Shard),
 		Filter:             cmp.Or(s.Filter, all.Filter),
-		ObjectOptions: ObjectOptions{
-			Transform:         cmp.Or(s.Transform, all.Transform),
-			Registry:          cmp.Or(s.Registry, all.Registry),
-			DropManagedFields: cmp.Or(s.DropManagedFields, all.DropManagedFields),
-			Relists:           s.Relists + all.Relists,
-		},
+		ObjectOptions:      s.ObjectOptions.over(all.ObjectOptions),
 	}
 }
 

@@ -3,6 +3,7 @@ package informerset
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"reflect"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
 // member is the informer for one key.
@@ -70,6 +72,16 @@ var errFixedScope = errors.New("the kind is newer than the generated factory, so
 
 var errForeignFilter = errors.New("WithFilter cannot apply to an informer that client-go's constructor has built: build it with informer.New, or put the filter in factory.For for the other kinds")
 
+func checkKeptFields(kept *wire.Fields, informer *sharedinformer.Config) error {
+	if informer.Foreign {
+		return errors.New("KeepFields cannot apply to an informer that client-go's constructor has built: build it with informer.New, or put the option in factory.For for the other kinds")
+	}
+	if err := kept.Check(informer.Example); err != nil {
+		return fmt.Errorf("bad option KeepFields: %w", err)
+	}
+	return nil
+}
+
 // spec returns what the configuration means for this informer. It calls the program's
 // tweak, and perhaps the constructor.
 func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
@@ -122,6 +134,9 @@ func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
 	target.Selection.Filter = settings.Filter
 	if settings.Filter != nil && own.Foreign {
 		err = errForeignFilter
+	}
+	if kept := config.Value(settings.Keep).Fields; kept != nil && err == nil {
+		err = checkKeptFields(kept, own)
 	}
 	for _, namespace := range namespaces {
 		spec.Scope[namespace] = target

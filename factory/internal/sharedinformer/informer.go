@@ -16,6 +16,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/store"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
 // Informer is a cache.SharedIndexInformer that a factory can restart and reload.
@@ -30,6 +31,7 @@ type parts struct {
 	description string
 	store       *store.Store
 	publisher   *delivery.Publisher
+	table       *wire.Table
 	relists     atomic.Int64
 	changes     atomic.Pointer[changeLog] // nil but in a reload
 	// loggedScheme says that the log has been told of the use of the global scheme.
@@ -50,6 +52,12 @@ func New(config Config) *Informer {
 		reporting:    run.NewTurn(),
 	}}
 	i.publisher = delivery.NewPublisher(i.store, i.description, config.Example)
+	i.table = wire.NewTable(func() int {
+		if !i.HasSynced() {
+			return -1
+		}
+		return i.store.Len()
+	})
 	i.driver = driver{parts: &i.parts, streams: map[watchset.ID]*stream{}, peers: map[watchset.Epoch]*listwatch.Peers{}, desired: newGeneration(nil)}
 	i.driver.setSpecLocked(config.spec(watchset.Target{Tweak: config.Tweak}))
 	return i

@@ -7,7 +7,6 @@ import (
 	"maps"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -43,7 +42,11 @@ func (d *driver) openLocked(open watchset.Open) {
 			Example:           d.config.Example,
 			Tweak:             s.tweak,
 			DropManagedFields: config.Value(s.key.Objects.DropManagedFields),
-			Transform:         d.completing(s.oneAtATime(transform)),
+			Transform:         s.oneAtATime(transform),
+			Complete:          d.config.Complete,
+			Fields:            config.Value(s.key.Objects.Keep).Fields,
+			ShareEqualParts:   config.Value(s.key.Objects.ShareEqualParts),
+			Table:             d.table,
 			Filter:            config.Value(s.key.Selection.Filter),
 			Index:             d.store.Index,
 			Peers:             d.peersLocked(s.key.Epoch),
@@ -61,20 +64,6 @@ func (d *driver) openLocked(open watchset.Open) {
 	s.loop = spec.Sources.NewLoop(&s.sink, options)
 	s.follow(spec)
 	d.streams[s.id] = s
-}
-
-// completing puts the constructor's edit before a transform, which may be nil.
-func (p *parts) completing(transform cache.TransformFunc) cache.TransformFunc {
-	if p.config.Complete == nil {
-		return transform
-	}
-	return func(obj any) (any, error) {
-		p.config.Complete(obj.(runtime.Object))
-		if transform == nil {
-			return obj, nil
-		}
-		return transform(obj)
-	}
 }
 
 func (d *driver) statusChanged(ctx context.Context, s *stream, status listwatch.Status) {

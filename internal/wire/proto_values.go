@@ -1,0 +1,231 @@
+package wire
+
+import (
+	"reflect"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// protoDecoder follows a plan, for messages that are laid out as Kubernetes writes them: fields in
+// the order of their numbers, each once or in one run. When one of its methods returns false, the
+// object is thrown away and the type's own Unmarshal decides.
+type protoDecoder struct {
+	table *Table
+	share Sharing
+	depth int
+	// scratches has where each type of map is given its entries. It is nil until one is needed.
+	scratches map[*protoNode]scratch
+}
+
+// maxProtoDepth also bounds how often a byte is hashed.
+const maxProtoDepth = 64
+
+// cutEntry splits off a message's first entry. value is that of a length-delimited one, and
+// number that of a varint. size is 0 if the entry is broken.
+func cutEntry(message []byte) (tag uint64, value []byte, number uint64, size int) {
+	if len(message) >= 2 && message[0]|message[1] < 0x80 {
+		tag, number, size = uint64(message[0]), uint64(message[1]), 2
+	} else {
+		var tagSize int
+		if tag, tagSize = protowire.ConsumeVarint(message); tagSize < 0 {
+			return 0, nil, 0, 0
+		}
+		if number, size = protowire.ConsumeVarint(message[tagSize:]); size < 0 {
+			return 0, nil, 0, 0
+		}
+		size += tagSize
+	}
+	switch wireType := protowire.Type(tag & 7); {
+	case wireType == protowire.VarintType:
+		return tag, nil, number, size
+	case wireType == protowire.BytesType && number <= uint64(len(message)-size):
+		return tag, message[size : size+int(number)], number, size + int(number)
+	default:
+		return 0, nil, 0, 0
+	}
+}
+
+// message fills in v, which is zero.
+func (d *protoDecoder) message(n *protoNode, v reflect.Value, data []byte) bool {
+	if d.depth++; d.depth > maxProtoDepth {
+		return false
+	}
+	for last := uint64(0); len(data) > 0; {
+		tag, value, number, size := cutEntry(data)
+		var member protoMember
+		if tag>>3 < uint64(len(n.fields)) {
+			member = n.fields[tag>>3]
+		}
+		switch node := member.node; {
+		case size == 0:
+			return false
+		case node == nil:
+			if v.Addr().Interface().(protoMessage).Unmarshal(data[:size]) != nil {
+				return false
+			}
+		case node.op == opSkip:
+		case tag <= last || protowire.Type(tag&7) != node.wireType:
+			return false
+		case node.op >= opSlice:
+			count := 1
+			for ; size < len(data); count++ {
+				next, _, _, more := cutEntry(data[size:])
+				if next != tag {
+					break
+				}
+				size += more
+			}
+			if last = tag; !d.part(node, v.Field(member.index), data[:size], uint64(count)) {
+				return false
+			}
+		case number == 0 && node.op <= opString: // Kubernetes writes these although they are zero.
+			last = tag
+		default:
+			if last = tag; !d.value(node, v.Field(member.index), value, number) {
+				return false
+			}
+		}
+		data = data[size:]
+	}
+	d.depth--
+	return true
+}
+
+// value fills in v, which is zero, from one entry.
+func (d *protoDecoder) value(n *protoNode, v reflect.Value, data []byte, number uint64) bool {
+	switch n.op {
+	case opBool:
+		v.SetBool(number != 0)
+	case opInt:
+		v.SetInt(int64(number))
+	case opString:
+		v.SetString(d.table.strings.get(data))
+	case opBytes:
+		v.SetBytes(append(make([]byte, 0, len(data)), data...))
+	case opMessage:
+		return d.message(n, v, data)
+	case opMethod:
+		return v.Addr().Interface().(protoMessage).Unmarshal(data) == nil
+	default:
+		return d.part(n, v, data, number)
+	}
+	return true
+}
+
+// part fills in a pointer from one entry, or a slice or a map from a run of some number of them.
+func (d *protoDecoder) part(n *protoNode, v reflect.Value, data []byte, number uint64) bool {
+	shares := d.share == ShareParts || (d.share == ShareManagedFields && n.op == opManagedFields)
+	if !shares {
+		return d.fill(n, v, data, number)
+	}
+	key := keyOfPart(n.shape, data)
+	if n.op == opPointer && n.wireType == protowire.VarintType {
+		key = partKey{key[0] + number, key[1] ^ number} // There are no bytes.
+	}
+	known := d.table.parts.get(key)
+	if known == nil {
+		if !d.fill(n, v, data, number) {
+			return false
+		}
+		if d.share == ShareParts {
+			d.table.parts.put(key, withoutSpareCapacity(v).Interface())
+			return true
+		}
+		known = v.Interface()
+		d.table.parts.put(key, known)
+	}
+	if d.share != ShareParts {
+		known = new(*known.(*metav1.FieldsV1)) // The struct is the object's own.
+	}
+	v.Set(reflect.ValueOf(known))
+	return true
+}
+
+// withoutSpareCapacity returns v, cut so that an append to it makes a copy.
+func withoutSpareCapacity(v reflect.Value) reflect.Value {
+	if v.Kind() == reflect.Slice {
+		v.SetCap(v.Len())
+	}
+	return v
+}
+
+func (d *protoDecoder) fill(n *protoNode, v reflect.Value, data []byte, number uint64) bool {
+	switch count := int(number); n.op {
+	case opSlice:
+		v.Grow(count)
+		v.SetLen(count)
+		for i := range count {
+			_, value, number, size := cutEntry(data)
+			if data = data[size:]; !d.value(n.elem, v.Index(i), value, number) {
+				return false
+			}
+		}
+		return true
+	case opStringMap:
+		return d.stringMap(v, data, count)
+	case opMap:
+		return d.otherMap(n, v, data, count)
+	default:
+		v.Set(reflect.New(n.elem.goType))
+		ok := d.value(n.elem, v.Elem(), data, number)
+		if n.op == opManagedFields {
+			clipManagedFields(v.Elem())
+		}
+		return ok
+	}
+}
+
+// clipManagedFields takes the spare capacity from a FieldsV1's bytes. With one build tag it has none.
+func clipManagedFields(v reflect.Value) {
+	if raw := v.Field(0); raw.CanSet() {
+		withoutSpareCapacity(raw)
+	}
+}
+
+// cutPair splits the first entry off a map's run. It must be a key and then a value of a wire type.
+func cutPair(run []byte, valueType protowire.Type) (key, value []byte, number uint64, rest []byte, ok bool) {
+	_, pair, _, size := cutEntry(run)
+	keyTag, key, _, keySize := cutEntry(pair)
+	valueTag, value, number, valueSize := cutEntry(pair[keySize:])
+	ok = keyTag == protowire.EncodeTag(1, protowire.BytesType) && valueTag == protowire.EncodeTag(2, valueType) && keySize+valueSize == len(pair)
+	return key, value, number, run[size:], ok
+}
+
+func (d *protoDecoder) stringMap(v reflect.Value, run []byte, count int) bool {
+	entries := make(map[string]string, count)
+	for len(run) > 0 {
+		key, value, _, rest, ok := cutPair(run, protowire.BytesType)
+		if !ok {
+			return false
+		}
+		entries[d.table.strings.get(key)], run = d.table.strings.get(value), rest
+	}
+	v.Set(reflect.ValueOf(entries))
+	return true
+}
+
+func (d *protoDecoder) otherMap(n *protoNode, v reflect.Value, run []byte, count int) bool {
+	// It is out of the decoder while in use, since a type may contain itself.
+	s := d.scratches[n]
+	if !s.key.IsValid() {
+		s = scratch{reflect.New(n.goType.Key()).Elem(), reflect.New(n.goType.Elem()).Elem()}
+	}
+	if d.scratches == nil {
+		d.scratches = map[*protoNode]scratch{}
+	}
+	d.scratches[n] = scratch{}
+	v.Set(reflect.MakeMapWithSize(n.goType, count))
+	for len(run) > 0 {
+		key, value, number, rest, ok := cutPair(run, n.elem.wireType)
+		if !ok || !d.value(n.elem, s.value, value, number) {
+			return false
+		}
+		s.key.SetString(d.table.strings.get(key))
+		v.SetMapIndex(s.key, s.value)
+		s.value.SetZero()
+		run = rest
+	}
+	d.scratches[n] = s
+	return true
+}
