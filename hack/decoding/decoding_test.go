@@ -29,6 +29,7 @@ import (
 	gatewaystock "sigs.k8s.io/gateway-api/pkg/client/informers/externalversions"
 	"sigs.k8s.io/randfill"
 
+	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/hack/internal/gatewayinformers"
 	nfdclient "github.com/safeinformer/safeinformer/hack/internal/nfd/clientset/versioned"
 	nfdscheme "github.com/safeinformer/safeinformer/hack/internal/nfd/clientset/versioned/scheme"
@@ -46,8 +47,8 @@ func TestGatewayAPI(t *testing.T) {
 		func(c *rest.Config) gatewaystock.SharedInformerFactory {
 			return gatewaystock.NewSharedInformerFactory(gatewayclient.NewForConfigOrDie(c), 0)
 		},
-		func(c *rest.Config) gatewayinformers.SharedInformerFactory {
-			return gatewayinformers.NewSharedInformerFactory(gatewayclient.NewForConfigOrDie(c), 0)
+		func(c *rest.Config, option factory.Option) gatewayinformers.SharedInformerFactory {
+			return gatewayinformers.NewSharedInformerFactoryWithOptions(gatewayclient.NewForConfigOrDie(c), 0, option)
 		})
 }
 
@@ -56,8 +57,8 @@ func TestNodeFeatureDiscovery(t *testing.T) {
 		func(c *rest.Config) nfdstock.SharedInformerFactory {
 			return nfdstock.NewSharedInformerFactory(nfdclient.NewForConfigOrDie(c), 0)
 		},
-		func(c *rest.Config) nfdsafe.SharedInformerFactory {
-			return nfdsafe.NewSharedInformerFactory(nfdclient.NewForConfigOrDie(c), 0)
+		func(c *rest.Config, option factory.Option) nfdsafe.SharedInformerFactory {
+			return nfdsafe.NewSharedInformerFactoryWithOptions(nfdclient.NewForConfigOrDie(c), 0, option)
 		})
 }
 
@@ -72,7 +73,7 @@ type informerFactory[G genericInformer] interface {
 }
 
 func compareKinds[SG, OG genericInformer, S informerFactory[SG], O informerFactory[OG]](
-	t *testing.T, known *runtime.Scheme, stock func(*rest.Config) S, ours func(*rest.Config) O,
+	t *testing.T, known *runtime.Scheme, stock func(*rest.Config) S, ours func(*rest.Config, factory.Option) O,
 ) {
 	compared := 0
 	for kind, goType := range known.AllKnownTypes() {
@@ -88,9 +89,11 @@ func compareKinds[SG, OG genericInformer, S informerFactory[SG], O informerFacto
 				server := httptest.NewServer(serve(t, kind, randomObjects(kind, goType), streams))
 				defer server.Close()
 				config := &rest.Config{Host: server.URL}
-				want, got := contents(t, stock(config), resource), contents(t, ours(config), resource)
-				if !reflect.DeepEqual(want, got) {
-					t.Errorf("-client-go +ours:\n%s", cmp.Diff(want, got, cmp.Exporter(func(reflect.Type) bool { return true })))
+				want := contents(t, stock(config), resource)
+				for _, share := range []bool{false, true} {
+					if got := contents(t, ours(config, factory.ShareEqualParts(share)), resource); !reflect.DeepEqual(want, got) {
+						t.Errorf("sharing %t, -client-go +ours:\n%s", share, cmp.Diff(want, got, cmp.Exporter(func(reflect.Type) bool { return true })))
+					}
 				}
 			})
 		}
@@ -126,7 +129,8 @@ func contents[G genericInformer](t *testing.T, f informerFactory[G], resource sc
 func randomObjects(kind schema.GroupVersionKind, goType reflect.Type) (made []runtime.Object) {
 	for n := range objects {
 		obj := reflect.New(goType).Interface().(runtime.Object)
-		randfill.NewWithSeed(int64(n)).NilChance(float64(n%3)/4).NumElements(n%2, 2).Funcs(
+		seed := n % 9 // The last three have the parts of the first.
+		randfill.NewWithSeed(int64(seed)).NilChance(float64(seed%3)/4).NumElements(seed%2, 2).Funcs(
 			func(f *metav1.FieldsV1, c randfill.Continue) { f.SetRawString(fmt.Sprintf(`{"f:%x":{}}`, c.Uint32())) },
 		).Fill(obj)
 		obj.GetObjectKind().SetGroupVersionKind(kind)

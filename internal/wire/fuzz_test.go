@@ -39,7 +39,7 @@ func FuzzJSONValue(f *testing.F) {
 	}
 	var readers []*reply
 	for n := range shapeCases {
-		readers = append(readers, must(typed(shapeKind(n), Options{}).newReply(asJSON)))
+		readers = append(readers, must(typed(shapeKind(n), Options{Share: Sharing(n % 3)}).newReply(asJSON)))
 	}
 	f.Fuzz(func(t *testing.T, value string, shape uint8) {
 		agreeOnItem(t, readers[int(shape)%len(readers)], `{"spec":`+value+`}`)
@@ -57,8 +57,8 @@ func FuzzJSONObject(f *testing.F) {
 		agreeOnItem(t, must(typed(kind, Options{}).newReply(asJSON)), object)
 		if len(object) > 2 && object[0] == '{' && object[len(object)-1] == '}' && json.Valid([]byte(object)) {
 			skipOtherCases(t, []byte(object))
-			typed(kind, Options{}).agreeOnMembers(t, kind, object[1:len(object)-1])
-			untyped(Options{}).agreeOnMembers(t, kind, object[1:len(object)-1])
+			typed(kind, Options{Share: ShareParts}).agreeOnMembers(t, kind, object[1:len(object)-1])
+			untyped(Options{Share: ShareParts}).agreeOnMembers(t, kind, object[1:len(object)-1])
 		}
 	})
 }
@@ -72,7 +72,7 @@ func FuzzProtobufObject(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, object []byte, which uint8) {
 		kind := kinds[int(which)%len(kinds)]
-		s := typed(kind, Options{})
+		s := typed(kind, Options{Share: Sharing(len(object) % 3)})
 		if _, ok := s.kind.New().(protoMessage); !ok {
 			t.Skip()
 		}

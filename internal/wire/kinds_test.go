@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -80,8 +81,12 @@ func TestEveryKindEqualsClientGo(t *testing.T) {
 		t.Run(kind.GroupVersion().String()+"/"+kind.Kind, func(t *testing.T) {
 			t.Parallel()
 			for seed := range seeds {
-				options := Options{DropManagedFields: (i+seed)%4 == 3}
-				testKind(t, kind, int64(seed*len(kinds)+i), options)
+				unique := int64(seed*len(kinds) + i)
+				options := Options{DropManagedFields: (i+seed)%4 == 3, Share: Sharing((i + seed) % 3)}
+				testKind(t, kind, unique, options)
+				options.Share, options.Keep = Sharing((i+seed+1)%3), randomFields(unique, reflect.TypeOf(must(known.New(kind))))
+				must(0, options.Keep.Check(must(known.New(kind))))
+				testKind(t, kind, unique, options)
 			}
 		})
 	}
@@ -90,6 +95,7 @@ func TestEveryKindEqualsClientGo(t *testing.T) {
 func testKind(t *testing.T, kind schema.GroupVersionKind, seed int64, options Options) {
 	s := typed(kind, options)
 	objects := randomObjects(seed, s.kind.New)
+	objects = append(objects, objects[1].DeepCopyObject()) // The table has all of this one's parts.
 	for _, object := range objects {
 		// Falling back to client-go's decoder would agree with it too.
 		data := bytes.TrimSpace(encode(asJSON, object))
@@ -97,6 +103,9 @@ func testKind(t *testing.T, kind schema.GroupVersionKind, seed int64, options Op
 			if size := must(s.newReply(asJSON)).decodeFast(data, s.kind.New()); size != len(data) {
 				t.Errorf("%s: the fast decoder gave up on %s", s.name, data)
 			}
+		}
+		if message, ok := object.(protoObject); ok && options.Keep == nil && must(s.newReply(asProtobuf)).decodeByPlan(must(message.Marshal())) == nil {
+			t.Errorf("the protobuf plan gave up on %s", data)
 		}
 	}
 	for _, mediaType := range []string{asJSON, asProtobuf} {
@@ -115,7 +124,7 @@ func testKind(t *testing.T, kind schema.GroupVersionKind, seed int64, options Op
 // A trimmed object is the same whatever its kind.
 func TestTrimmedObjectsEqualClientGo(t *testing.T) {
 	for seed := range int64(20) {
-		s := partial(Options{DropManagedFields: seed%2 == 1})
+		s := partial(Options{DropManagedFields: seed%2 == 1, Share: Sharing(seed % 3)})
 		objects := randomObjects(seed, s.kind.New)
 		for _, mediaType := range []string{asJSON, asProtobuf} {
 			listed, watched := replies(mediaType, partialKind, s.kind.NewList(), objects...)

@@ -174,6 +174,10 @@ func (s subject) watch(contentType string, body io.Reader) (o outcome) {
 }
 
 func (s subject) expected(eventType watch.EventType, object runtime.Object) watch.Event {
+	if eventType == watch.Bookmark && s.options.Keep != nil {
+		return watch.Event{Type: eventType, Object: object}
+	}
+	object = s.options.Keep.Prune(object)
 	if accessor, ok := object.(metav1.Object); ok && s.options.DropManagedFields {
 		accessor.SetManagedFields(nil)
 	}
