@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -97,6 +98,13 @@ func TestAFieldWithTheWrongNumberStaysOutOfThePlan(t *testing.T) {
 	if n.partial || n.prove(1, key) == nil || n.prove(3, key) != nil || n.prove(1, value) != nil || n.prove(99, key) != nil {
 		t.Error("the proof does not tell a toleration's key from its value")
 	}
+}
+
+func TestAnEmptyListInAMapIsNotNil(t *testing.T) {
+	kind := certificatesv1.SchemeGroupVersion.WithKind("CertificateSigningRequest")
+	request := &certificatesv1.CertificateSigningRequest{Spec: certificatesv1.CertificateSigningRequestSpec{Extra: map[string]certificatesv1.ExtraValue{"scopes": {}}}}
+	listed, watched := replies(asProtobuf, kind, &certificatesv1.CertificateSigningRequestList{}, request)
+	typed(kind, Options{}).agreeOnAll(t, asProtobuf, 1, listed, watched)
 }
 
 // inherited has only the Unmarshal of what it embeds.

@@ -19,15 +19,33 @@ func (n *protoNode) prove(number protowire.Number, member protoMember) []byte {
 	trial.fields = make([]protoMember, number+1)
 	trial.fields[number] = member
 
+	if entry == nil || !trial.readsAlike(entry) {
+		return nil
+	}
+	// Generated code may start an element as empty, where a plan starts it as nil.
+	if element := member.node.elem; element != nil && element.op == opMethod && !trial.readsAlike(member.node.entryOfEmpty(number)) {
+		return nil
+	}
+	return entry
+}
+
+// readsAlike reports whether a message's plan and its own method read an entry as the same change.
+func (n *protoNode) readsAlike(entry []byte) bool {
 	table := NewTable(nil)
 	table.begin(0)
 	defer table.end(0, 0)
 	ours, theirs := reflect.New(n.goType), reflect.New(n.goType)
-	if entry == nil || !(&protoDecoder{table: table}).message(&trial, ours.Elem(), entry) || !unmarshals(theirs, entry) ||
-		ours.Elem().IsZero() || !reflect.DeepEqual(ours.Interface(), theirs.Interface()) {
-		return nil
+	return (&protoDecoder{table: table}).message(n, ours.Elem(), entry) && unmarshals(theirs, entry) &&
+		!ours.Elem().IsZero() && reflect.DeepEqual(ours.Interface(), theirs.Interface())
+}
+
+// entryOfEmpty returns an entry for a pointer, a slice or a map, whose element is an empty message.
+func (n *protoNode) entryOfEmpty(number protowire.Number) []byte {
+	tag := protowire.AppendTag(nil, number, protowire.BytesType)
+	if n.op == opMap {
+		return protowire.AppendString(tag, "\x0a\x01k\x12\x00")
 	}
-	return entry
+	return protowire.AppendBytes(tag, nil)
 }
 
 // sampleEntry returns an entry whose value is not the type's zero, or nil.

@@ -184,18 +184,20 @@ func clipManagedFields(v reflect.Value) {
 }
 
 // cutPair splits the first entry off a map's run. It must be a key and then a value of a wire type.
-func cutPair(run []byte, valueType protowire.Type) (key, value []byte, number uint64, rest []byte, ok bool) {
+// Nil bytes are written as no value.
+func cutPair(run []byte, valueType protowire.Type, isBytes bool) (key, value []byte, number uint64, rest []byte, ok bool) {
 	_, pair, _, size := cutEntry(run)
 	keyTag, key, _, keySize := cutEntry(pair)
 	valueTag, value, number, valueSize := cutEntry(pair[keySize:])
-	ok = keyTag == protowire.EncodeTag(1, protowire.BytesType) && valueTag == protowire.EncodeTag(2, valueType) && keySize+valueSize == len(pair)
+	ok = keyTag == protowire.EncodeTag(1, protowire.BytesType) && keySize+valueSize == len(pair) &&
+		(valueTag == protowire.EncodeTag(2, valueType) || (isBytes && valueSize == 0))
 	return key, value, number, run[size:], ok
 }
 
 func (d *protoDecoder) stringMap(v reflect.Value, run []byte, count int) bool {
 	entries := make(map[string]string, count)
 	for len(run) > 0 {
-		key, value, _, rest, ok := cutPair(run, protowire.BytesType)
+		key, value, _, rest, ok := cutPair(run, protowire.BytesType, false)
 		if !ok {
 			return false
 		}
@@ -217,7 +219,7 @@ func (d *protoDecoder) otherMap(n *protoNode, v reflect.Value, run []byte, count
 	d.scratches[n] = scratch{}
 	v.Set(reflect.MakeMapWithSize(n.goType, count))
 	for len(run) > 0 {
-		key, value, number, rest, ok := cutPair(run, n.elem.wireType)
+		key, value, number, rest, ok := cutPair(run, n.elem.wireType, n.elem.op == opBytes)
 		if !ok || !d.value(n.elem, s.value, value, number) {
 			return false
 		}
