@@ -32,13 +32,13 @@ check_tests() (
 
 check_consumer() { CLIENT_GO=$newer CLIENT_GO_TOOLCHAIN=$newer_go hack/scripts/consumer.sh checkout; }
 
-# factory/kube names kinds, and informer-gen's output names types, that came with v0.37.
+# factory/kube, controller-runtime and what code-generator v0.37 writes all name things that came with v0.37.
 check_older() (
 	flag=$(modfile older)
 	for name in api apimachinery client-go; do
 		go mod edit "$flag" -replace="k8s.io/$name=k8s.io/$name@$older"
 	done
-	packages=$(go list ./... | grep -vE '/(factory/kube|generate/example/informers)(/|$)')
+	packages=$(go list ./... | grep -vE '/(factory/(kube|controllerruntime|internal/apitest)|generate/example)(/|$)')
 	# shellcheck disable=SC2086 # One argument for each package.
 	go build "$flag" -mod=mod $packages
 	go test "$flag" -mod=mod -vet=off ./scheme/validation.go ./scheme/validation_test.go
