@@ -13,10 +13,12 @@ type generation struct {
 	// stored is closed when the store shows them, served when the deltas have been queued too,
 	// and superseded when others are desired.
 	stored, served, superseded chan struct{}
+	// takesOver says that they were committed ready to serve, in place of streams that were serving.
+	takesOver bool
 }
 
 func newGeneration(streams []*stream) *generation {
-	return &generation{streams, make(chan struct{}), make(chan struct{}), make(chan struct{})}
+	return &generation{streams: streams, stored: make(chan struct{}), served: make(chan struct{}), superseded: make(chan struct{})}
 }
 
 // CutOver is the one that a commit has begun. The zero value is none.

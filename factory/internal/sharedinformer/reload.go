@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
+	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
@@ -180,7 +181,11 @@ func (r *Reload) Commit(gate <-chan struct{}) CutOver {
 		d.callbacks.transform, d.callbacks.overrides = config.Value(r.spec.transform()), r.spec.transform()
 	}
 	d.publisher.Configure(r.spec.Resync, r.spec.Backlog)
+	old := d.desired
 	due := d.actLocked(watchset.Commit{})
+	if d.desired != old { // No snapshot has it yet.
+		d.desired.takesOver = due && run.IsClosed(old.served)
+	}
 	d.reload = nil
 	d.changes.Store(nil)
 	for _, s := range d.desired.streams {

@@ -36,7 +36,7 @@ func (i *Informer) Status(grace time.Duration) factory.InformerStatus {
 		idle, status.LastError = factory.Failed, now.session.Err().Error()
 	case now.session.Err() != nil:
 		idle = factory.Stopped
-	case run.IsClosed(now.desired.served):
+	case run.IsClosed(now.desired.served), now.desired.takesOver:
 		status.State, status.Ready = factory.Watching, true
 	}
 
