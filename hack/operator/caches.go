@@ -58,6 +58,7 @@ func (c *caches) apply(ctx context.Context, next config) error {
 	c.garden.StartWithContext(ctx)
 	c.children.StartWithContext(ctx)
 	if c.tenants == nil { // A list needs no right to read namespaces.
+		c.cluster.StartWithContext(ctx) // An empty factory is ready once it has been started.
 		return errors.Join(err, c.cluster.Remove(ctx, &corev1.Namespace{}))
 	}
 

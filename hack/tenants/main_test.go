@@ -43,6 +43,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // TestTenants runs its parts at once, however few the processors: the longest mostly
 // waits for its rate limiter. They share a kube-apiserver, in namespaces of their own.
 func TestTenants(t *testing.T) {
+	t.Parallel()
 	kube := newSite(t, server.Kube)
 	var parts sync.WaitGroup
 	parts.Go(func() { t.Run("churn", func(t *testing.T) { testChurn(t, kube) }) })

@@ -29,8 +29,9 @@ const (
 	// unevenness is how far from an equal share a replica's objects may be. UIDs are
 	// random, and this is over five standard deviations.
 	unevenness = 0.5
-	// overhead is how far a replica's part of the bytes may be from the part that it should read.
-	overhead = 0.03
+	// overhead is how far a replica's part of the bytes may be from the part that it should
+	// read. The list of each namespace has a header of its own.
+	overhead = 0.06
 )
 
 var plots = numbered("plot", plotCount)
@@ -44,6 +45,7 @@ func testShardsInTheClient(t *testing.T, s site) {
 }
 
 func TestShardsInTheServer(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, server.EmbeddedWith(server.Sharding))
 	testShards(t, s, s.Access, true)
 }
@@ -199,7 +201,7 @@ func testShards(t *testing.T, s site, as server.Access, serverShards bool) {
 			return note(s.garden.GardenV1().Cacti(name.Namespace).Patch(t.Context(), name.Name, types.MergePatchType, patch, metav1.PatchOptions{}))
 		})
 		check("the events")
-		whole.replicas[0].factory.Shutdown()
+		must(t, whole.replicas[0].factory.Stop(bounded(t)))
 	}
 }
 
