@@ -22,6 +22,7 @@ import (
 var exampleSources = []string{
 	"migrating_test.go", "../controllerruntime/example_test.go",
 	"../testdata/consumer/generate.go", "../testdata/consumer/hack/update-codegen.sh",
+	"../../factory/example_tenants_test.go", "../../factory/informer/example_scope_test.go",
 }
 
 func TestTheManualsExamplesAreRealCode(t *testing.T) {
@@ -31,7 +32,7 @@ func TestTheManualsExamplesAreRealCode(t *testing.T) {
 		return string(text)
 	}
 	squeeze := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	for _, page := range []string{"migrating.md", "generating.md"} {
+	for _, page := range []string{"migrating.md", "generating.md", "tenants.md"} {
 		examples := regexp.MustCompile("(?s)```(?:go|bash)\r?\n(.+?)```").FindAllStringSubmatch(read("../../docs/"+page), -1)
 		if len(examples) == 0 {
 			t.Errorf("%s has no example", page)
