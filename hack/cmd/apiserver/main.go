@@ -119,3 +119,11 @@ type logger struct{}
 func (logger) Logf(format string, args ...any)   { log.Printf(format, args...) }
 func (logger) Errorf(format string, args ...any) { log.Printf(format, args...) }
 func (logger) Fatalf(format string, args ...any) { log.Fatalf(format, args...) }
+
+// To set a feature gate, the test server wants these methods of a testing.TB too.
+
+func (logger) Error(args ...any) { log.Print(args...) }
+func (logger) Fatal(args ...any) { log.Fatal(args...) }
+func (logger) Name() string      { return "apiserver" }
+func (logger) Helper()           {}
+func (logger) Cleanup(func())    {}
