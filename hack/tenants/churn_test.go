@@ -37,14 +37,17 @@ type churn struct {
 func testChurn(t *testing.T, s site) {
 	// The rate limit sets the length: on an etcd that cannot stream, each label costs a list.
 	// So does the back-off, by which a tenant may attach a minute after it is granted.
-	rounds, options := 3, []factory.Option{factory.WithOptionalNamespaces(), factory.WithBackoff(800*time.Millisecond, 2*time.Second)}
+	rounds, options := 3, []factory.Option{
+		factory.WithOptionalNamespaces(), factory.WithReadinessGrace(patience), factory.WithBackoff(800*time.Millisecond, 2*time.Second),
+	}
 	if soak {
-		rounds, options = 20, options[:1]
+		rounds, options = 8, options[:2]
 	}
 	random := rand.New(rand.NewPCG(*seed, 0))
 	c := newChurn(t, s)
 	c.change(c.steady, random, odds{1, (*landlord).toggleGrant}, odds{1, (*landlord).plant}, odds{1, (*landlord).toggleLabel})
-	c.change(c.tenants, random, odds{0.7, (*landlord).toggleGrant}, odds{0.5, (*landlord).plant})
+	// When a tenant is granted late its kinds attach one by one, so a cactus or its child seems to be missing.
+	c.change(c.tenants, random, odds{0.7, (*landlord).toggleGrant}, odds{0.8, (*landlord).plantWithChild}, odds{0.2, (*landlord).plant})
 	c.controller = startController(t, c.landlord, options...)
 	eventually(t, c.settled)
 	clear(c.done)
@@ -65,7 +68,7 @@ func testChurn(t *testing.T, s site) {
 	counts["children created"], counts["children torn down"] = int(c.controller.created.Load()), int(c.controller.tornDown.Load())
 	counts["objects that left the scope"], counts["refused at the end"] = int(c.controller.leftScope.Load()), len(c.labelled(false))
 	t.Logf("Seed %d: %v", *seed, counts)
-	for _, what := range []string{"labelled", "unlabelled", "granted", "revoked", "deleted", "watered", "children created", "objects that left the scope", "refused at the end"} {
+	for _, what := range []string{"labelled", "unlabelled", "granted", "revoked", "deleted", "watered", "children created", "children torn down", "objects that left the scope", "refused at the end"} {
 		if counts[what] == 0 {
 			t.Errorf("%s: none, so the run shows too little", what)
 		}

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -139,6 +140,16 @@ func (l *landlord) plant(ctx context.Context, n *tenant) error {
 	name := fmt.Sprint("cactus-", l.count("planted"))
 	n.cacti = append(n.cacti, name)
 	_, err := l.garden.GardenV1().Cacti(n.name).Create(ctx, &gardenv1.Cactus{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	return err
+}
+
+// plantWithChild leaves what an earlier run of the controller would have.
+func (l *landlord) plantWithChild(ctx context.Context, n *tenant) error {
+	if err := l.plant(ctx, n); err != nil {
+		return err
+	}
+	child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: n.cacti[len(n.cacti)-1]}}
+	_, err := l.core.CoreV1().ConfigMaps(n.name).Create(ctx, child, metav1.CreateOptions{})
 	return err
 }
 
