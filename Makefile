@@ -1,4 +1,4 @@
-.PHONY: demo test soak faults fault-soak bench consumer compat versions lint vet generate verify
+.PHONY: demo test soak faults fault-soak bench consumer compat versions upstream-specs lint vet generate verify
 
 # Run the crashing reload sequence four ways against a real API server.
 demo:
@@ -54,6 +54,10 @@ compat:
 # The root module's tests, and a consumer, on the next client-go. ALL=1 adds the slow tests.
 versions:
 	hack/scripts/versions.sh
+
+# controller-runtime's own specs for its cache and its read-your-writes client, on our cache.
+upstream-specs:
+	hack/scripts/upstream-specs.sh
 
 lint:
 	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run ./...

@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Runs controller-runtime's own specs for its cache, and for its read-your-writes client, on
+# controllerruntime.NewCache. They are copied from the module cache to a temporary module.
+# Arguments go to "go test", as in: upstream-specs.sh -ginkgo.focus=Multi-Namespace
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+root=$PWD
+module=github.com/safeinformer/safeinformer
+
+KUBEBUILDER_ASSETS=$(hack/scripts/kube-assets.sh)
+export KUBEBUILDER_ASSETS GOWORK=off
+go mod download sigs.k8s.io/controller-runtime
+upstream=$(go list -m -f '{{.Dir}}' sigs.k8s.io/controller-runtime)
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cp hack/go.{mod,sum} "$work"
+cd "$work"
+# A path under hack may import hack/internal.
+go mod edit -module=$module/hack/specs -require=$module/hack@v0.0.0 -replace=$module="$root" -replace=$module/hack="$root/hack"
+
+# suite PACKAGE FILE...: those of upstream's files, with our cache, as a package with a server of its own.
+suite() {
+	local package=$1 file
+	shift
+	mkdir "$package"
+	cp "$root/hack/testdata/upstream-specs/suite_test.go" "$package"
+	for file; do
+		sed -E -e "s/^package ${package}_test\$/package specs/" -e 's/(^|[^[:alnum:]_])cache\.New([(,])/\1cacheUnderTest\2/g' \
+			"$upstream/pkg/$package/$file" >"$package/$file"
+		if ! grep -q cacheUnderTest "$package/$file" || grep -qw 'cache\.New' "$package/$file"; then
+			echo "pkg/$package/$file has no cache.New, or one that was not rewritten: update this script." >&2
+			exit 1
+		fi
+	done
+}
+suite cache cache_test.go informer_cache_test.go
+suite client consistency_envtest_test.go
+
+go test -mod=mod -race -vet=off -count=1 -timeout=30m -v ./... -ginkgo.fail-on-empty -ginkgo.no-color "$@"
