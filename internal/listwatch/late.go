@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -56,7 +55,7 @@ func (r *LateResource) find(ctx context.Context, discovery *restSource) (*metav1
 				return &resource, nil
 			}
 		}
-		return nil, apierrors.NewNotFound(schema.GroupResource{Resource: "kind"}, r.Kind.Kind)
+		return nil, errNotDiscovered
 	})
 }
 

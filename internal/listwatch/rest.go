@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -144,11 +146,20 @@ func (s *restSource) discover(ctx context.Context) ([]metav1.APIResource, error)
 	return served.APIResources, err
 }
 
+var errNotDiscovered = &apierrors.StatusError{ErrStatus: metav1.Status{
+	Status: metav1.StatusFailure, Code: http.StatusNotFound, Reason: metav1.StatusReasonNotFound, Message: "discovery does not list the resource",
+}}
+
 func (s *restSource) isClusterScoped(ctx context.Context) (bool, error) {
 	served, err := s.discover(ctx)
-	return slices.ContainsFunc(served, func(r metav1.APIResource) bool {
-		return r.Name == s.client.Resource && !r.Namespaced
-	}), err
+	if err != nil {
+		return false, err
+	}
+	at := slices.IndexFunc(served, func(r metav1.APIResource) bool { return r.Name == s.client.Resource })
+	if at < 0 {
+		return false, errNotDiscovered
+	}
+	return !served[at].Namespaced, nil
 }
 
 func (s *restSource) watch(ctx context.Context, options metav1.ListOptions) (stream, error) {
