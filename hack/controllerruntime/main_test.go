@@ -1,4 +1,5 @@
-// Package controllerruntime checks informer.New under controller-runtime, on real API servers.
+// Package controllerruntime checks package controllerruntime, and informer.New under
+// controller-runtime's own cache, on real API servers.
 package controllerruntime
 
 import (
@@ -17,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -83,7 +85,7 @@ func on(t *testing.T, s *server.Server) *cluster {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	c := &cluster{T: t, ctx: ctx, config: s.Config(), scheme: runtime.NewScheme()}
-	must(t, errors.Join(corev1.AddToScheme(c.scheme), gardenv1.AddToScheme(c.scheme)))
+	must(t, errors.Join(clientscheme.AddToScheme(c.scheme), gardenv1.AddToScheme(c.scheme)))
 	return c
 }
 
