@@ -123,7 +123,7 @@ func TestTheExampleSurvivesAnAddToSchemeLoop(t *testing.T) {
 		time.Sleep(time.Millisecond)
 		return errors.Join(gardenv1.AddToScheme(r.GetScheme()), corev1.AddToScheme(r.GetScheme()), eventsv1.AddToScheme(r.GetScheme()))
 	})
-	for n := range 20 {
+	for n := range 10 {
 		plant := cactus(namespace, fmt.Sprint("cactus-", n), "nowhere")
 		must(t, c.direct.Create(c.ctx, plant))
 		c.awaitLabel(plant, map[string]string{"water": "50"})

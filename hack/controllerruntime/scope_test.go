@@ -74,7 +74,9 @@ func TestDroppingANamespaceDeletesNothing(t *testing.T) {
 	if got := reconciles.Load(); got != queued {
 		t.Errorf("the dropped namespace had %d reconciles, want the %d that were queued", got, queued)
 	}
-	if deletes := r.proxy.Requests(func(r proxy.Request) bool { return r.Method == http.MethodDelete && proxy.PathContains("/"+dropped+"/")(r) }); len(deletes) > 0 {
+	if deletes := r.proxy.Requests(func(r proxy.Request) bool {
+		return r.Method == http.MethodDelete && proxy.PathContains("/"+dropped+"/")(r)
+	}); len(deletes) > 0 {
 		t.Errorf("%d labels were deleted in the dropped namespace", len(deletes))
 	}
 }
