@@ -1,4 +1,4 @@
-.PHONY: demo test soak faults fault-soak bench consumer compat versions lint vet generate verify
+.PHONY: demo test soak faults fault-soak bench consumer compat versions upstream-specs lint vet generate verify
 
 # Run the crashing reload sequence four ways against a real API server.
 demo:
@@ -27,6 +27,7 @@ soak:
 	go test -count=1 -timeout=2h -run RandomFaults ./factory/internal/differential -rapid.checks=2000 -rapid.seed=$(SEED)
 	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./e2e
 	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./election
+	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./tenants -seed=$(SEED)
 
 # Every benchmark beside client-go, and the chart in the docs.
 bench:
@@ -54,6 +55,10 @@ compat:
 # The root module's tests, and a consumer, on the next client-go. ALL=1 adds the slow tests.
 versions:
 	hack/scripts/versions.sh
+
+# controller-runtime's own specs for its cache and its read-your-writes client, on our cache.
+upstream-specs:
+	hack/scripts/upstream-specs.sh
 
 lint:
 	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run ./...
