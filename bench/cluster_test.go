@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/bench/internal/population"
 )
 
 // perNamespace is how many objects each namespace of a cluster has.
@@ -70,14 +72,14 @@ func newNamespace(b *testing.B, name string, first int) *namespace {
 	var adds []byte
 	var items [][]byte
 	for n := first; n < first+perNamespace; n++ {
-		obj := cacti.newObject(n, 0)
+		obj := population.Cactus(n)
 		obj.SetNamespace(name)
 		obj.SetResourceVersion(strconv.Itoa(firstVersion + n))
 		ns.keys, ns.versions = append(ns.keys, cache.MetaObjectToName(obj).String()), append(ns.versions, firstVersion+n)
 		adds = append(adds, cacti.event(b, watch.Added, obj)...)
 		item, err := json.Marshal(metav1.PartialObjectMetadata{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadata"},
-			ObjectMeta: *obj.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta),
+			ObjectMeta: obj.ObjectMeta,
 		})
 		must(b, err)
 		items = append(items, item)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/watch"
 	listersv1 "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 )
@@ -15,7 +16,10 @@ import (
 // store's lock shows only in ns/op.
 func BenchmarkLister(b *testing.B) {
 	s := newServer(b, podsProtobuf, objects, true)
-	s.modified()
+	restarts := make([]encoded, objects)
+	for n, pod := range s.objects(objects) {
+		restarts[n] = findVersions(s.event(b, watch.Modified, s.update(pod, firstVersion)), firstVersion, 1)
+	}
 	names := make([]cache.ObjectName, objects)
 	for n, key := range s.keys {
 		var err error
@@ -23,7 +27,7 @@ func BenchmarkLister(b *testing.B) {
 		must(b, err)
 	}
 	b.Run("call=Get", func(b *testing.B) {
-		underWrites(b, s, func(b *testing.B, pods listersv1.PodLister) {
+		underWrites(b, s, restarts, func(b *testing.B, pods listersv1.PodLister) {
 			for n := 0; b.Loop(); n = (n + 1) % objects {
 				_, err := pods.Pods(names[n].Namespace).Get(names[n].Name)
 				must(b, err)
@@ -31,7 +35,7 @@ func BenchmarkLister(b *testing.B) {
 		})
 	})
 	b.Run("call=List", func(b *testing.B) {
-		underWrites(b, s, func(b *testing.B, pods listersv1.PodLister) {
+		underWrites(b, s, restarts, func(b *testing.B, pods listersv1.PodLister) {
 			for b.Loop() {
 				if all, err := pods.List(labels.Everything()); len(all) != objects {
 					b.Fatalf("listed %d objects, want %d; error: %v", len(all), objects, err)
@@ -41,7 +45,7 @@ func BenchmarkLister(b *testing.B) {
 	})
 }
 
-func underWrites(b *testing.B, s *server, read func(*testing.B, listersv1.PodLister)) {
+func underWrites(b *testing.B, s *server, updates []encoded, read func(*testing.B, listersv1.PodLister)) {
 	compare(b, func(b *testing.B, i impl) {
 		synced := s.connect(s.config(), i)()
 		handler, stop := synced.run(b, objects)
@@ -54,7 +58,9 @@ func underWrites(b *testing.B, s *server, read func(*testing.B, listersv1.PodLis
 		stopWriting := every(b, 10*time.Millisecond, func() {
 			events = events[:0]
 			for range batch {
-				events, n = s.modify(events, n), (n+1)%objects
+				s.touch(n)
+				updates[n].setVersion(0, s.latest)
+				events, n = append(events, updates[n].data...), (n+1)%objects
 			}
 			handler.expect(batch)
 			s.feed <- events

@@ -37,7 +37,11 @@ func repeat(b *testing.B, unit string, round func(*meter)) {
 		round(m)
 		b.StartTimer()
 	}
-	b.ReportMetric(float64(m.cpu)/float64(m.units), "cpu-ns/"+unit)
+	m.report(unit)
+}
+
+func (m *meter) report(unit string) {
+	m.b.ReportMetric(float64(m.cpu)/float64(m.units), "cpu-ns/"+unit)
 }
 
 // measure does not collect garbage first. Work that allocates less than the live

@@ -10,13 +10,24 @@ import (
 // changeEvery says how many objects there are for each that a relist finds changed.
 const changeEvery = 100
 
+// eachKindOfList runs a benchmark on a server with streaming lists, and on one without.
+func eachKindOfList(b *testing.B, w workload, run func(*testing.B, impl, *server)) {
+	for _, list := range []string{"streamed", "listed"} {
+		b.Run("list="+list, func(b *testing.B) {
+			s := newServer(b, w, objects, list == "streamed")
+			compare(b, func(b *testing.B, i impl) { run(b, i, s) })
+		})
+	}
+}
+
 // relist changes some objects behind the watch's back, the last among them. It
 // returns a function that ends the watch with a 410, and waits for the changes.
 func relist(b *testing.B, s *server, handler *counter) func() {
-	for n := changeEvery - 1; n < objects; n += changeEvery {
+	for n := objects - 1; n >= 0; n -= changeEvery {
 		s.touch(n)
 		handler.expect(1)
 	}
+	s.zip()
 	return func() {
 		s.feed <- s.expired
 		handler.wait(b)
@@ -26,7 +37,7 @@ func relist(b *testing.B, s *server, handler *counter) func() {
 // BenchmarkRelist lasts from a 410 until a handler has had the 1% of objects that
 // changed. Each round has a new informer, since a second 410 means a longer back-off.
 func BenchmarkRelist(b *testing.B) {
-	for _, w := range workloads {
+	for _, w := range []workload{podsProtobuf, cacti} {
 		b.Run(w.name, func(b *testing.B) {
 			eachKindOfList(b, w, func(b *testing.B, i impl, s *server) {
 				build := w.connect(s.config(), i)
@@ -49,7 +60,7 @@ func BenchmarkRelist(b *testing.B) {
 // that before it. It looks after each tenth of the reply, and while the store takes
 // the last object, when the old and new contents are both there.
 func BenchmarkRelistHeap(b *testing.B) {
-	for _, w := range []workload{podsJSON, cacti} {
+	for _, w := range []workload{podsProtobuf, cacti} {
 		b.Run(w.name, func(b *testing.B) {
 			eachKindOfList(b, w, func(b *testing.B, i impl, s *server) {
 				var worst float64

@@ -2,11 +2,12 @@ package bench
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -41,16 +42,19 @@ func findVersions(data []byte, first, count int) encoded {
 func (e encoded) setVersion(n, version int) { copy(e.data[e.versions[n]:], strconv.Itoa(version)) }
 
 // server is an http.RoundTripper for one collection. It allows one watch at a time.
+//
+// It gzips the collection as kube-apiserver does, and unzips it as net/http's transport does.
+// Later events are not compressed, as on any watch that did not begin with a streamed list.
 type server struct {
 	workload
 	// streams says whether it has streaming lists.
 	streams bool
 	keys    []string
 	// whole is the collection, as a list or as the start of a watch.
-	whole   encoded
+	whole encoded
+	// zipped is the same in gzip. It is empty if whole has changed since.
+	zipped  []byte
 	expired []byte
-	// modified has an event for each object. It is made on first use.
-	modified func() [][]byte
 
 	versions []int
 	latest   int
@@ -64,15 +68,10 @@ type server struct {
 
 func newServer(b *testing.B, w workload, size int, streams bool) *server {
 	s := &server{workload: w, streams: streams, latest: firstVersion + size, feed: make(chan []byte)}
-	build := func(n int) object {
-		obj := w.newObject(n, size)
-		obj.SetResourceVersion(strconv.Itoa(firstVersion + n))
-		return obj
-	}
 	var data []byte
 	var items []runtime.Object
-	for n := range size {
-		obj := build(n)
+	for n, obj := range w.objects(size) {
+		obj.SetResourceVersion(strconv.Itoa(firstVersion + n))
 		s.keys, s.versions = append(s.keys, cache.MetaObjectToName(obj).String()), append(s.versions, firstVersion+n)
 		if streams {
 			data = append(data, w.event(b, watch.Added, obj)...)
@@ -91,16 +90,32 @@ func newServer(b *testing.B, w workload, size int, streams bool) *server {
 		list.(metav1.ListInterface).SetResourceVersion(strconv.Itoa(s.latest))
 		data = w.encode(b, list)
 	}
-	s.whole = findVersions(bytes.Clone(data), firstVersion, size)
+	s.whole = findVersions(offHeap(b, data), firstVersion, size)
 	s.whole.versions = append(s.whole.versions, bytes.Index(data, []byte(strconv.Itoa(s.latest))))
 	s.expired = w.event(b, watch.Error, &metav1.Status{Status: metav1.StatusFailure, Code: http.StatusGone, Reason: metav1.StatusReasonExpired})
-	s.modified = sync.OnceValue(func() (events [][]byte) {
-		for n := range size {
-			events = append(events, w.event(b, watch.Modified, build(n)))
-		}
-		return events
-	})
+	s.zipped = reserveOffHeap(b, len(data))
+	s.zip()
 	return s
+}
+
+// zip compresses the collection, so that the next request for it need not.
+func (s *server) zip() []byte {
+	if len(s.zipped) == 0 {
+		// No call can fail, since the level is valid and the writer is a buffer.
+		zipped := bytes.NewBuffer(s.zipped)
+		w, _ := gzip.NewWriterLevel(zipped, gzip.BestSpeed)
+		_, _ = w.Write(s.whole.data)
+		_ = w.Close()
+		s.zipped = zipped.Bytes()
+	}
+	return s.zipped
+}
+
+func (s *server) collection() (io.Reader, error) {
+	if !*gzipped {
+		return bytes.NewReader(s.whole.data), nil
+	}
+	return gzip.NewReader(bytes.NewReader(s.zip()))
 }
 
 // touch gives an object a new version, without telling the watch.
@@ -109,15 +124,7 @@ func (s *server) touch(n int) {
 	s.versions[n] = s.latest
 	s.whole.setVersion(n, s.latest)
 	s.whole.setVersion(len(s.keys), s.latest)
-}
-
-// modify touches an object, and appends the event that says so.
-func (s *server) modify(events []byte, n int) []byte {
-	s.touch(n)
-	start := len(events)
-	events = append(events, s.modified()[n]...)
-	findVersions(events[start:], firstVersion+n, 1).setVersion(0, s.latest)
-	return events
+	s.zipped = s.zipped[:0]
 }
 
 func (s *server) check(b *testing.B, store cache.Store) { checkStore(b, store, s.keys, s.versions) }
@@ -147,30 +154,37 @@ func (s *server) RoundTrip(request *http.Request) (*http.Response, error) {
 	reply := &body{server: s}
 	reply.ctx, reply.cancel = context.WithCancel(request.Context())
 	response := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {s.mediaType}}, Body: reply, Request: request}
+	var err error
 	switch {
 	case initial && !s.streams, !watching && s.streams:
 		response.StatusCode = http.StatusUnprocessableEntity
 	case !watching: // Like kube-apiserver's watch cache, it ignores the limit.
-		reply.rest = s.whole.data
+		reply.first, err = s.collection()
 	case initial:
-		reply.rest, reply.feed = s.whole.data, s.feed
+		reply.feed = s.feed
+		reply.first, err = s.collection()
 	default:
 		reply.feed = s.feed
 	}
-	return response, nil
+	return response, err
 }
 
 type body struct {
 	server *server
 	ctx    context.Context
 	cancel context.CancelFunc
-	rest   []byte
-	feed   <-chan []byte
+	// first is read to its end before anything from the feed.
+	first io.Reader
+	rest  []byte
+	feed  <-chan []byte
 	// untilHook counts down the bytes to the next call of onRead.
 	untilHook int
 }
 
 func (r *body) Read(p []byte) (int, error) {
+	if r.first != nil {
+		return r.readFirst(p)
+	}
 	if len(r.rest) == 0 {
 		if r.feed == nil {
 			return 0, io.EOF
@@ -181,16 +195,27 @@ func (r *body) Read(p []byte) (int, error) {
 			return 0, io.EOF
 		}
 	}
+	n := copy(p, r.rest)
+	r.rest = r.rest[n:]
+	return n, nil
+}
+
+func (r *body) readFirst(p []byte) (int, error) {
 	if hook := r.server.onRead.Load(); hook != nil && r.untilHook <= 0 {
 		(*hook)()
 		r.untilHook = len(r.server.whole.data) / 10
 	}
-	n := copy(p, r.rest)
-	r.rest, r.untilHook = r.rest[n:], r.untilHook-n
-	return n, nil
+	n, err := r.first.Read(p)
+	r.untilHook -= n
+	if errors.Is(err, io.EOF) {
+		r.first, err = nil, nil
+	}
+	return n, err
 }
 
 func (r *body) Close() error {
 	r.cancel()
 	return nil
 }
+
+func offHeap(b *testing.B, data []byte) []byte { return append(reserveOffHeap(b, len(data)), data...) }

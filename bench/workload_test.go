@@ -2,32 +2,21 @@ package bench
 
 import (
 	"bytes"
-	"context"
-	"sync"
+	"math/rand/v2"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
 	kubescheme "k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/factory"
-	"github.com/safeinformer/safeinformer/factory/kube"
+	"github.com/safeinformer/safeinformer/bench/internal/population"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
-	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
 	examplescheme "github.com/safeinformer/safeinformer/generate/example/clientset/versioned/scheme"
-	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 )
-
-// objects is the size of a collection, unless a benchmark says otherwise.
-const objects = 10_000
 
 type object interface {
 	runtime.Object
@@ -53,32 +42,84 @@ type workload struct {
 	name      string
 	mediaType string
 	kind      schema.GroupVersionKind
-	scheme    *runtime.Scheme
-	codecs    runtime.NegotiatedSerializer
-	newObject func(n, of int) object
-	// connect builds a client, and returns how to build informers on it.
-	connect func(*rest.Config, impl) func() subject
+	// scheme is nil for a kind that has no Go type.
+	scheme *runtime.Scheme
+	codecs runtime.NegotiatedSerializer
+	// objects returns a collection in the order of its list.
+	objects func(size int) []object
+	// update returns an object after a typical write.
+	update  func(obj object, version int) object
+	connect connector
 }
 
 var (
-	podsJSON     = pods("json", runtime.ContentTypeJSON)
-	podsProtobuf = pods("protobuf", runtime.ContentTypeProtobuf)
-	cacti        = workload{
-		name: "kind=Cactus/format=json", mediaType: runtime.ContentTypeJSON, kind: gardenv1.SchemeGroupVersion.WithKind("Cactus"),
-		scheme: examplescheme.Scheme, codecs: examplescheme.Codecs.WithoutConversion(), newObject: newCactus, connect: connectCacti,
+	podsJSON         = pods("json", runtime.ContentTypeJSON)
+	podsProtobuf     = pods("protobuf", runtime.ContentTypeProtobuf)
+	distinctPods     = podsProtobuf.of(collect(population.Distinct))
+	shuffledPods     = podsProtobuf.of(func(size int) []object { return shuffle(podsProtobuf.objects(size)) })
+	unstructuredPods = podsJSON.through(connectDynamic(corev1.SchemeGroupVersion.WithResource("pods")))
+	nodes            = workload{
+		name: "kind=Node/format=protobuf", mediaType: runtime.ContentTypeProtobuf, kind: corev1.SchemeGroupVersion.WithKind("Node"),
+		scheme: kubescheme.Scheme, codecs: kubescheme.Codecs.WithoutConversion(),
+		objects: collect(population.Nodes), update: write(population.Heartbeat), connect: connectBuiltIn(nodeInformer),
 	}
-	workloads = []workload{podsJSON, cacti, podsProtobuf}
+	cacti = workload{
+		name: "kind=Cactus/format=json", mediaType: runtime.ContentTypeJSON, kind: gardenv1.SchemeGroupVersion.WithKind("Cactus"),
+		scheme: examplescheme.Scheme, codecs: examplescheme.Codecs.WithoutConversion(),
+		objects: collect(population.Cacti), update: write(population.Observed), connect: connectCacti,
+	}
+	nfd          = schema.GroupVersion{Group: "nfd.k8s-sigs.io", Version: "v1alpha1"}
+	nodeFeatures = workload{
+		name: "kind=NodeFeature/format=json", mediaType: runtime.ContentTypeJSON, kind: nfd.WithKind("NodeFeature"),
+		codecs:  kubescheme.Codecs.WithoutConversion(),
+		objects: collect(population.NodeFeatures), update: write(population.Rediscovered), connect: connectDynamic(nfd.WithResource("nodefeatures")),
+	}
 )
 
 func pods(format, mediaType string) workload {
 	return workload{
 		name: "kind=Pod/format=" + format, mediaType: mediaType, kind: corev1.SchemeGroupVersion.WithKind("Pod"),
-		scheme: kubescheme.Scheme, codecs: kubescheme.Codecs.WithoutConversion(), newObject: newPod, connect: connectPods,
+		scheme: kubescheme.Scheme, codecs: kubescheme.Codecs.WithoutConversion(),
+		objects: collect(population.Deployments), update: write(population.Restarted), connect: connectBuiltIn(podInformer),
 	}
 }
 
+func (w workload) of(objects func(int) []object) workload {
+	w.objects = objects
+	return w
+}
+
+func (w workload) through(connect connector) workload {
+	w.connect = connect
+	return w
+}
+
+func collect[T object](generate func(int) []T) func(int) []object {
+	return func(size int) (objects []object) {
+		for _, obj := range generate(size) {
+			objects = append(objects, obj)
+		}
+		return objects
+	}
+}
+
+func write[T object](update func(T, int) T) func(object, int) object {
+	return func(obj object, version int) object { return update(obj.(T), version) }
+}
+
+func shuffle(objects []object) []object {
+	rand.New(rand.NewPCG(0, 0)).Shuffle(len(objects), func(i, j int) { objects[i], objects[j] = objects[j], objects[i] })
+	return objects
+}
+
 func (w workload) empty(b *testing.B, suffix string) runtime.Object {
-	obj, err := w.scheme.New(w.kind.GroupVersion().WithKind(w.kind.Kind + suffix))
+	kind := w.kind.GroupVersion().WithKind(w.kind.Kind + suffix)
+	if w.scheme == nil {
+		obj := &unstructured.Unstructured{}
+		obj.SetGroupVersionKind(kind)
+		return obj
+	}
+	obj, err := w.scheme.New(kind)
 	must(b, err)
 	return obj
 }
@@ -102,68 +143,4 @@ func (w workload) event(b *testing.B, eventType watch.EventType, obj runtime.Obj
 	_, err = stream.NewFrameWriter(&framed).Write(envelope)
 	must(b, err)
 	return framed.Bytes()
-}
-
-// subject is an informer that has yet to be started.
-type subject struct {
-	informer cache.SharedIndexInformer
-	start    func(context.Context)
-	// join waits for the informer's goroutines.
-	join func()
-	// lifecycle is nil for client-go.
-	lifecycle factory.Lifecycle
-}
-
-func connectPods(config *rest.Config, i impl) func() subject {
-	client := kubernetes.NewForConfigOrDie(config)
-	return func() subject {
-		var f informers.SharedInformerFactory
-		if i == stock {
-			f = informers.NewSharedInformerFactory(client, 0)
-		} else {
-			f = kube.NewSharedInformerFactory(client, 0)
-		}
-		lifecycle, _ := f.(factory.Lifecycle)
-		return subject{f.Core().V1().Pods().Informer(), f.StartWithContext, f.Shutdown, lifecycle}
-	}
-}
-
-func connectCacti(config *rest.Config, i impl) func() subject {
-	client := versioned.NewForConfigOrDie(config)
-	return func() subject {
-		if i == safe {
-			f := externalversions.NewSharedInformerFactory(client, 0)
-			return subject{f.Garden().V1().Cacti().Informer(), f.StartWithContext, f.Shutdown, f}
-		}
-		// This is the informer that informer-gen would build.
-		return alone(cache.NewSharedIndexInformer(
-			cache.NewListWatchFromClient(client.GardenV1().RESTClient(), "cacti", metav1.NamespaceAll, fields.Everything()),
-			&gardenv1.Cactus{}, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}))
-	}
-}
-
-// alone runs an informer that has no factory.
-func alone(informer cache.SharedIndexInformer) subject {
-	var running sync.WaitGroup
-	start := func(ctx context.Context) { running.Go(func() { informer.RunWithContext(ctx) }) }
-	return subject{informer: informer, start: start, join: running.Wait}
-}
-
-// run starts the informer with one handler, and returns when that has had size adds.
-func (s subject) run(b *testing.B, size int) (handler *counter, stop func()) {
-	handler = s.handle(b, size)
-	ctx, cancel := context.WithCancel(b.Context())
-	s.start(ctx)
-	handler.wait(b)
-	return handler, func() {
-		cancel()
-		s.join()
-	}
-}
-
-func (s subject) handle(b *testing.B, adds int) *counter {
-	handler := newCounter(adds)
-	_, err := s.informer.AddEventHandler(handler)
-	must(b, err)
-	return handler
 }
