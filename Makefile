@@ -28,7 +28,7 @@ soak:
 	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./e2e
 	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./election
 
-# Every benchmark beside client-go, and the chart in the docs.
+# Every benchmark beside client-go, and the figures and the chart in the docs.
 bench:
 	hack/scripts/bench.sh
 

@@ -1,6 +1,6 @@
 // Package bench measures the informers beside client-go's, through the public API.
 //
-//	go test -bench . -count 6 ./bench | tee results.txt
+//	go test -bench '^BenchmarkCache$/work=pods$' -benchtime 1x -count 6 ./bench -objects 2000 | tee results.txt
 //	benchstat -col /impl results.txt
 //
 // Replies are encoded beforehand and read from memory, so neither a server nor a

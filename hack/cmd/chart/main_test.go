@@ -1,25 +1,67 @@
 package main
 
 import (
-	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
 
-func TestABarIsTheRatioOfMedians(t *testing.T) {
-	const theirs = `
-BenchmarkWatch/pod/impl=client-go-2      1  9 ns/op  500 cpu-ns/event
-BenchmarkWatch/pod/impl=client-go-2      1  9 ns/op  9000 cpu-ns/event
-BenchmarkWatch/pod/impl=client-go-2      1  9 ns/op  400 cpu-ns/event
+const (
+	page = `Text stays.
+| Pods <!-- Cache/work=pods live-B/object cpu-ns/object cpu-ns/update --> | old | old | old |
+| Alone <!-- Grow/size=1 ns/op Grow/size=2 ns/op --> | | |
+| Not run <!-- Other ns/op --> | 7 ms |
 `
-	const ours = `BenchmarkWatch/pod/impl=safeinformer-2   1  9 ns/op  200.0 cpu-ns/event  7 live-B/object`
-	var chart strings.Builder
-	if err := draw(strings.NewReader(theirs+ours), &chart); err != nil || !strings.Contains(chart.String(), ">Watch, pod<") || !strings.Contains(chart.String(), ">2.5×<") {
-		t.Errorf("%v:\n%s", err, &chart)
+	theirs = `
+BenchmarkCache/work=pods/impl=client-go-2  1  500 cpu-ns/object  9000 cpu-ns/update  22000 live-B/object
+BenchmarkCache/work=pods/impl=client-go-2  1  9000 cpu-ns/object  9000 cpu-ns/update  22000 live-B/object
+BenchmarkCache/work=pods/impl=client-go-2  1  400 cpu-ns/object  9000 cpu-ns/update  22000 live-B/object
+`
+	ours = `
+BenchmarkCache/work=pods/impl=safeinformer-2  1  200.0 cpu-ns/object  10000 cpu-ns/update  1100 live-B/object
+BenchmarkGrow/size=1/impl=safeinformer  5  999600 ns/op
+BenchmarkGrow/impl=safeinformer/size=2-16  5  2500000000 ns/op
+`
+)
+
+func chartOf(t *testing.T, results string) (table, chart, warnings string, err error) {
+	name := filepath.Join(t.TempDir(), "page")
+	if err := os.WriteFile(name+".md", []byte(page), 0o644); err != nil {
+		t.Fatal(err)
 	}
-	for input, want := range map[string]string{theirs: "not run on both", "PASS": "no result"} {
-		if err := draw(strings.NewReader(input), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
+	var stderr strings.Builder
+	err = run([]string{name + ".md"}, strings.NewReader(results), &stderr)
+	md, _ := os.ReadFile(name + ".md")
+	svg, _ := os.ReadFile(name + ".svg")
+	return string(md), string(svg), stderr.String(), err
+}
+
+func TestACellIsTheRatioOfMedians(t *testing.T) {
+	const want = `Text stays.
+| Pods <!-- Cache/work=pods live-B/object cpu-ns/object cpu-ns/update --> | 22.0 kB / 1.10 kB = **20×** | 500 ns / 200 ns = **2.5×** | 9.00 µs / 10.0 µs = **0.90×** |
+| Alone <!-- Grow/size=1 ns/op Grow/size=2 ns/op --> | 1.00 ms | 2.50 s |
+| Not run <!-- Other ns/op --> | 7 ms |
+`
+	table, chart, warnings, err := chartOf(t, theirs+ours)
+	if err != nil || table != want {
+		t.Errorf("%v:\n%s", err, table)
+	}
+	if !strings.Contains(warnings, `"Not run"`) || strings.Count(warnings, "\n") != 1 {
+		t.Errorf("got the warnings %q, want one for the row that was not run", warnings)
+	}
+	for _, text := range []string{">Pods<", ">20×<", ">2.5×<", ">0.90×<"} {
+		if !strings.Contains(chart, text) {
+			t.Errorf("the chart lacks %s:\n%s", text, chart)
+		}
+	}
+}
+
+func TestBadInputChangesNothing(t *testing.T) {
+	for input, want := range map[string]string{ours: "not run on both", "PASS": "no result"} {
+		table, chart, _, err := chartOf(t, input)
+		if err == nil || !strings.Contains(err.Error(), want) || table != page || chart != "" {
+			t.Errorf("got %v, want %q and no change:\n%s%s", err, want, table, chart)
 		}
 	}
 }
