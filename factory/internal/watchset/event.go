@@ -57,8 +57,9 @@ const (
 	WatchFailed
 	// CannotRun means that there is no way to make the request.
 	CannotRun
-	// Forbidden and WatchForbidden are Refused and WatchRefused for a 403.
+	// Forbidden is Refused for a 403.
 	Forbidden
+	// WatchForbidden is WatchRefused for a 403.
 	WatchForbidden
 )
 
