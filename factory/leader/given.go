@@ -68,7 +68,7 @@ func (c *Config) adopt(lock resourcelock.Interface) (resourcelock.Interface, err
 // takeFromLock sets a field of a Config to the lock's value, unless it has another.
 func takeFromLock(field string, configured *string, locks string) error {
 	if *configured != "" && *configured != locks {
-		return fmt.Errorf("Config.%s is %q, but the lock's is %q; leave it empty, or make them agree", field, *configured, locks)
+		return fmt.Errorf("the Config's %s is %q, but the lock's is %q; leave it empty, or make them agree", field, *configured, locks)
 	}
 	*configured = locks
 	return nil

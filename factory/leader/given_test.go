@@ -82,9 +82,9 @@ func TestALockAndItsConfigMustAgree(t *testing.T) {
 		{otherLock{good, "a row in a table"}, leader.Config{}, ""},
 		{nil, leader.Config{Disabled: true}, ""},
 
-		{good, leader.Config{Namespace: "garden"}, `Config.Namespace is "garden", but the lock's is "default"`},
-		{good, leader.Config{Name: "gardener"}, `Config.Name is "gardener", but the lock's is "lock"`},
-		{good, leader.Config{Identity: "b"}, `Config.Identity is "b", but the lock's is "a"`},
+		{good, leader.Config{Namespace: "garden"}, `the Config's Namespace is "garden", but the lock's is "default"`},
+		{good, leader.Config{Name: "gardener"}, `the Config's Name is "gardener", but the lock's is "lock"`},
+		{good, leader.Config{Identity: "b"}, `the Config's Identity is "b", but the lock's is "a"`},
 		{good, leader.Config{Identity: "b", Disabled: true}, "Config.Identity"},
 		{otherLock{good, "a row in a table"}, leader.Config{Namespace: "default"}, "Config.Namespace"},
 		{good, leader.Config{LeaseDuration: 10 * s}, "LeaseDuration (10s) must be longer"},
