@@ -110,6 +110,18 @@ func TestAListInANamespaceThatIsNotReadIsNotEmpty(t *testing.T) {
 	})
 }
 
+func TestANamespaceThatCanOnlyBeListedIsRead(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		g.forbid(func(r apitest.Request) bool { return r.Param("watch") == "true" })
+		c, informers := g.running(cache.Options{})
+		must(g.T, informers.Reload(g.Context(), factory.WithOptionalNamespaces("a")))
+		g.record(c)
+		settle(time.Minute)
+		apitest.Equal(g.T, "the list", g.keys(c, &gardenv1.CactusList{}, client.InNamespace("a")), "a/one", "a/two")
+		g.expectNotFound(g.get(c, "a/never"))
+	})
+}
+
 func TestAReloadChangesEveryRepresentationOrNone(t *testing.T) {
 	inGarden(t, func(g *garden) {
 		c, informers := g.running(cache.Options{DefaultNamespaces: inNamespaces("a")})

@@ -26,7 +26,7 @@ func (i *Informer) Find(key string) (any, error) {
 		return nil, err
 	}
 	switch status := s.loop.Status(); {
-	case s.absent(status):
+	case s.absent(status) && status.Missing:
 		return nil, nil
 	case status.SetAside[key] != nil:
 		return nil, fmt.Errorf("it has been set aside: %w", status.SetAside[key])
@@ -59,7 +59,7 @@ func whyNotRead(s *stream) error {
 	if !s.isOptional(s.spec.Load()) {
 		return nil
 	}
-	if status := s.loop.Status(); status.IsForbidden() {
+	if status := s.loop.Status(); status.IsForbidden() && !status.Polling {
 		return s.explain(status.Err)
 	}
 	return nil
