@@ -3,6 +3,7 @@ package controllerruntime_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -313,5 +314,48 @@ func TestAConversionWebhookIsReadyBeforeTheCacheThatNeedsIt(t *testing.T) {
 		g.forbid(forCacti)
 		g.start(m)
 		must(g.T, controllerruntime.CheckReadiness(m))
+	})
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// trickle gives 200 bytes a second.
+type trickle struct{ io.ReadCloser }
+
+func (t trickle) Read(p []byte) (int, error) {
+	time.Sleep(time.Second)
+	return t.ReadCloser.Read(p[:min(len(p), 200)])
+}
+
+func TestASlowListIsNotEndedForAnEarlierError(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		for n := range 200 {
+			g.server.Put(fmt.Sprint("a/", n), 1)
+		}
+		config := g.config()
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+			return roundTripper(func(r *http.Request) (*http.Response, error) {
+				response, err := next.RoundTrip(r)
+				if err == nil && response.StatusCode == http.StatusOK {
+					response.Body = trickle{response.Body}
+				}
+				return response, err
+			})
+		})
+		m, err := controllerruntime.NewManager(config, g.options())
+		must(g.T, err)
+		g.index(m)
+		g.forbid(forCacti)
+		running := g.start(m)
+		settle(5 * time.Second)
+		g.server.Intercept(nil)
+		if settle(2 * time.Minute); isElected(m) {
+			g.Fatal("the list is not slow enough for this test")
+		}
+		if settle(10 * time.Minute); running.returned() || !isElected(m) {
+			g.Errorf("elected: %t, and Start gave %v", isElected(m), running.err)
+		}
 	})
 }

@@ -66,6 +66,7 @@ func whyNotRead(s *stream) error {
 }
 
 // Failure returns the last error of each stream that is not working, or nil if there is none.
+// A stream keeps its error until it has a watch again, but is working once a list is coming in.
 func (i *Informer) Failure() error {
 	now := i.driver.snapshot()
 	if now.session != nil && errors.Is(now.session.Err(), ErrCannotRun) {
@@ -73,7 +74,8 @@ func (i *Informer) Failure() error {
 	}
 	var errs []error
 	for _, s := range now.desired.streams {
-		if status := s.loop.Status(); status.Err != nil && !s.absent(status) {
+		status := s.loop.Status()
+		if receiving := status.Listing && status.Received > 0; status.Err != nil && !receiving && !s.absent(status) {
 			errs = append(errs, s.explain(status.Err))
 		}
 	}
