@@ -1,6 +1,7 @@
 package controllerruntime
 
 import (
+	"reflect"
 	goruntime "runtime"
 	"strings"
 	"sync"
@@ -35,18 +36,33 @@ func (b *builderScheme) get() (*runtime.Scheme, error) {
 	if err := b.kinds.copyAll(); err != nil {
 		return nil, err
 	}
-	if snapshot := b.kinds.registry.Snapshot(); snapshot != b.of {
-		if b.of = snapshot; b.serving || b.scheme == nil {
+	if b.kinds.registry.Snapshot() != b.of {
+		if b.serving || b.scheme == nil {
 			b.scheme = new(runtime.Scheme)
 		}
-		// One handler converts all kinds, with the scheme of the first webhook that was built.
-		*b.scheme = *b.kinds.registry.Copy()
+		b.update()
 	}
 	return b.scheme, nil
 }
 
+// update writes in place, since one handler converts all kinds with the scheme of the first webhook
+// that was built. It starts from the program's scheme, whose later functions the registry lacks.
+func (b *builderScheme) update() {
+	b.of = b.kinds.registry.Snapshot()
+	*b.scheme = *scheme.From(b.kinds.program).Copy()
+	for gvk, t := range b.kinds.current().AllKnownTypes() {
+		if !b.scheme.Recognizes(gvk) {
+			b.scheme.AddKnownTypeWithName(gvk, reflect.New(t).Interface().(runtime.Object))
+		}
+	}
+}
+
+// freeze gives the webhooks that have been built all that is registered by now.
 func (b *builderScheme) freeze() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.scheme != nil {
+		b.update()
+	}
 	b.serving = true
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/conversion"
 
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 )
@@ -73,6 +74,43 @@ func TestALateAddToSchemeRacesWithNothing(t *testing.T) {
 			g.keys(m.GetAPIReader(), &gardenv1.CactusList{})
 			g.keys(m.GetClient(), &gardenv1.GreenhouseList{})
 			must(g.T, g.get(m.GetClient(), "a/one"))
+		}
+	})
+}
+
+type noConversion struct{}
+
+func (noConversion) ConvertObject(context.Context, runtime.Object, runtime.Object) error { return nil }
+
+// convert builds a conversion webhook, and returns the scheme that it keeps.
+func (g *garden) convert(m manager.Manager) (kept *runtime.Scheme) {
+	must(g.T, builder.WebhookManagedBy(m, &gardenv1.Cactus{}).WithConverter(func(s *runtime.Scheme) (conversion.Converter, error) {
+		kept = s
+		return noConversion{}, nil
+	}).Complete())
+	return kept
+}
+
+func TestAWebhooksSchemeHasAllThatTheManagersHasAtStart(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		options := g.options()
+		options.WebhookServer = &portlessWebhooks{mux: http.NewServeMux()}
+		m := g.manager(options)
+		m.GetScheme().AddTypeDefaultingFunc(&gardenv1.Cactus{}, func(obj any) { obj.(*gardenv1.Cactus).Spec.Water = 7 })
+		kept := g.convert(m)
+		inScheme, inRegistry := cactusKind.GroupKind().WithVersion("v2"), cactusKind.GroupKind().WithVersion("v3")
+		m.GetScheme().AddKnownTypeWithName(inScheme, &struct{ gardenv1.Cactus }{})
+		must(g.T, m.GetRegistry().Register(func(s *runtime.Scheme) error {
+			s.AddKnownTypeWithName(inRegistry, &struct{ gardenv1.Greenhouse }{})
+			return nil
+		}))
+		g.start(m)
+		var cactus gardenv1.Cactus
+		if kept.Default(&cactus); cactus.Spec.Water != 7 {
+			g.Error("it lacks the scheme's functions")
+		}
+		if !kept.Recognizes(inScheme) || !kept.Recognizes(inRegistry) {
+			g.Errorf("it has the versions %v", kept.VersionsForGroupKind(cactusKind.GroupKind()))
 		}
 	})
 }
