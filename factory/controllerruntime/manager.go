@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/recorder"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/conversion"
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/scheme"
@@ -106,6 +107,12 @@ func (m *termManager) GetWebhookServer() webhook.Server {
 	server := m.Manager.GetWebhookServer()
 	m.readiness.webhooks.Store(&server)
 	return server
+}
+
+// GetConverterRegistry is called to build a conversion webhook, which may be after Start.
+func (m *termManager) GetConverterRegistry() conversion.Registry {
+	m.readiness.noteConversion(m.GetLogger())
+	return m.Manager.GetConverterRegistry()
 }
 
 func (m *termManager) Add(r manager.Runnable) (err error) {

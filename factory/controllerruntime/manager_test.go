@@ -359,3 +359,20 @@ func TestASlowListIsNotEndedForAnEarlierError(t *testing.T) {
 		}
 	})
 }
+
+// Programs that make their own certificates build their webhooks once the manager runs.
+func TestAConversionWebhookThatIsBuiltAfterStartIsReadyToo(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		options := g.options()
+		options.WebhookServer = &portlessWebhooks{mux: http.NewServeMux()}
+		m := g.manager(options)
+		g.forbid(forCacti)
+		g.start(m)
+		g.control(m, doNothing)
+		must(g.T, builder.WebhookManagedBy(m, &gardenv1.Cactus{}).WithDefaulter(watering{}).Complete())
+		settle(time.Minute)
+		g.expectError(controllerruntime.CheckReadiness(m), "grant the verbs")
+		g.convert(m)
+		must(g.T, controllerruntime.CheckReadiness(m))
+	})
+}

@@ -36,7 +36,12 @@ func (r *readiness) begin(logger logr.Logger) {
 		return
 	}
 	if _, pattern := (*server).WebhookMux().Handler(&http.Request{Method: http.MethodPost, URL: &url.URL{Path: "/convert"}}); pattern == "/convert" {
-		r.converts.Store(true)
+		r.noteConversion(logger)
+	}
+}
+
+func (r *readiness) noteConversion(logger logr.Logger) {
+	if !r.converts.Swap(true) && r.cache != nil {
 		logger.Info("The informers do not count towards readiness, since they may need this manager's conversion webhook to sync")
 	}
 }
