@@ -58,7 +58,7 @@ func assemble(restConfig *rest.Config, given manager.Options, more []factory.Opt
 		return nil, err
 	}
 	reading := client.Options{HTTPClient: m.GetHTTPClient(), Mapper: m.GetRESTMapper()}
-	if m.apiReader, err = newIsolatedClient(restConfig, reading, kinds); err != nil {
+	if m.apiReader, err = newIsolatedClient(rest.CopyConfig(restConfig), reading, kinds); err != nil {
 		return nil, err
 	}
 	if m.readiness.cache = m.cache; m.cache != nil {

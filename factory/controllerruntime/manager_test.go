@@ -376,3 +376,18 @@ func TestAConversionWebhookThatIsBuiltAfterStartIsReadyToo(t *testing.T) {
 		must(g.T, controllerruntime.CheckReadiness(m))
 	})
 }
+
+func TestAChangeToTheConfigDoesNotReachTheManager(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		g.scheme = runtime.NewScheme()
+		config := g.config()
+		m, err := controllerruntime.NewManager(config, g.options())
+		must(g.T, err)
+		config.Host += "/another-cluster"
+		must(g.T, gardenv1.AddToScheme(m.GetScheme()))
+		err = m.GetAPIReader().List(g.Context(), &gardenv1.CactusList{})
+		if path := g.server.TakeRequests()[0].URL.Path; err != nil || strings.Contains(path, "another-cluster") {
+			g.Errorf("it asked for %s, and got %v", path, err)
+		}
+	})
+}
