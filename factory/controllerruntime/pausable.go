@@ -51,11 +51,14 @@ func (p *pausable[R]) Reconcile(ctx context.Context, request R) (reconcile.Resul
 	}
 	defer p.terms.leave(t, p.name)
 
-	deadline, hasDeadline := ctx.Deadline()
-	if ctx = t.contextFor(ctx); hasDeadline {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
-		defer cancel()
+	if _, hasDeadline := ctx.Deadline(); hasDeadline {
+		// The timeout must be the controller's own, which gives the cause and counts it in a metric.
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(t.mark(ctx))
+		defer cancel(nil)
+		defer context.AfterFunc(t.ctx, func() { cancel(context.Cause(t.ctx)) })()
+	} else {
+		ctx = t.contextFor(ctx)
 	}
 	result, err := p.next.Reconcile(ctx, request)
 	if t.lost() {

@@ -32,7 +32,12 @@ type termKey struct{}
 // contextFor returns a context that ends with the term and has the values of another. Like the
 // context that controller-runtime gives a reconciler, it outlives the call.
 func (t *term) contextFor(values context.Context) context.Context {
-	return termContext{t.ctx, forLeader(context.WithValue(context.WithoutCancel(values), termKey{}, t))}
+	return termContext{t.ctx, t.mark(context.WithoutCancel(values))}
+}
+
+// mark returns a context whose reads and writes count as the term's.
+func (t *term) mark(ctx context.Context) context.Context {
+	return forLeader(context.WithValue(ctx, termKey{}, t))
 }
 
 type termContext struct {

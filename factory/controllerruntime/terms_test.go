@@ -411,3 +411,21 @@ func TestBadElectionOptionsAreRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestAReconcilesTimeoutKeepsItsCause(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		m, lock := g.elected(func(o *manager.Options) { o.Controller.ReconciliationTimeout = time.Minute })
+		causes := make(chan error, 6)
+		g.control(m, func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+			<-ctx.Done()
+			causes <- context.Cause(ctx)
+			return reconcile.Result{}, nil
+		})
+		g.start(m)
+		g.expectError(<-causes, "reconciliation timeout")
+		lock.lose()
+		if cause := <-causes; !errors.Is(cause, leader.ErrLeaseLost) {
+			g.Errorf("got %v", cause)
+		}
+	})
+}
