@@ -97,6 +97,7 @@ func (g *garden) observe(build cache.NewCacheFunc, options cache.Options) map[st
 		for name, option := range map[string]client.ListOption{
 			"all": client.Limit(0), "by label": client.MatchingLabels{"water": "odd"}, "by field": client.MatchingFields{"name": "one"},
 			"by fields": client.MatchingFields{"name": "two", "water": "even"}, "uncopied": client.UnsafeDisableDeepCopy,
+			"by selector": client.MatchingLabelsSelector{Selector: even}, "by no selector": client.MatchingLabelsSelector{}, "with a label": client.HasLabels{"water"},
 		} {
 			var list gardenv1.CactusList
 			err := c.List(g.Context(), &list, client.InNamespace(namespace), option)

@@ -143,12 +143,15 @@ func (c *informerCache) List(ctx context.Context, out client.ObjectList, options
 	return nil
 }
 
-// candidates returns the stored objects in the namespace that match the field selector.
+// candidates returns the stored objects in the namespace that match the field selector. Some
+// that do not match the label selector may be among them.
 func (e *entry) candidates(wanted *client.ListOptions) (found []any, err error) {
 	read := func() {
 		switch store := e.informer.GetIndexer(); {
 		case wanted.FieldSelector != nil:
 			found, err = byFields(store, wanted.Namespace, wanted.FieldSelector)
+		case wanted.LabelSelector != nil:
+			found = e.informer.Candidates(wanted.Namespace, unwrapSelector(wanted.LabelSelector))
 		case wanted.Namespace != metav1.NamespaceAll:
 			found, err = store.ByIndex(toolscache.NamespaceIndex, wanted.Namespace)
 		default:
@@ -170,4 +173,12 @@ func (e *entry) candidates(wanted *client.ListOptions) (found []any, err error) 
 		return nil, e.outOfScope(fmt.Sprintf("in namespace %q", wanted.Namespace), why)
 	}
 	return found, err
+}
+
+// unwrapSelector takes a selector out of the option that stands in for it, so that an index can serve it.
+func unwrapSelector(selector labels.Selector) labels.Selector {
+	if option, ok := selector.(client.MatchingLabelsSelector); ok {
+		return option.Selector
+	}
+	return selector
 }

@@ -79,7 +79,7 @@ func Unwrap(informer cache.SharedIndexInformer) (*Informer, bool) {
 		return own, true
 	}
 	t := reflect.TypeOf(informer)
-	if t == nil || t.Kind() != reflect.Pointer || t.Elem().PkgPath() != reflect.TypeFor[cache.Indexers]().PkgPath() {
+	if t == nil || t.Kind() != reflect.Pointer || reflect.ValueOf(informer).IsNil() || t.Elem().PkgPath() != reflect.TypeFor[cache.Indexers]().PkgPath() {
 		return nil, false
 	}
 	if inner := reflect.ValueOf(informer).Elem().FieldByName("SharedIndexInformer"); inner.IsValid() {

@@ -6,6 +6,8 @@
 // from then on those streams write to the objects themselves. Each write returns the
 // deltas that handlers are to get, and a delete says why.
 //
+// [Store.Candidates] narrows a label selector down by indexes that it builds on first use.
+//
 // The work of a call grows with the objects of the streams concerned, and not with
 // those of the others.
 //

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
@@ -16,11 +17,27 @@ type index struct {
 	name     string
 	function cache.IndexFunc
 	keys     map[string]sets.Set[string]
+	// byNamespace says that the function is client-go's index by namespace.
+	byNamespace bool
+}
+
+func newIndex(name string, function cache.IndexFunc) *index {
+	byNamespace := reflect.ValueOf(function).Pointer() == reflect.ValueOf(cache.MetaNamespaceIndexFunc).Pointer()
+	return &index{name: name, function: function, keys: map[string]sets.Set[string]{}, byNamespace: byNamespace}
 }
 
 // canFail is false for the index by namespace, which takes any object that has a key.
-func (x *index) canFail() bool {
-	return reflect.ValueOf(x.function).Pointer() != reflect.ValueOf(cache.MetaNamespaceIndexFunc).Pointer()
+func (x *index) canFail() bool { return !x.byNamespace }
+
+// ignores reports whether an update is known to move nothing. That saves two calls of the
+// function, and what they allocate.
+func (x *index) ignores(old, current any) bool {
+	if !x.byNamespace {
+		return false
+	}
+	before, oldOK := old.(metav1.Object)
+	after, currentOK := current.(metav1.Object)
+	return oldOK && currentOK && before.GetNamespace() == after.GetNamespace()
 }
 
 // move takes a key from some values to others.

@@ -16,6 +16,7 @@ type table struct {
 	// byProgram has the keys that the program wrote last.
 	byProgram sets.Set[string]
 	indexes   []*index
+	labels    labelIndexes // nil until a selector has required a label
 }
 
 func (t *table) get(key string) (listwatch.Item, bool) {
@@ -45,12 +46,16 @@ func (t *table) put(item listwatch.Item) (old any) {
 		delete(t.byProgram, item.Key)
 	}
 	for n, x := range t.indexes {
+		if x.ignores(old, item.Object) {
+			continue
+		}
 		if before := x.valuesOrNone(item.Key, old); n < len(item.Indexed) {
 			x.move(item.Key, before, item.Indexed[n])
 		} else {
 			x.move(item.Key, before, x.valuesOrNone(item.Key, item.Object))
 		}
 	}
+	t.labels.put(item.Key, item.Object)
 	return old
 }
 
@@ -59,6 +64,7 @@ func (t *table) remove(key string) {
 	delete(t.objects, key)
 	delete(t.hiddenStamps, key)
 	delete(t.byProgram, key)
+	t.labels.remove(key)
 	for _, x := range t.indexes {
 		x.move(key, x.valuesOrNone(key, old), nil)
 	}
@@ -68,6 +74,7 @@ func (t *table) clear() {
 	clear(t.objects)
 	clear(t.hiddenStamps)
 	clear(t.byProgram)
+	t.labels.clear()
 	for _, x := range t.indexes {
 		clear(x.keys)
 	}
@@ -88,7 +95,7 @@ func (t *table) index(key string, obj any) (values [][]string, err error) {
 func (t *table) addIndexes(indexers cache.Indexers) error {
 	var added []*index
 	for name, function := range indexers {
-		x := &index{name: name, function: function, keys: map[string]sets.Set[string]{}}
+		x := newIndex(name, function)
 		for key, obj := range t.objects {
 			values, err := x.valuesOf(key, obj)
 			if err != nil {
