@@ -19,6 +19,7 @@ import (
 type Publisher struct {
 	*Handlers
 	store     *store.Store
+	outbox    outbox
 	synced    chan struct{}
 	mutations cache.MutationDetector
 	detecting run.Turn // runs the mutation detector
@@ -44,6 +45,7 @@ func NewPublisher(objects *store.Store, description string, example runtime.Obje
 		detecting:    run.NewTurn(),
 		snapshotting: run.NewTurn(),
 	}
+	p.outbox.handlers = p.Handlers
 	p.list.Store(new([]*Registration))
 	p.bound.Store(defaultBound)
 	return p
@@ -75,9 +77,7 @@ func (p *Publisher) queueLocked(deltas []store.Delta, more bool) {
 			p.mutations.AddObject(delta.Object)
 		}
 	}
-	for _, r := range p.All() {
-		r.push(deltas, int(p.bound.Load()), more)
-	}
+	p.outbox.send(deltas, more)
 }
 
 // PublishCutOver is Publish for a cut-over, of which the first is the first sync. The channel
@@ -107,7 +107,7 @@ func (p *Publisher) HasSynced() bool { return run.IsClosed(p.synced) }
 
 // Add gives a handler the store's contents and then every change, with no gap.
 func (p *Publisher) Add(handler cache.ResourceEventHandler, site string, options cache.HandlerOptions) (r *Registration, err error) {
-	r = newRegistration(handler, p.description, site, options)
+	r = newRegistration(handler, &p.outbox, p.description, site, options)
 	var added admission
 	p.betweenWrites(func() {
 		// Before the first run, what the program has put in the store is announced to nobody.
@@ -132,6 +132,7 @@ func (p *Publisher) betweenWrites(snapshot func()) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		began := time.Now()
+		p.outbox.flush() // What it has gathered comes before the snapshot.
 		snapshot()
 		if p.writeWaited.Swap(false) {
 			p.nextSnapshot = time.Now().Add(time.Since(began))

@@ -29,6 +29,7 @@ const (
 // Registration is one handler with its backlog, and the handle that the program gets.
 type Registration struct {
 	handler    cache.ResourceEventHandler
+	outbox     *outbox
 	name, site string
 	logger     klog.Logger
 	synced     *synctrack.SingleFileTracker
@@ -43,10 +44,11 @@ type Registration struct {
 	waker   batchWaker
 }
 
-func newRegistration(handler cache.ResourceEventHandler, informer, site string, options cache.HandlerOptions) *Registration {
+func newRegistration(handler cache.ResourceEventHandler, from *outbox, informer, site string, options cache.HandlerOptions) *Registration {
 	name := "the handler of " + informer + " added at " + site
 	r := &Registration{
 		handler:    handler,
+		outbox:     from,
 		name:       name,
 		site:       site,
 		logger:     klog.Background(),
@@ -76,6 +78,7 @@ func (r *Registration) ShutdownChan() <-chan struct{} { return r.shutdown }
 
 // Status returns where the handler was added, and how many calls are waiting for it.
 func (r *Registration) Status() (site string, waiting int) {
+	r.outbox.flush()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.site, r.backlog.len()
@@ -122,7 +125,7 @@ func (r *Registration) deliver(ctx context.Context) {
 		case state == removed:
 			return
 		case state == idle:
-			r.waker.wait(ctx, next)
+			r.wait(ctx, next)
 		case !r.call(delta):
 			r.endCall()
 			select {
@@ -130,6 +133,16 @@ func (r *Registration) deliver(ctx context.Context) {
 			case <-ctx.Done():
 			}
 		}
+	}
+}
+
+// wait sees to it that nothing stays in the outbox for longer than a batch may take.
+func (r *Registration) wait(ctx context.Context, how sleep) {
+	if how == untilAny {
+		r.outbox.flush()
+	}
+	if overdue := r.waker.wait(ctx, how); overdue {
+		r.outbox.flush()
 	}
 }
 

@@ -35,11 +35,18 @@ type batchWaker struct {
 
 func newBatchWaker() batchWaker { return batchWaker{woken: make(chan struct{}, 1)} }
 
-// queued wakes the goroutine if the backlog's length calls for it. A batch stays well below the
-// bound, so that waiting for one makes no updates merge.
+// batchSize stays well below a backlog's bound, so that waiting for a batch makes no updates merge.
+func batchSize(bound int) int {
+	if bound < 0 {
+		return burstBatch
+	}
+	return min(burstBatch, bound/16)
+}
+
+// queued wakes the goroutine if the backlog's length calls for it.
 func (b *batchWaker) queued(length, bound int, more bool) {
 	b.more = more
-	enough := b.sleep == untilAny || !more || length >= burstBatch || (bound >= 0 && length >= bound/16)
+	enough := b.sleep == untilAny || !more || length >= batchSize(bound)
 	if b.sleep != awake && length > 0 && enough {
 		b.wake()
 	}
@@ -66,7 +73,8 @@ func (b *batchWaker) looked(found bool) sleep {
 	return b.sleep
 }
 
-func (b *batchWaker) wait(ctx context.Context, how sleep) {
+// wait reports whether it gave up on a batch.
+func (b *batchWaker) wait(ctx context.Context, how sleep) bool {
 	var overdue <-chan time.Time
 	if how == untilBatch {
 		timer := time.NewTimer(burstDelay)
@@ -76,6 +84,8 @@ func (b *batchWaker) wait(ctx context.Context, how sleep) {
 	select {
 	case <-b.woken:
 	case <-overdue:
+		return true
 	case <-ctx.Done():
 	}
+	return false
 }
