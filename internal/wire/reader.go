@@ -6,7 +6,10 @@ import (
 )
 
 const (
-	initialBuffer = 16 << 10
+	// A buffer starts small, since a program may have hundreds of watches that bring next to
+	// nothing. Each time that reads fill it, it doubles, up to busyBuffer.
+	initialBuffer = 1 << 10
+	busyBuffer    = 16 << 10
 	// A buffer above this size is dropped as soon as it is empty.
 	keptBuffer    = 128 << 10
 	maxEmptyReads = 100
@@ -60,7 +63,8 @@ func (r *reader) makeRoom() {
 	switch {
 	case size == 0, size > keptBuffer && len(r.window) == 0:
 		r.buffer = make([]byte, min(initialBuffer, r.limit))
-	case len(r.window) > size/2 && size < r.limit && cap(r.window)-len(r.window) < size/8:
+	case len(r.window) == cap(r.window) && size < min(busyBuffer, r.limit),
+		len(r.window) > size/2 && size < r.limit && cap(r.window)-len(r.window) < size/8:
 		r.buffer = make([]byte, min(2*size, r.limit))
 	case len(r.window) > 0 && cap(r.window)-len(r.window) >= size/8, cap(r.window) == size:
 		return
