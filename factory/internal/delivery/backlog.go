@@ -37,6 +37,22 @@ type backlog struct {
 
 func (b *backlog) len() int { return len(b.queue) - b.head }
 
+// pushAll is push for each delta. A batch of which nothing can merge is copied whole.
+func (b *backlog) pushAll(deltas []store.Delta, bound int) {
+	if len(deltas) > burstBatch || b.last != nil || (bound >= 0 && b.updates+len(deltas) > bound) {
+		for _, n := range deltas {
+			b.push(n, bound)
+		}
+		return
+	}
+	for i := range deltas {
+		if deltas[i].Type == store.Updated {
+			b.updates++
+		}
+	}
+	b.append(deltas...)
+}
+
 // push adds n. A bound below zero is no bound.
 func (b *backlog) push(n store.Delta, bound int) {
 	if n.Type == store.Updated {
@@ -48,10 +64,15 @@ func (b *backlog) push(n store.Delta, bound int) {
 	if b.last != nil {
 		b.last[n.Key] = b.dropped + len(b.queue)
 	}
-	if len(b.queue) == cap(b.queue) && len(b.queue) >= keptCapacity {
+	b.append(n)
+}
+
+// append takes a batch at most, for which move always makes room.
+func (b *backlog) append(deltas ...store.Delta) {
+	if len(b.queue)+len(deltas) > cap(b.queue) && cap(b.queue) >= keptCapacity {
 		b.move()
 	}
-	b.queue = append(b.queue, n)
+	b.queue = append(b.queue, deltas...)
 }
 
 // move puts what is waiting in a buffer of at least twice its size.
@@ -92,13 +113,16 @@ func (b *backlog) merge(update store.Delta) bool {
 	return true
 }
 
-func (b *backlog) pop() (store.Delta, bool) {
+// pop moves the oldest notification to n, or else clears n. Returning it, through each caller,
+// would cost more than the rest of the work.
+func (b *backlog) pop(n *store.Delta) (found bool) {
 	if b.len() == 0 {
-		return store.Delta{}, false
+		*n = store.Delta{}
+		return false
 	}
-	n := b.queue[b.head]
+	*n = b.queue[b.head]
 	b.queue[b.head] = store.Delta{}
-	if position, ok := b.last[n.Key]; ok && position == b.dropped+b.head {
+	if b.last != nil && b.last[n.Key] == b.dropped+b.head {
 		delete(b.last, n.Key)
 	}
 	b.head++
@@ -116,5 +140,5 @@ func (b *backlog) pop() (store.Delta, bool) {
 		// The handler may never catch up, so the spent part is given back now.
 		b.move()
 	}
-	return n, true
+	return true
 }

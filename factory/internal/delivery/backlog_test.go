@@ -39,16 +39,20 @@ func TestBacklogFollowsItsModel(t *testing.T) {
 			"push": func(t *rapid.T) {
 				keys := rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "c"}), 1, 3).Draw(t, "keys")
 				verbs := rapid.SliceOfN(rapid.SampledFrom([]store.DeltaType{store.Updated, store.Updated, store.Added, store.Deleted, store.LeftScope}), 1, 4).Draw(t, "verbs")
+				var deltas []store.Delta
 				for i := range burst.Draw(t, "count") {
 					version++
 					n := store.Delta{Key: keys[i%len(keys)], Type: verbs[i%len(verbs)], Old: -version, Object: version}
-					b.push(n, bound)
-					model = modelPush(model, n, bound)
+					deltas, model = append(deltas, n), modelPush(model, n, bound)
+				}
+				for batch := range slices.Chunk(deltas, rapid.SampledFrom([]int{1, 3, burstBatch, 400}).Draw(t, "batch")) {
+					b.pushAll(batch, bound)
 				}
 			},
 			"pop": func(t *rapid.T) {
 				for range burst.Draw(t, "count") {
-					got, ok := b.pop()
+					var got store.Delta
+					ok := b.pop(&got)
 					if ok != (len(model) > 0) || (ok && got != model[0]) {
 						t.Fatalf("popped %v, %v from what should be %v", got, ok, model)
 					}
@@ -69,7 +73,7 @@ func TestBacklogOfAHandlerThatNeverCatchesUpStaysSmall(t *testing.T) {
 	for i := range 100_000 {
 		b.push(store.Delta{Key: "a", Type: store.Updated, Object: i}, defaultBound)
 		if i%2 == 1 {
-			b.pop()
+			b.pop(new(store.Delta))
 		}
 	}
 	if b.len() > defaultBound || cap(b.queue) > 4*defaultBound {
@@ -88,7 +92,8 @@ func TestBacklogsKeepTheirOrderThroughLargeBursts(t *testing.T) {
 				pushed[i]++
 			}
 			for left := (round + i) % 2 * burst / 10; b.len() > left; popped[i]++ {
-				if n, _ := b.pop(); n.Object != [2]int{i, popped[i]} {
+				var n store.Delta
+				if b.pop(&n); n.Object != [2]int{i, popped[i]} {
 					t.Fatalf("backlog %d gave %v, want number %d", i, n.Object, popped[i])
 				}
 			}

@@ -88,14 +88,14 @@ func (r *Registration) Status() (site string, waiting int) {
 func (r *Registration) push(deltas []store.Delta, bound int, more bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, delta := range deltas {
+	for i := range deltas {
 		// Counted even if dropped, so that a removed handler does not look synced.
-		if delta.Initial {
+		if deltas[i].Initial {
 			r.synced.Start()
 		}
-		if r.state < lastCall {
-			r.backlog.push(delta, bound)
-		}
+	}
+	if r.state < lastCall {
+		r.backlog.pushAll(deltas, bound)
 	}
 	r.waker.queued(r.backlog.len(), bound, more)
 }
@@ -119,14 +119,15 @@ func (r *Registration) start(current *run.Run) {
 // deliver takes one delta at a time, so that what a stop finds queued stays queued.
 func (r *Registration) deliver(ctx context.Context) {
 	defer r.endCall()
+	var delta store.Delta
 	for ctx.Err() == nil {
-		delta, next, state := r.take()
+		next, state := r.take(&delta)
 		switch {
 		case state == removed:
 			return
 		case state == idle:
 			r.wait(ctx, next)
-		case !r.call(delta):
+		case !r.call(&delta):
 			r.endCall()
 			select {
 			case <-time.After(pauseAfterPanic):
@@ -148,19 +149,19 @@ func (r *Registration) wait(ctx context.Context, how sleep) {
 
 // take begins a call, or else says how to wait for one. It also ends the last call,
 // which saves taking the lock for that.
-func (r *Registration) take() (store.Delta, sleep, handlerState) {
+func (r *Registration) take(delta *store.Delta) (sleep, handlerState) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.endCallLocked()
-	delta, found := r.backlog.pop()
+	found := r.backlog.pop(delta)
 	if found {
 		r.state = calling
 	}
-	return delta, r.waker.looked(found), r.state
+	return r.waker.looked(found), r.state
 }
 
 // call reports whether the handler returned, rather than panicked.
-func (r *Registration) call(delta store.Delta) (returned bool) {
+func (r *Registration) call(delta *store.Delta) (returned bool) {
 	if delta.Initial {
 		defer r.synced.Finished()
 	}
