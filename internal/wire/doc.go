@@ -20,7 +20,7 @@
 //   - A watch that is read for its metadata may hold whole objects, as a list may.
 //   - A list that is neither JSON nor protobuf is one frame, and has a frame's limit.
 //   - A custom kind named Status or APIGroup is unstructured, like any other.
-//   - Fields that are to be dropped need not be of the right type.
+//   - Fields that are to be dropped need not be valid.
 //
 // JSON and protobuf are each read by a plan that is made once for each Go type, and needs
 // neither unsafe nor generated code. A plan looks each string up in a [Table], and by option

@@ -31,7 +31,7 @@ func (d *jsonDecoder) readAny(keep *Fields) (any, bool) {
 		return part, ok
 	case '"':
 		text, ok := d.text()
-		return d.table.strings.getBoxed(text), ok
+		return d.table.boxedText(text), ok
 	case 'n':
 		return nil, d.keyword("null")
 	case 't':
@@ -70,10 +70,10 @@ func (d *jsonDecoder) readObject(keep *Fields) (map[string]any, bool) {
 		if !ok {
 			return nil, false
 		}
-		m := member{key: d.table.strings.get(text)}
+		m := member{key: d.table.text(text)}
 		switch inside, kept := keep.within(m.key); {
 		case !kept:
-			if !d.skip() {
+			if !d.drop() {
 				return nil, d.within("." + m.key)
 			}
 			continue

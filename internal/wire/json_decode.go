@@ -22,8 +22,8 @@ func (r *reply) decodeFast(data []byte, object runtime.Object) (size int) {
 	if r.fastJSON == nil {
 		r.fastJSON = newJSONDecoder(plan, r.options)
 	}
-	table.begin(r.order.unsorted())
-	defer func() { table.end(size, r.order.unsorted()) }()
+	table.begin()
+	defer func() { table.end(size, r.order.unsorted) }()
 
 	d := r.fastJSON
 	d.start(data)

@@ -20,10 +20,7 @@ func (d *jsonDecoder) shared(shape shapeID, read func() (any, bool)) (part any, 
 	switch {
 	case d.depth > maxSharedDepth:
 	case first == '{', first == '[':
-		s := scanner{open: first, close: first + 2, depth: 1} // That is the closing bracket.
-		if size := s.scan(d.data[start+1:]); size >= 0 {
-			end = start + 1 + size
-		}
+		end = d.endOfContainer()
 	case d.skip():
 		end, d.pos = d.pos, start
 	default:
@@ -34,12 +31,12 @@ func (d *jsonDecoder) shared(shape shapeID, read func() (any, bool)) (part any, 
 		return part, false, ok
 	}
 	key := keyOfPart(shape, d.data[start:end])
-	if part = d.table.parts.get(key); part != nil {
+	if part = d.table.part(key); part != nil {
 		d.pos = end
 		return part, true, true
 	}
 	if part, ok = read(); ok && d.pos == end {
-		d.table.parts.put(key, part)
+		d.table.addPart(key, part)
 	}
 	return part, false, ok
 }

@@ -212,6 +212,26 @@ func (t *tokens) raw() ([]byte, bool) {
 	return t.data[start:t.pos], true
 }
 
+// endOfContainer returns where the object or array at pos ends, or -1. It checks no syntax.
+func (t *tokens) endOfContainer() int {
+	opening := t.data[t.pos]
+	s := scanner{open: opening, close: opening + 2, depth: 1} // That is the closing bracket.
+	if size := s.scan(t.data[t.pos+1:]); size >= 0 {
+		return t.pos + 1 + size
+	}
+	return -1
+}
+
+// drop is skip for a field that is not kept, whose inside need not be valid.
+func (t *tokens) drop() bool {
+	if first := t.next(); first != '{' && first != '[' {
+		return t.skip()
+	}
+	end := t.endOfContainer()
+	t.pos = max(t.pos, end)
+	return end >= 0
+}
+
 func (t *tokens) skip() bool {
 	switch t.next() {
 	case '"':

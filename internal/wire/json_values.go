@@ -122,7 +122,7 @@ func (d *jsonDecoder) readFloat(n *jsonNode, v reflect.Value) bool {
 
 func (d *jsonDecoder) readString(_ *jsonNode, v reflect.Value) bool {
 	text, ok := d.text()
-	v.SetString(d.table.strings.get(text))
+	v.SetString(d.table.text(text))
 	return ok
 }
 
@@ -131,7 +131,7 @@ func (d *jsonDecoder) readPointer(n *jsonNode, v reflect.Value) bool {
 	return d.value(n.elem, v.Elem())
 }
 
-func (d *jsonDecoder) readNothing(*jsonNode, reflect.Value) bool { return d.skip() }
+func (d *jsonDecoder) readNothing(*jsonNode, reflect.Value) bool { return d.drop() }
 
 // readTime spares a timestamp the second decoder that its method starts.
 func (d *jsonDecoder) readTime(_ *jsonNode, v reflect.Value) bool {

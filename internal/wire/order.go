@@ -11,6 +11,8 @@ type listOrder struct {
 	watching        bool
 	namespace, name string
 	seen, behind    int
+	// unsorted says that the list in progress has had more than a few objects out of order.
+	unsorted bool
 }
 
 func (o *listOrder) note(object runtime.Object) {
@@ -23,20 +25,13 @@ func (o *listOrder) note(object runtime.Object) {
 		o.behind++
 	}
 	o.namespace, o.name = namespace, name
-}
-
-// unsorted returns how many objects have come out of order, or 0 if that is only a few.
-func (o *listOrder) unsorted() int {
-	if o.watching || o.behind < 8 || o.behind < o.seen/4 {
-		return 0
-	}
-	return o.behind
+	o.unsorted = o.unsorted || (o.behind >= 8 && o.behind >= o.seen/4)
 }
 
 // endList is for when a reply has no more of a list to come.
 func (r *reply) endList() {
-	if !r.order.watching && r.order.behind > 0 {
-		r.options.Table.endList()
+	if r.order.unsorted {
+		r.options.Table.endUnsortedList()
 	}
-	r.order.watching = true
+	r.order = listOrder{watching: true}
 }

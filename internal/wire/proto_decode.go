@@ -79,8 +79,8 @@ func (r *reply) decodeByPlan(data []byte) runtime.Object {
 	}
 	d, object := &r.fastProto, r.kind.New()
 	d.table, d.share, d.depth = r.options.Table, r.options.Share, 0
-	d.table.begin(r.order.unsorted())
-	defer d.table.end(len(data), r.order.unsorted())
+	d.table.begin()
+	defer d.table.end(len(data), r.order.unsorted)
 	if r.pruned = d.message(r.protoPlan(), reflect.ValueOf(object).Elem(), data); !r.pruned {
 		return nil
 	}

@@ -32,8 +32,8 @@ func (n *protoNode) prove(number protowire.Number, member protoMember) []byte {
 // readsAlike reports whether a message's plan and its own method read an entry as the same change.
 func (n *protoNode) readsAlike(entry []byte) bool {
 	table := NewTable(nil)
-	table.begin(0)
-	defer table.end(0, 0)
+	table.begin()
+	defer table.end(0, false)
 	ours, theirs := reflect.New(n.goType), reflect.New(n.goType)
 	return (&protoDecoder{table: table}).message(n, ours.Elem(), entry) && unmarshals(theirs, entry) &&
 		!ours.Elem().IsZero() && reflect.DeepEqual(ours.Interface(), theirs.Interface())

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"reflect"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -14,6 +15,8 @@ type protoDecoder struct {
 	table *Table
 	share Sharing
 	depth int
+	// digits has a number's bytes while they are hashed.
+	digits [8]byte
 	// scratches has where each type of map is given its entries. It is nil until one is needed.
 	scratches map[*protoNode]scratch
 }
@@ -100,7 +103,7 @@ func (d *protoDecoder) value(n *protoNode, v reflect.Value, data []byte, number 
 	case opInt:
 		v.SetInt(int64(number))
 	case opString:
-		v.SetString(d.table.strings.get(data))
+		v.SetString(d.table.text(data))
 	case opBytes:
 		v.SetBytes(append(make([]byte, 0, len(data)), data...))
 	case opMessage:
@@ -119,21 +122,21 @@ func (d *protoDecoder) part(n *protoNode, v reflect.Value, data []byte, number u
 	if !shares {
 		return d.fill(n, v, data, number)
 	}
-	key := keyOfPart(n.shape, data)
 	if n.op == opPointer && n.wireType == protowire.VarintType {
-		key = partKey{key[0] + number, key[1] ^ number} // There are no bytes.
+		data = binary.LittleEndian.AppendUint64(d.digits[:0], number)
 	}
-	known := d.table.parts.get(key)
+	key := keyOfPart(n.shape, data)
+	known := d.table.part(key)
 	if known == nil {
 		if !d.fill(n, v, data, number) {
 			return false
 		}
 		if d.share == ShareParts {
-			d.table.parts.put(key, withoutSpareCapacity(v).Interface())
+			d.table.addPart(key, withoutSpareCapacity(v).Interface())
 			return true
 		}
 		known = v.Interface()
-		d.table.parts.put(key, known)
+		d.table.addPart(key, known)
 	}
 	if d.share != ShareParts {
 		known = new(*known.(*metav1.FieldsV1)) // The struct is the object's own.
@@ -201,7 +204,7 @@ func (d *protoDecoder) stringMap(v reflect.Value, run []byte, count int) bool {
 		if !ok {
 			return false
 		}
-		entries[d.table.strings.get(key)], run = d.table.strings.get(value), rest
+		entries[d.table.text(key)], run = d.table.text(value), rest
 	}
 	v.Set(reflect.ValueOf(entries))
 	return true
@@ -223,7 +226,7 @@ func (d *protoDecoder) otherMap(n *protoNode, v reflect.Value, run []byte, count
 		if !ok || !d.value(n.elem, s.value, value, number) {
 			return false
 		}
-		s.key.SetString(d.table.strings.get(key))
+		s.key.SetString(d.table.text(key))
 		v.SetMapIndex(s.key, s.value)
 		s.value.SetZero()
 		run = rest

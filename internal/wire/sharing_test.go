@@ -3,7 +3,6 @@ package wire
 import (
 	"bytes"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -148,7 +147,7 @@ func TestSiblingsShareInAnUnsortedListAndInLaterUpdates(t *testing.T) {
 		if copies := copiesOfLabels(s, pods); copies > workloads*11/10 {
 			t.Errorf("%s has %d label maps for %d workloads", what, copies, workloads)
 		}
-		if slots := len(table.parts.recent); slots > maxPartSlots {
+		if slots := len(table.parts.recent.slots); slots > 4*enoughRecent {
 			t.Errorf("after %s the table has %d slots", what, slots)
 		}
 	}
@@ -167,7 +166,7 @@ func TestTheTableForgetsWhatHasGone(t *testing.T) {
 		must(0, s.watch(asProtobuf, bytes.NewReader(watched)).err)
 	}
 	// Each workload has four parts, and a map ages after 160 workloads.
-	if parts := len(table.parts.repeats.current) + len(table.parts.repeats.previous); parts == 0 || parts > 2*4*170 {
+	if parts := table.parts.current.used + table.parts.previous.used; parts == 0 || parts > 2*4*170 {
 		t.Errorf("after 2,000 workloads the table has %d parts", parts)
 	}
 }
@@ -180,14 +179,10 @@ func TestAFewLargeObjectsAreNotKeptAlive(t *testing.T) {
 		pod.Annotations = map[string]string{"large": strings.Repeat("x", 1<<20) + fmt.Sprint(n/2)}
 		must(r.decodeProto(must(pod.Marshal()), roleItem))
 	}
-	parts := slices.Concat(slices.Collect(maps.Values(table.parts.repeats.current)), slices.Collect(maps.Values(table.parts.repeats.previous)))
-	for _, slot := range table.parts.recent {
-		parts = append(parts, slot.part)
-	}
 	alive := sets.Set[uintptr]{}
-	for _, part := range parts {
-		if annotations, ok := part.(map[string]string); ok && annotations["large"] != "" {
-			alive.Insert(reflect.ValueOf(part).Pointer())
+	for _, slot := range slices.Concat(table.parts.recent.slots, table.parts.current.slots, table.parts.previous.slots) {
+		if annotations, ok := slot.entry.value.(map[string]string); ok && annotations["large"] != "" {
+			alive.Insert(reflect.ValueOf(annotations).Pointer())
 		}
 	}
 	if len(alive) > 10 {

@@ -1,28 +1,24 @@
 package wire
 
-import (
-	"sync"
-)
+import "sync"
 
 // Table remembers strings and parts of the objects that one informer has decoded, so that equal
-// ones are decoded and kept once.
-//
-// What is seen for the first time goes into a small array, and is soon overwritten. What is seen
-// again there moves to a map, and stays for as long as it goes on being seen. So the table needs
-// no word of deletions, and what it keeps alive is in proportion to the cache.
+// ones are decoded and kept once. It needs no word of deletions: it forgets what is no longer
+// seen, at a pace that keeps what it holds in proportion to the cache.
 type Table struct {
 	// stored returns how many objects the cache has, or -1 until its first sync.
 	stored func() int
 
 	// mu is held while one object is decoded.
 	mu      sync.Mutex
-	strings stringTable
-	parts   partTable
-	decoded int
+	strings memo[string]
+	// boxed has strings as unstructured objects hold them.
+	boxed memo[any]
+	parts memo[part]
 	// sinceCheck and sinceAging are what has been decoded since the cache's size was last asked
-	// for, and since the maps last aged.
+	// for, and since the memos last aged.
 	sinceCheck, sinceAging work
-	// recentBytes counts those that the array of parts may still refer to.
+	// recentBytes counts those that recent parts may still be from.
 	recentBytes int
 }
 
@@ -31,14 +27,9 @@ type work struct{ objects, bytes int }
 func (w *work) add(bytes int) { w.objects, w.bytes = w.objects+1, w.bytes+bytes }
 
 const (
-	// The arrays grow with the first objects, so that a kind with few has small ones.
-	slotsPerObject                     = 32
-	maxStringSlots, maxPartSlots       = 1 << 12, 1 << 12
-	maxPartSlotsUnsorted               = 1 << 19
-	maxRepeats                         = 1 << 18
 	maxRecentBytes                     = 8 << 20
 	checkEveryObjects, checkEveryBytes = 64, 1 << 20
-	// minAge keeps a small cache's maps from aging before anything has come twice.
+	// minAge keeps a small cache's memos from aging before anything has come twice.
 	minAge = 256
 )
 
@@ -46,23 +37,24 @@ const (
 // first sync. It may be nil.
 func NewTable(stored func() int) *Table { return &Table{stored: stored} }
 
-// begin takes the table for one object. unsorted counts the objects of a list in progress that
-// have come out of order: their siblings are then far apart, and more must be remembered.
-func (t *Table) begin(unsorted int) {
-	t.mu.Lock()
-	t.decoded++
-	wanted := t.decoded * slotsPerObject
-	t.strings.growTo(min(wanted, maxStringSlots))
-	t.parts.growTo(max(min(wanted, maxPartSlots), min(4*unsorted*slotsPerObject, maxPartSlotsUnsorted)))
-}
+// begin takes the table for one object.
+func (t *Table) begin() { t.mu.Lock() }
 
-// end gives the table back after an object of some size.
-func (t *Table) end(bytes, unsorted int) {
+// end gives the table back after an object of some size. In an unsorted list an object's siblings
+// are far away, and all that it has is alive anyway, so nothing is forgotten until the list ends.
+func (t *Table) end(bytes int, inUnsortedList bool) {
 	defer t.mu.Unlock()
-	// A list's parts are alive anyway, but those of replaced objects would be so only for the table.
-	if t.recentBytes += bytes; t.recentBytes > maxRecentBytes && unsorted == 0 {
-		t.forgetRecent()
+	if inUnsortedList {
+		return
 	}
+	t.strings.endObject()
+	t.boxed.endObject()
+	if t.recentBytes += bytes; t.recentBytes > maxRecentBytes {
+		t.recentBytes = 0
+		t.parts.forgetRecent()
+	}
+	t.parts.endObject()
+
 	t.sinceAging.add(bytes)
 	if t.sinceCheck.add(bytes); t.sinceCheck.objects < checkEveryObjects && t.sinceCheck.bytes < checkEveryBytes {
 		return
@@ -74,58 +66,21 @@ func (t *Table) end(bytes, unsorted int) {
 	}
 	turnedOver := t.sinceAging.objects > stored+minAge || (t.sinceAging.objects > stored && t.sinceAging.bytes > maxRecentBytes)
 	switch {
-	case len(t.strings.repeats.current)+len(t.parts.repeats.current) > maxRepeats, turnedOver && stored >= 0:
-		t.strings.repeats.age()
-		t.parts.repeats.age()
+	case t.strings.isFull(), t.boxed.isFull(), t.parts.isFull(), turnedOver && stored >= 0:
+		t.strings.age()
+		t.boxed.age()
+		t.parts.age()
 		t.sinceAging = work{}
 	case stored < 0:
 		t.sinceAging = work{}
 	}
 }
 
-// endList lets go of what an unsorted list has made grow.
-func (t *Table) endList() {
+// endUnsortedList lets go of what that has made grow.
+func (t *Table) endUnsortedList() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.parts.recent) > maxPartSlots {
-		t.forgetRecent()
-	}
-}
-
-func (t *Table) forgetRecent() {
-	if t.recentBytes = 0; len(t.parts.recent) > maxPartSlots {
-		t.parts.recent = nil
-	}
-	clear(t.parts.recent)
-}
-
-// repeats has what has been seen more than once. An entry that is not seen between two agings is dropped.
-type repeats[K comparable, V any] struct {
-	current, previous map[K]V
-	// generation counts the agings. It may wrap around.
-	generation uint32
-}
-
-func (r *repeats[K, V]) age() {
-	r.current, r.previous = nil, r.current
-	r.generation++
-}
-
-func (r *repeats[K, V]) put(key K, value V) {
-	if r.current == nil {
-		r.current = map[K]V{}
-	}
-	r.current[key] = value
-}
-
-// mark is what a slot has once its entry is in the current map. It is never 0, short of wrapping.
-func (r *repeats[K, V]) mark() uint32 { return r.generation + 1 }
-
-// slotsFor rounds up to a power of two.
-func slotsFor(wanted int) int {
-	slots := slotsPerObject
-	for slots < wanted {
-		slots *= 2
-	}
-	return slots
+	t.strings.forgetRecent()
+	t.boxed.forgetRecent()
+	t.parts.forgetRecent()
 }

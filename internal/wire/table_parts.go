@@ -23,54 +23,18 @@ func keyOfPart(shape shapeID, encoded []byte) partKey {
 	return partKey{maphash.Bytes(partSeeds[0], encoded) + uint64(shape)*odd, maphash.Bytes(partSeeds[1], encoded)}
 }
 
-// partTable has maps, slices and pointers, of any type.
-type partTable struct {
-	// recent is nil until a part is put, and then has wanted slots.
-	recent  []partSlot
-	wanted  int
-	repeats repeats[partKey, any]
+// part is a map, a slice or a pointer, of any type.
+type part struct {
+	key   partKey
+	value any
 }
 
-type partSlot struct {
-	key  partKey
-	part any
-	mark uint32
-}
-
-func (t *partTable) growTo(slots int) { t.wanted = slots }
-
-func (t *partTable) slotFor(key partKey) *partSlot {
-	if len(t.recent) < t.wanted {
-		old := t.recent
-		t.recent = make([]partSlot, slotsFor(t.wanted))
-		for _, slot := range old {
-			if slot.part != nil {
-				*t.slotFor(slot.key) = slot
-			}
-		}
+// part returns nil if the table has none for the key.
+func (t *Table) part(key partKey) any {
+	if known := t.parts.find(key[0], func(known *part) bool { return known.key == key }); known != nil {
+		return known.value
 	}
-	return &t.recent[key[0]&uint64(len(t.recent)-1)]
+	return nil
 }
 
-// get returns nil if it has no such part.
-func (t *partTable) get(key partKey) any {
-	slot := t.slotFor(key)
-	if slot.key != key || slot.part == nil {
-		if known := t.repeats.current[key]; known != nil {
-			*slot = partSlot{key, known, t.repeats.mark()}
-			return known
-		}
-		known := t.repeats.previous[key]
-		if known == nil {
-			return nil
-		}
-		*slot = partSlot{key: key, part: known}
-	}
-	if slot.mark != t.repeats.mark() {
-		slot.mark = t.repeats.mark()
-		t.repeats.put(key, slot.part)
-	}
-	return slot.part
-}
-
-func (t *partTable) put(key partKey, part any) { *t.slotFor(key) = partSlot{key: key, part: part} }
+func (t *Table) addPart(key partKey, value any) { t.parts.add(key[0], part{key, value}) }

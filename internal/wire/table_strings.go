@@ -2,73 +2,35 @@ package wire
 
 import "hash/maphash"
 
-// longestString is the longest that goes into a stringTable, whose array would keep it alive.
+// longestString is the longest that a table takes, since it keeps each alive for a while.
 const longestString = 256
-
-// stringTable compares contents, so no hash can make it give the wrong string.
-type stringTable struct {
-	recent  []stringSlot
-	repeats repeats[string, string]
-}
-
-type stringSlot struct {
-	text string
-	// boxed is text as unstructured objects hold it, or nil.
-	boxed any
-	mark  uint32
-}
 
 var stringSeed = maphash.MakeSeed()
 
-func (t *stringTable) growTo(slots int) {
-	if len(t.recent) >= slots {
-		return
+// text compares contents, so no hash can make it give the wrong string.
+func (t *Table) text(encoded []byte) string {
+	if len(encoded) <= 1 || len(encoded) > longestString {
+		return string(encoded)
 	}
-	old := t.recent
-	t.recent = make([]stringSlot, slotsFor(slots))
-	for _, slot := range old {
-		if slot.text != "" {
-			t.recent[maphash.String(stringSeed, slot.text)&uint64(len(t.recent)-1)] = slot
-		}
+	hash := maphash.Bytes(stringSeed, encoded)
+	if known := t.strings.find(hash, func(known *string) bool { return *known == string(encoded) }); known != nil {
+		return *known
 	}
+	text := string(encoded)
+	t.strings.add(hash, text)
+	return text
 }
 
-func (t *stringTable) slotFor(text []byte) *stringSlot {
-	slot := &t.recent[maphash.Bytes(stringSeed, text)&uint64(len(t.recent)-1)]
-	if slot.text != string(text) {
-		known, found := t.repeats.current[string(text)]
-		if found {
-			*slot = stringSlot{text: known, mark: t.repeats.mark()}
-			return slot
-		}
-		if known, found = t.repeats.previous[string(text)]; !found {
-			*slot = stringSlot{text: string(text)}
-			return slot
-		}
-		*slot = stringSlot{text: known}
+// boxedText also saves the allocation that putting a string into an interface takes.
+func (t *Table) boxedText(encoded []byte) any {
+	if len(encoded) == 0 || len(encoded) > longestString {
+		return string(encoded)
 	}
-	if slot.mark != t.repeats.mark() {
-		slot.mark = t.repeats.mark()
-		t.repeats.put(slot.text, slot.text)
+	hash := maphash.Bytes(stringSeed, encoded)
+	if known := t.boxed.find(hash, func(known *any) bool { return (*known).(string) == string(encoded) }); known != nil {
+		return *known
 	}
-	return slot
-}
-
-func (t *stringTable) get(text []byte) string {
-	if len(text) <= 1 || len(text) > longestString {
-		return string(text)
-	}
-	return t.slotFor(text).text
-}
-
-// getBoxed also saves the allocation that putting a string into an interface takes.
-func (t *stringTable) getBoxed(text []byte) any {
-	if len(text) == 0 || len(text) > longestString {
-		return string(text)
-	}
-	slot := t.slotFor(text)
-	if slot.boxed == nil {
-		slot.boxed = slot.text
-	}
-	return slot.boxed
+	var boxed any = string(encoded)
+	t.boxed.add(hash, boxed)
+	return boxed
 }

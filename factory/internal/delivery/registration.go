@@ -29,6 +29,7 @@ const (
 // Registration is one handler with its backlog, and the handle that the program gets.
 type Registration struct {
 	handler    cache.ResourceEventHandler
+	outbox     *outbox
 	name, site string
 	logger     klog.Logger
 	synced     *synctrack.SingleFileTracker
@@ -43,10 +44,11 @@ type Registration struct {
 	waker   batchWaker
 }
 
-func newRegistration(handler cache.ResourceEventHandler, informer, site string, options cache.HandlerOptions) *Registration {
+func newRegistration(handler cache.ResourceEventHandler, from *outbox, informer, site string, options cache.HandlerOptions) *Registration {
 	name := "the handler of " + informer + " added at " + site
 	r := &Registration{
 		handler:    handler,
+		outbox:     from,
 		name:       name,
 		site:       site,
 		logger:     klog.Background(),
@@ -76,6 +78,7 @@ func (r *Registration) ShutdownChan() <-chan struct{} { return r.shutdown }
 
 // Status returns where the handler was added, and how many calls are waiting for it.
 func (r *Registration) Status() (site string, waiting int) {
+	r.outbox.flush()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.site, r.backlog.len()
@@ -85,14 +88,14 @@ func (r *Registration) Status() (site string, waiting int) {
 func (r *Registration) push(deltas []store.Delta, bound int, more bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, delta := range deltas {
+	for i := range deltas {
 		// Counted even if dropped, so that a removed handler does not look synced.
-		if delta.Initial {
+		if deltas[i].Initial {
 			r.synced.Start()
 		}
-		if r.state < lastCall {
-			r.backlog.push(delta, bound)
-		}
+	}
+	if r.state < lastCall {
+		r.backlog.pushAll(deltas, bound)
 	}
 	r.waker.queued(r.backlog.len(), bound, more)
 }
@@ -116,14 +119,15 @@ func (r *Registration) start(current *run.Run) {
 // deliver takes one delta at a time, so that what a stop finds queued stays queued.
 func (r *Registration) deliver(ctx context.Context) {
 	defer r.endCall()
+	var delta store.Delta
 	for ctx.Err() == nil {
-		delta, next, state := r.take()
+		next, state := r.take(&delta)
 		switch {
 		case state == removed:
 			return
 		case state == idle:
-			r.waker.wait(ctx, next)
-		case !r.call(delta):
+			r.wait(ctx, next)
+		case !r.call(&delta):
 			r.endCall()
 			select {
 			case <-time.After(pauseAfterPanic):
@@ -133,21 +137,31 @@ func (r *Registration) deliver(ctx context.Context) {
 	}
 }
 
+// wait sees to it that nothing stays in the outbox for longer than a batch may take.
+func (r *Registration) wait(ctx context.Context, how sleep) {
+	if how == untilAny {
+		r.outbox.flush()
+	}
+	if overdue := r.waker.wait(ctx, how); overdue {
+		r.outbox.flush()
+	}
+}
+
 // take begins a call, or else says how to wait for one. It also ends the last call,
 // which saves taking the lock for that.
-func (r *Registration) take() (store.Delta, sleep, handlerState) {
+func (r *Registration) take(delta *store.Delta) (sleep, handlerState) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.endCallLocked()
-	delta, found := r.backlog.pop()
+	found := r.backlog.pop(delta)
 	if found {
 		r.state = calling
 	}
-	return delta, r.waker.looked(found), r.state
+	return r.waker.looked(found), r.state
 }
 
 // call reports whether the handler returned, rather than panicked.
-func (r *Registration) call(delta store.Delta) (returned bool) {
+func (r *Registration) call(delta *store.Delta) (returned bool) {
 	if delta.Initial {
 		defer r.synced.Finished()
 	}
