@@ -61,7 +61,8 @@ func (d *protoDecoder) message(n *protoNode, v reflect.Value, data []byte) bool 
 		case size == 0:
 			return false
 		case node == nil:
-			if v.Addr().Interface().(protoMessage).Unmarshal(data[:size]) != nil {
+			// Generated code cuts a number to 32 bits, and might then write to a part that is shared.
+			if tag>>32 != 0 || v.Addr().Interface().(protoMessage).Unmarshal(data[:size]) != nil {
 				return false
 			}
 		case node.op == opSkip:

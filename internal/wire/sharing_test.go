@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -121,6 +122,19 @@ func TestARepeatedKeyWritesToNothingShared(t *testing.T) {
 				t.Errorf("%s: %v", repeated, got.err)
 			}
 		}
+	}
+}
+
+// Generated code cuts a field's number to 32 bits, and so merges such an entry into a known field.
+func TestAnOverlongFieldNumberWritesToNothingShared(t *testing.T) {
+	const metadata, labels = 1, 11
+	plain := protowire.AppendString(protowire.AppendTag(nil, labels, protowire.BytesType), "\x0a\x01a\x12\x01b")
+	overlong := protowire.AppendString(protowire.AppendVarint(nil, (1<<32+labels)<<3|uint64(protowire.BytesType)), "\x0a\x01c\x12\x01d")
+	r := must(typed(podKind, Options{Share: ShareParts}).newReply(asProtobuf))
+	for _, entries := range [][]byte{plain, slices.Concat(plain, overlong), plain} {
+		data, want := protowire.AppendBytes(protowire.AppendTag(nil, metadata, protowire.BytesType), entries), &corev1.Pod{}
+		must(0, want.Unmarshal(data))
+		same(t, "the Pod", want, must(r.decodeProto(data, roleItem)).(*corev1.Pod))
 	}
 }
 
