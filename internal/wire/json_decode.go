@@ -22,10 +22,11 @@ func (r *reply) decodeFast(data []byte, object runtime.Object) (size int) {
 	if r.fastJSON == nil {
 		r.fastJSON = newJSONDecoder(plan, r.options)
 	}
-	table.begin(r.order.unsorted())
-	defer func() { table.end(size, r.order.unsorted()) }()
-
 	d := r.fastJSON
+	table.begin(r.order.unsorted())
+	// What was read counts even if the object is thrown away, since the table has its parts.
+	defer func() { table.end(d.pos, r.order.unsorted()) }()
+
 	d.start(data)
 	var ok bool
 	if r.dynamic {

@@ -209,6 +209,26 @@ func TestAFewLargeObjectsAreNotKeptAlive(t *testing.T) {
 	}
 }
 
+func TestThePartsOfBadObjectsAreNotKeptAlive(t *testing.T) {
+	table := NewTable(func() int { return 1 })
+	r := must(typed(podKind, Options{Share: ShareParts, Table: table}).newReply(asJSON))
+	for n := range 32 {
+		bad := fmt.Appendf(nil, `{"metadata":{"annotations":{"large":"%s%d"}},"spec":1}`, strings.Repeat("x", 1<<20), n)
+		if _, err := r.decodeJSON(bad, roleItem); err == nil {
+			t.Fatal("it was decoded")
+		}
+	}
+	alive := 0
+	for _, slot := range table.parts.recent {
+		if slot.part != nil {
+			alive++
+		}
+	}
+	if alive > 10 {
+		t.Errorf("%d versions of a megabyte are alive", alive)
+	}
+}
+
 func TestTheSwitchLeavesEverythingToClientGo(t *testing.T) {
 	for value, stock := range map[string]bool{"true": true, "1": true, "on": true, "false": false} {
 		t.Setenv(stockVariable, value)
