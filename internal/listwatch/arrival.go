@@ -90,7 +90,7 @@ func (a *attempt) convert(ctx context.Context, in arrival) (_ arrival, err error
 	}
 	obj, metadata := in.object, in.metadata
 	in.object, in.metadata = nil, nil
-	if _, pruned := a.source.(decodingSource); !pruned && a.options.Fields != nil {
+	if a.mustPrune() {
 		obj = a.options.Fields.Prune(obj)
 		metadata, _ = meta.Accessor(obj) // It is of the same type as before.
 	}
@@ -114,6 +114,12 @@ func (a *attempt) convert(ctx context.Context, in arrival) (_ arrival, err error
 		}
 	}
 	return a.admit(ctx, in, err)
+}
+
+// mustPrune reports whether the source's objects come with fields that are not kept.
+func (a *attempt) mustPrune() bool {
+	_, pruned := a.source.(decodingSource)
+	return !pruned && a.options.Fields != nil
 }
 
 // admit returns err, unless it is about an object that is to be set aside.

@@ -156,6 +156,10 @@ func (a *attempt) checkConsistency(ctx context.Context, staged *staging) {
 	if !consistencydetector.IsDataConsistencyDetectionForWatchListEnabled() || len(staged.bad) > 0 {
 		return
 	}
+	var transform consistencydetector.TransformFunc
+	if a.options.Transform != nil {
+		transform = func(obj any) (any, error) { return a.options.converter().transformOwn(obj.(runtime.Object)) }
+	}
 	consistencydetector.CheckDataConsistency(ctx, a.options.Description, staged.list.Version,
 		func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			whole := &metav1.List{}
@@ -164,6 +168,9 @@ func (a *attempt) checkConsistency(ctx context.Context, staged *staging) {
 				obj, err := p.Decode()
 				if err != nil {
 					return err
+				}
+				if a.mustPrune() {
+					obj = a.options.Fields.Prune(obj)
 				}
 				if kept, err := a.options.keeps(obj); err != nil || !kept {
 					return err
@@ -175,12 +182,15 @@ func (a *attempt) checkConsistency(ctx context.Context, staged *staging) {
 				if ok && a.options.DropManagedFields {
 					metadata.SetManagedFields(nil)
 				}
+				if a.options.Complete != nil {
+					a.options.Complete(obj)
+				}
 				whole.Items = append(whole.Items, runtime.RawExtension{Object: obj})
 				return nil
 			})
 			return whole, err
 		},
-		consistencydetector.TransformFunc(a.options.Transform), metav1.ListOptions{},
+		transform, metav1.ListOptions{},
 		func() (objects []any) {
 			for _, item := range staged.list.Items() {
 				objects = append(objects, item.Object)
