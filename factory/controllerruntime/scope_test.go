@@ -269,6 +269,23 @@ func TestAnOptionalKindThatTheMapperDoesNotKnow(t *testing.T) {
 	})
 }
 
+func TestKeptFieldsApplyToEveryRepresentation(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		m := g.manager(g.options(), factory.ShareEqualParts(true), factory.For(&gardenv1.Cactus{}, factory.KeepFields("spec.water")))
+		g.start(m)
+		objects, _ := representations()
+		for _, obj := range objects {
+			must(g.T, m.GetCache().Get(g.Context(), client.ObjectKey{Namespace: "a", Name: "two"}, obj))
+			if obj.GetLabels() != nil || obj.GetObjectKind().GroupVersionKind() != cactusKind {
+				g.Errorf("got %+v", obj)
+			}
+		}
+		if water := objects[0].(*gardenv1.Cactus).Spec.Water; water != 2 {
+			g.Errorf("the water is %d", water)
+		}
+	})
+}
+
 func TestABadObjectIsSetAside(t *testing.T) {
 	inGarden(t, func(g *garden) {
 		c, informers := g.running(cache.Options{DefaultNamespaces: inNamespaces("a"), DefaultTransform: func(obj any) (any, error) {

@@ -306,7 +306,7 @@ func TestWhatCannotBePausedEndsTheManagerAndIsNamed(t *testing.T) {
 			controlShelves(g, m, reconcile.TypedFunc[shelf](func(context.Context, shelf) (reconcile.Result, error) { return reconcile.Result{}, nil }))
 		},
 		`the controller "cactus" is still running`: func(g *garden, m manager.Manager) {
-			g.control(m, func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+			g.control(m, func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 				return reconcile.Result{}, sweep(ctx)
 			})
 		},

@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -90,13 +89,9 @@ func (s *restSource) list(ctx context.Context, options metav1.ListOptions, visit
 	return s.readList(ctx, s.listAccept, s.decoder, options, visit)
 }
 
-var metadataDecoder = sync.OnceValue(func() *wire.Decoder {
-	return wire.NewMetadataDecoder(wire.Options{DropManagedFields: true})
-})
-
 func (s *restSource) listMetadata(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
 	accept := acceptMetadata("PartialObjectMetadataList", strings.Contains(s.listAccept, runtime.ContentTypeProtobuf))
-	return s.readList(ctx, accept, metadataDecoder(), options, visit)
+	return s.readList(ctx, accept, wire.NewMetadataDecoder(wire.Options{DropManagedFields: true}), options, visit)
 }
 
 // acceptMetadata ends in plain JSON: a server that cannot trim its objects sends

@@ -22,10 +22,11 @@ func (r *reply) decodeFast(data []byte, object runtime.Object) (size int) {
 	if r.fastJSON == nil {
 		r.fastJSON = newJSONDecoder(plan, r.options)
 	}
-	table.begin()
-	defer func() { table.end(size, r.order.unsorted) }()
-
 	d := r.fastJSON
+	table.begin()
+	// What was read counts even if the object is thrown away, since the table has its parts.
+	defer func() { table.end(d.pos, r.order.unsorted) }()
+
 	d.start(data)
 	var ok bool
 	if r.dynamic {

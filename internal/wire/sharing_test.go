@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -123,6 +124,19 @@ func TestARepeatedKeyWritesToNothingShared(t *testing.T) {
 	}
 }
 
+// Generated code cuts a field's number to 32 bits, and so merges such an entry into a known field.
+func TestAnOverlongFieldNumberWritesToNothingShared(t *testing.T) {
+	const metadata, labels = 1, 11
+	plain := protowire.AppendString(protowire.AppendTag(nil, labels, protowire.BytesType), "\x0a\x01a\x12\x01b")
+	overlong := protowire.AppendString(protowire.AppendVarint(nil, (1<<32+labels)<<3|uint64(protowire.BytesType)), "\x0a\x01c\x12\x01d")
+	r := must(typed(podKind, Options{Share: ShareParts}).newReply(asProtobuf))
+	for _, entries := range [][]byte{plain, slices.Concat(plain, overlong), plain} {
+		data, want := protowire.AppendBytes(protowire.AppendTag(nil, metadata, protowire.BytesType), entries), &corev1.Pod{}
+		must(0, want.Unmarshal(data))
+		same(t, "the Pod", want, must(r.decodeProto(data, roleItem)).(*corev1.Pod))
+	}
+}
+
 // copiesOfLabels returns how many label maps the Pods of a list have between them.
 func copiesOfLabels(s subject, pods []runtime.Object) int {
 	listed, _ := replies(asProtobuf, podKind, &corev1.PodList{}, pods...)
@@ -171,6 +185,19 @@ func TestTheTableForgetsWhatHasGone(t *testing.T) {
 	}
 }
 
+func TestATableLetsGoOfACacheThatHasShrunk(t *testing.T) {
+	table := NewTable(nil)
+	copiesOfLabels(typed(podKind, Options{Share: ShareParts, Table: table}), []runtime.Object{replica(1, 1), replica(1, 2)})
+	for _, step := range []struct {
+		stored int
+		keeps  bool
+	}{{1000, true}, {600, true}, {400, false}} {
+		if table.Fit(step.stored); (table.parts.recent.used > 0) != step.keeps {
+			t.Errorf("at %d objects it has %d parts", step.stored, table.parts.recent.used)
+		}
+	}
+}
+
 func TestAFewLargeObjectsAreNotKeptAlive(t *testing.T) {
 	table := NewTable(func() int { return 1 })
 	r := must(typed(podKind, Options{Share: ShareParts, Table: table}).newReply(asProtobuf))
@@ -187,6 +214,26 @@ func TestAFewLargeObjectsAreNotKeptAlive(t *testing.T) {
 	}
 	if len(alive) > 10 {
 		t.Errorf("%d versions of a megabyte are alive", len(alive))
+	}
+}
+
+func TestThePartsOfBadObjectsAreNotKeptAlive(t *testing.T) {
+	table := NewTable(func() int { return 1 })
+	r := must(typed(podKind, Options{Share: ShareParts, Table: table}).newReply(asJSON))
+	for n := range 32 {
+		bad := fmt.Appendf(nil, `{"metadata":{"annotations":{"large":"%s%d"}},"spec":1}`, strings.Repeat("x", 1<<20), n)
+		if _, err := r.decodeJSON(bad, roleItem); err == nil {
+			t.Fatal("it was decoded")
+		}
+	}
+	alive := 0
+	for _, slot := range table.parts.recent.slots {
+		if slot.entry.value != nil {
+			alive++
+		}
+	}
+	if alive > 10 {
+		t.Errorf("%d versions of a megabyte are alive", alive)
 	}
 }
 

@@ -20,6 +20,8 @@ type Table struct {
 	sinceCheck, sinceAging work
 	// recentBytes counts those that recent parts may still be from.
 	recentBytes int
+	// largest is the most objects that the cache is known to have had since the table was emptied.
+	largest int
 }
 
 type work struct{ objects, bytes int }
@@ -64,6 +66,7 @@ func (t *Table) end(bytes int, inUnsortedList bool) {
 	if t.stored != nil {
 		stored = t.stored()
 	}
+	t.largest = max(t.largest, stored)
 	turnedOver := t.sinceAging.objects > stored+minAge || (t.sinceAging.objects > stored && t.sinceAging.bytes > maxRecentBytes)
 	switch {
 	case t.strings.isFull(), t.boxed.isFull(), t.parts.isFull(), turnedOver && stored >= 0:
@@ -73,6 +76,16 @@ func (t *Table) end(bytes int, inUnsortedList bool) {
 		t.sinceAging = work{}
 	case stored < 0:
 		t.sinceAging = work{}
+	}
+}
+
+// Fit takes the size of the cache after a list or a reload. Those can drop most of it with nothing
+// to decode, and the table would then keep its parts alive.
+func (t *Table) Fit(stored int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.largest = max(t.largest, stored); stored < t.largest/2 {
+		t.strings, t.boxed, t.parts, t.largest = memo[string]{}, memo[any]{}, memo[part]{}, stored
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
@@ -72,11 +73,15 @@ var errFixedScope = errors.New("the kind is newer than the generated factory, so
 
 var errForeignFilter = errors.New("WithFilter cannot apply to an informer that client-go's constructor has built: build it with informer.New, or put the filter in factory.For for the other kinds")
 
-func checkKeptFields(kept *wire.Fields, informer *sharedinformer.Config) error {
+func (m *member) checkKeptFields(kept *wire.Fields, informer *sharedinformer.Config) error {
 	if informer.Foreign {
 		return errors.New("KeepFields cannot apply to an informer that client-go's constructor has built: build it with informer.New, or put the option in factory.For for the other kinds")
 	}
-	if err := kept.Check(informer.Example); err != nil {
+	example := informer.Example
+	if !m.Key.GVK.Empty() && m.Key.Representation == config.Metadata {
+		example = &unstructured.Unstructured{} // Paths outside the metadata are for the kind's other representations.
+	}
+	if err := kept.Check(example); err != nil {
 		return fmt.Errorf("bad option KeepFields: %w", err)
 	}
 	return nil
@@ -136,7 +141,7 @@ func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
 		err = errForeignFilter
 	}
 	if kept := config.Value(settings.Keep).Fields; kept != nil && err == nil {
-		err = checkKeptFields(kept, own)
+		err = m.checkKeptFields(kept, own)
 	}
 	for _, namespace := range namespaces {
 		spec.Scope[namespace] = target

@@ -98,4 +98,5 @@ func (d *driver) cutOver() {
 		}
 		return deltas, due.served
 	})
+	d.table.Fit(d.store.Len())
 }

@@ -38,6 +38,7 @@ func (s *sink) Replace(list *listwatch.List) {
 		}
 		return deltas
 	})
+	s.table.Fit(s.store.Len())
 	s.onListed()
 }
 
