@@ -22,7 +22,7 @@ import (
 var exampleSources = []string{
 	"migrating_test.go", "../controllerruntime/example_test.go",
 	"../testdata/consumer/generate.go", "../testdata/consumer/hack/update-codegen.sh",
-	"../../factory/example_tenants_test.go", "../../factory/informer/example_scope_test.go",
+	"../../factory/example_tenants_test.go", "../../factory/informer/example_scope_test.go", "../../scheme/example_test.go",
 }
 
 func TestTheManualsExamplesAreRealCode(t *testing.T) {
