@@ -27,6 +27,7 @@ soak:
 	go test -count=1 -timeout=2h -run RandomFaults ./factory/internal/differential -rapid.checks=2000 -rapid.seed=$(SEED)
 	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./e2e
 	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./election
+	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v -run ThreeReplicas ./controllerruntime
 
 # Every benchmark beside client-go, and the chart in the docs.
 bench:

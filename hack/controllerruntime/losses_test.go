@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -90,9 +91,11 @@ func (r *replica) serves(ctx context.Context) error {
 }
 
 func TestThreeReplicasOutliveTheirLeases(t *testing.T) {
-	const losses = 30
-	c := onKube(t)
-	ctx, cancel := context.WithTimeout(t.Context(), 3*patience) // This test is long.
+	c, losses := onKube(t), 10
+	if os.Getenv("SOAK") != "" {
+		losses = 30
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), patience*time.Duration(1+losses/10))
 	t.Cleanup(cancel)
 	c.ctx = ctx
 	namespace := c.namespace()
@@ -134,7 +137,11 @@ func TestThreeReplicasOutliveTheirLeases(t *testing.T) {
 	for loss := range losses {
 		plant(fmt.Sprint("held-", loss))
 		leader := receive(c, "a reconcile is held", s.holding)
-		plant(fmt.Sprint("during-", loss))
+		// Every replica that has led gets a request for this one, while the leader is reconciling.
+		during := client.ObjectKey{Namespace: namespace, Name: fmt.Sprint("during-", loss)}
+		plant(during.Name)
+		c.eventually("the leader's other worker has made a label", func() bool { return c.direct.Get(c.ctx, during, &corev1.ConfigMap{}) == nil })
+
 		var release func() // nil if the lease is left to expire
 		if loss%10 == 9 {
 			leader.cutOff()

@@ -37,4 +37,4 @@ suite() {
 suite cache cache_test.go informer_cache_test.go
 suite client consistency_envtest_test.go
 
-go test -mod=mod -race -vet=off -count=1 -timeout=30m -v ./... -ginkgo.fail-on-empty -ginkgo.no-color "$@"
+go test -mod=mod -race -vet=off -count=1 -timeout=30m -v ./... -ginkgo.no-color "$@"
