@@ -71,6 +71,17 @@ generate() {
 	sed -n 's|^//go:generate go tool ||p' generate.go | PATH=$GOBIN:$PATH bash -e
 }
 
+# The module imports no package of ours that needs controller-runtime. Without the hash of its zip
+# in a tidy go.sum, the go command does not build it, and has no reason to download it.
+check_no_controller_runtime() {
+	local unwanted=sigs.k8s.io/controller-runtime packages
+	packages=$(go list -deps -test ./... tool)
+	if grep "^$unwanted" <<<"$packages" || grep -E "^$unwanted [^/ ]+ " go.sum; then
+		echo "A module that does not import $module/factory/controllerruntime needs $unwanted." >&2
+		exit 1
+	fi
+}
+
 consume() (
 	cp -R hack/testdata/consumer "$work/$1"
 	cd "$work/$1"
@@ -90,6 +101,7 @@ consume() (
 
 	mv main.go.later main.go
 	go mod tidy
+	check_no_controller_runtime
 	go build -o "$work/$1.app" .
 	[[ -n ${CLIENT_GO:-} ]] || go vet -vettool="$(go tool -n schemecheck)" ./...
 	run_on_a_server "$work/$1.app"
