@@ -22,7 +22,7 @@ func main() {
 	}
 }
 
-var resultLine = regexp.MustCompile(`^Benchmark((?:FirstSync|Watch|Delivery|Relist)/\S+)/impl=(client-go|safeinformer)\b.*\s([\d.]+) cpu-ns/`)
+var resultLine = regexp.MustCompile(`^Benchmark((?:FirstSync|Watch|Delivery|Relist|CacheSync)/\S+)/impl=(client-go|safeinformer)\b.*\s([\d.]+) cpu-ns/`)
 
 type bar struct {
 	Label    string

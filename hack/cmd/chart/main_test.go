@@ -17,6 +17,10 @@ BenchmarkWatch/pod/impl=client-go-2      1  9 ns/op  400 cpu-ns/event
 	if err := draw(strings.NewReader(theirs+ours), &chart); err != nil || !strings.Contains(chart.String(), ">Watch, pod<") || !strings.Contains(chart.String(), ">2.5×<") {
 		t.Errorf("%v:\n%s", err, &chart)
 	}
+	ofCaches := strings.ReplaceAll(theirs+ours, "Watch", "CacheSync")
+	if err := draw(strings.NewReader(ofCaches), &chart); err != nil || !strings.Contains(chart.String(), ">CacheSync, pod<") {
+		t.Errorf("%v:\n%s", err, &chart)
+	}
 	for input, want := range map[string]string{theirs: "not run on both", "PASS": "no result"} {
 		if err := draw(strings.NewReader(input), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
