@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/safeinformer/safeinformer/bench/internal/population"
 	"github.com/safeinformer/safeinformer/factory/controllerruntime"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 )
@@ -108,7 +109,7 @@ func BenchmarkCacheRead(b *testing.B) {
 	eachList := func(name string, calls int, matches func(client.Object) bool, options ...client.ListOption) {
 		var want int
 		for n := range objects {
-			if matches(newCactus(n, objects)) {
+			if matches(population.Cactus(n)) {
 				want++
 			}
 		}

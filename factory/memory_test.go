@@ -45,8 +45,10 @@ func TestPartsAreSharedOnlyByOption(t *testing.T) {
 		f.server.Put("b", 3)
 		f.expectSharedLabels(false)
 
+		f.calls.Take()
 		f.reload(factory.ShareEqualParts(true))
 		f.expectSharedLabels(true)
+		f.calls.Expect(f.T)
 		f.server.Put("a", 5)
 		f.expectSharedLabels(true)
 		f.server.TakeRequests()
@@ -129,15 +131,19 @@ func TestAPathThatTheTypeLacksFailsTheSync(t *testing.T) {
 func TestKeepFieldsOnAFake(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		whole := &gardenv1.Cactus{
-			ObjectMeta: metav1.ObjectMeta{Namespace: apitest.Namespace, Name: "a", Labels: map[string]string{"a": "b"}},
+			ObjectMeta: metav1.ObjectMeta{Namespace: apitest.Namespace, Labels: map[string]string{"a": "b"}},
 			Spec:       gardenv1.CactusSpec{Water: 1, Greenhouse: "north"},
 		}
-		client := fake.NewSimpleClientset(whole)
+		client := fake.NewSimpleClientset()
+		create := func(name string) {
+			whole.Name = name
+			_, err := client.GardenV1().Cacti(apitest.Namespace).Create(t.Context(), whole, metav1.CreateOptions{})
+			must(t, err)
+		}
 		f := newFixture(t, client, factory.KeepFields("spec.water"), factory.ShareEqualParts(true))
+		create("a")
 		f.sync()
-		whole.Name = "b"
-		_, err := client.GardenV1().Cacti(apitest.Namespace).Create(t.Context(), whole, metav1.CreateOptions{})
-		must(t, err)
+		create("b")
 		for _, name := range []string{"a", "b"} {
 			if got := f.cached(name); got.Spec != (gardenv1.CactusSpec{Water: 1}) || got.Labels != nil {
 				t.Errorf("the cactus is %+v", got)

@@ -43,6 +43,8 @@ type protoNode struct {
 	elem *protoNode
 	// fields has a message's by number. Its own Unmarshal reads those that have no node.
 	fields []protoMember
+	// plainTags has a bit for each one-byte tag of a bool, an integer or a string.
+	plainTags [2]uint64
 	// partial says that this is so for a field that the Go type has.
 	partial bool
 	// sample is an encoding of a message that is not zero, or nil if none is known.
@@ -160,6 +162,9 @@ func (p protoPlanner) addMembers(n *protoNode) {
 			continue
 		}
 		n.fields = append(n.fields, make([]protoMember, max(0, int(number)+1-len(n.fields)))...)
+		if tag := protowire.EncodeTag(number, member.node.wireType); tag < 0x80 && member.node.op <= opString {
+			n.plainTags[tag/64] |= 1 << (tag % 64)
+		}
 		if n.fields[number] = member; n.sample == nil {
 			n.sample = sample
 		}

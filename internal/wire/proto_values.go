@@ -27,9 +27,12 @@ const maxProtoDepth = 64
 // cutEntry splits off a message's first entry. value is that of a length-delimited one, and
 // number that of a varint. size is 0 if the entry is broken.
 func cutEntry(message []byte) (tag uint64, value []byte, number uint64, size int) {
-	if len(message) >= 2 && message[0]|message[1] < 0x80 {
+	switch {
+	case len(message) >= 2 && message[0]|message[1] < 0x80:
 		tag, number, size = uint64(message[0]), uint64(message[1]), 2
-	} else {
+	case len(message) >= 3 && message[0] >= 0x80 && message[1]|message[2] < 0x80:
+		tag, number, size = uint64(message[0]&0x7f)|uint64(message[1])<<7, uint64(message[2]), 3
+	default:
 		var tagSize int
 		if tag, tagSize = protowire.ConsumeVarint(message); tagSize < 0 {
 			return 0, nil, 0, 0
@@ -55,6 +58,11 @@ func (d *protoDecoder) message(n *protoNode, v reflect.Value, data []byte) bool 
 		return false
 	}
 	for last := uint64(0); len(data) > 0; {
+		// Most entries are a zero of two bytes, which Kubernetes writes for each field that is not a pointer.
+		if tag := uint64(data[0]); len(data) > 1 && data[1] == 0 && tag < 0x80 && n.plainTags[tag/64]>>(tag%64)&1 != 0 && tag > last {
+			last, data = tag, data[2:]
+			continue
+		}
 		tag, value, number, size := cutEntry(data)
 		var member protoMember
 		if tag>>3 < uint64(len(n.fields)) {
@@ -83,7 +91,7 @@ func (d *protoDecoder) message(n *protoNode, v reflect.Value, data []byte) bool 
 			if last = tag; !d.part(node, v.Field(member.index), data[:size], uint64(count)) {
 				return false
 			}
-		case number == 0 && node.op <= opString: // Kubernetes writes these although they are zero.
+		case number == 0 && node.op <= opString:
 			last = tag
 		default:
 			if last = tag; !d.value(node, v.Field(member.index), value, number) {

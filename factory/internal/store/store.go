@@ -85,12 +85,16 @@ func (s *Store) Len() int { return int(s.count.Load()) }
 
 // Get returns an item as stream sees it. Until it has a list, that is what the store
 // shows, so that the list can share the objects that have not changed. What the program
-// wrote before the first sync is hidden, and so is what came from another server.
+// wrote before the first sync is hidden, and so is what came from another server, or was
+// decoded with another ShareEqualParts.
 func (s *Store) Get(stream *Stream, key string) (listwatch.Item, bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if stream.pending != nil {
 		return stream.pending.Get(key)
+	}
+	if !stream.serving && !s.owners.ownerOf(key).sharesAs(stream) {
+		return listwatch.Item{}, false
 	}
 	return s.getShownLocked(stream, key)
 }

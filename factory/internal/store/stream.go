@@ -4,6 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/sharding"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 )
 
@@ -32,6 +33,11 @@ func NewStream(key watchset.Key, shard sharding.Selector) *Stream {
 		return &Stream{key: key, shard: shard}
 	}
 	return &Stream{key: key, shard: shard, keys: sets.Set[string]{}}
+}
+
+// sharesAs reports whether two streams' objects have the same ShareEqualParts.
+func (s *Stream) sharesAs(other *Stream) bool {
+	return config.Value(s.key.Objects.ShareEqualParts) == config.Value(other.key.Objects.ShareEqualParts)
 }
 
 // distance is how much one stream's list says about the objects of another.

@@ -128,6 +128,9 @@ func (w *swap) take(stream *Stream, item listwatch.Item) {
 
 	old, found := w.table.get(item.Key)
 	if found && !w.first && (item.Unchanged || item.Stamp.Version != "") && old.Same(item) {
+		if !from.sharesAs(stream) {
+			w.table.put(item) // Only its memory differs, which is no news to a handler.
+		}
 		return
 	}
 	if item.Unchanged {
