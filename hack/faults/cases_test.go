@@ -18,7 +18,7 @@ import (
 
 // testSlow wants an informer to sync, and to resume, while every reply is late.
 func testSlow(t *testing.T, s *site, setup setup) {
-	delay := 3 * time.Second
+	delay := 4 * time.Second
 	if soak {
 		delay = 12 * time.Second // Longer than a streamed list is given.
 	}
@@ -27,6 +27,9 @@ func testSlow(t *testing.T, s *site, setup setup) {
 	r.proxy.Slow(proxy.All, delay)
 	r.start()
 	r.eventually(func() error { return errors.Join(r.shows(factory.Syncing, false, ""), r.syncWaitSays("still listing")) })
+	r.awaitHealth()
+	// A watch whose headers are this late is presumed open. Only an event shows that they have come.
+	r.change()
 	r.awaitHealth()
 
 	r.proxy.Disconnect()
