@@ -171,7 +171,7 @@ func (p plan) afterAsking(o outcome, jitter float64) plan {
 	switch why := classify(o.err); {
 	case why == unreachable && p.backoff.outage >= max(p.nextBlindList, firstBlindList):
 		// It may be only the small request that does not get through.
-		p.step, p.lastAsked = p.listStep(), notAsked
+		p.step, p.lastAsked = p.listStep(), notThere
 		p.nextBlindList = p.backoff.outage + min(p.backoff.outage, 2*p.tuning.maxDelay())
 	case why == unreachable, p.tuning.accepts(o.err):
 		p.step, p.lastAsked = asking, notThere

@@ -134,6 +134,14 @@ func TestPlan(t *testing.T) {
 			{failed(asking, errProxy), "ask in 250ms, reported"},
 			{failed(asking, nil), "streamed list"},
 		}},
+		"a list that was tried just before an outage ended says nothing about streamed lists": {clientset, []turn{
+			{failed(streamedList, errProxy), "ask in 250ms"},
+			{outcome{step: asking, err: errProxy, lasted: time.Second}, "ask in 250ms, reported"},
+			{outcome{step: asking, err: errProxy, lasted: 5 * time.Second}, "ask in 609ms, reported"},
+			{failed(asking, errProxy), "streamed list in 667ms"},
+			{failed(streamedList, errProxy), "ask in 729ms"},
+			{failed(asking, nil), "streamed list"},
+		}},
 		"a list that fails while the server answers backs off": {clientset, []turn{
 			{failed(streamedList, errProxy), "ask in 250ms"},
 			{failed(asking, nil), "list"},
