@@ -4,7 +4,7 @@ import "context"
 
 // Sealed is part of factory.Lifecycle, which can therefore gain methods without
 // breaking anybody's implementation.
-type Sealed interface{ members() []Member }
+type Sealed interface{ sealed() []Member }
 
 // Seal implements Sealed.
 type Seal struct{ of []Member }
@@ -12,10 +12,10 @@ type Seal struct{ of []Member }
 // NewSeal returns the seal of a factory, or of a group of them.
 func NewSeal(members ...Member) Seal { return Seal{members} }
 
-func (s Seal) members() []Member { return s.of }
+func (s Seal) sealed() []Member { return s.of }
 
 // MembersOf returns the factories that s stands for.
-func MembersOf(s Sealed) []Member { return s.members() }
+func MembersOf(s Sealed) []Member { return s.sealed() }
 
 // Member is what a group needs of a factory, besides its exported methods.
 type Member interface {

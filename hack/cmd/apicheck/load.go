@@ -24,7 +24,8 @@ const (
 type module map[*types.Package]string
 
 // loadAPI returns the module in dir as one package. That declares everything under
-// a qualified name, and exports what the public packages do.
+// a qualified name, and exports what the public packages do. Unexported fields and
+// methods keep their names, so one can hide another package's method that its type embeds.
 func loadAPI(dir string) (*types.Package, error) {
 	loaded, err := packages.Load(&packages.Config{Dir: dir, Mode: packages.LoadSyntax | packages.NeedModule}, "./...")
 	if err != nil {
