@@ -170,9 +170,9 @@ func TestANamespaceThatCannotBeReadKeepsNoOtherOut(t *testing.T) {
 		time.Sleep(10 * time.Minute)
 		f.expectObjects(98)
 
+		f.calls.Take()
 		namespaces.label("t0099", true)
 		namespaces.label("t0000", false)
-		f.calls.Take()
 		time.Sleep(32 * time.Second)
 		f.expectCalls("left t0000/a=1", "add t0099/a=1")
 

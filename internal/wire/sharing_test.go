@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unique"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	corev1 "k8s.io/api/core/v1"
@@ -62,6 +63,7 @@ func eachWay(t *testing.T, options Options, test func(*testing.T, []runtime.Obje
 func common(t *testing.T, a, b reflect.Value, path string) (paths []string) {
 	switch kind := a.Kind(); {
 	case !a.IsValid() || !b.IsValid() || a.IsZero() || a.Type() != b.Type():
+	case a.Type() == reflect.TypeFor[unique.Handle[string]]():
 	case (kind == reflect.Pointer || kind == reflect.Map || (kind == reflect.Slice && a.Len() > 0)) && a.Pointer() == b.Pointer():
 		if kind == reflect.Slice && a.Cap() > a.Len() {
 			t.Errorf("%s is shared, and has spare capacity", path)
@@ -87,9 +89,14 @@ func common(t *testing.T, a, b reflect.Value, path string) (paths []string) {
 }
 
 func TestWhatObjectsShare(t *testing.T) {
+	// From apimachinery v0.38 a FieldsV1 holds an interned string, and has no bytes to share.
+	var managedFields []string
+	if _, hasBytes := reflect.TypeFor[metav1.FieldsV1]().FieldByName("Raw"); hasBytes {
+		managedFields = []string{".objectmeta.managedfields.fieldsv1.raw"}
+	}
 	for share, want := range map[Sharing][2][]string{
 		ShareStrings:       {},
-		ShareManagedFields: {{".objectmeta.managedfields.fieldsv1.raw"}},
+		ShareManagedFields: {managedFields},
 		ShareParts: {
 			{".objectmeta.labels", ".objectmeta.managedfields", ".spec.containers", ".spec.priority"},
 			{"metadata.labels", "metadata.managedfields", "spec", "status"},
