@@ -7,8 +7,8 @@ import (
 )
 
 // ShareEqualParts sets whether an informer's objects share the maps, slices and pointed-to structs
-// that are equal in them, as most of those in the Pods of one Deployment are. That takes a third
-// of the memory, and less CPU.
+// that are equal in them, as most of those in the Pods of one Deployment are. Such Pods then
+// take about half the memory, and less CPU.
 //
 // A cached object must never be edited. With this option, an edit also changes every object that
 // shares the part. Run tests with KUBE_CACHE_MUTATION_DETECTOR=true to find one.
