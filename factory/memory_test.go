@@ -114,10 +114,7 @@ func TestKeepFieldsCanBeReloaded(t *testing.T) {
 
 		f.reload(factory.KeepFields())
 		f.expectLister("a=1", "b=1")
-		synctest.Wait()
-		if got := len(f.calls.Take()); got != 2 {
-			f.Errorf("%d updates", got)
-		}
+		f.expectCalls("update a=0>1", "update b=0>1")
 	}, factory.KeepFields("metadata.labels"))
 }
 

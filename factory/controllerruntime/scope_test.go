@@ -257,9 +257,7 @@ func TestAnOptionalKindThatTheMapperDoesNotKnow(t *testing.T) {
 		g.server.Install()
 		time.Sleep(15 * time.Second)
 		g.expectCacti(c, "a/one", "a/two")
-		if got := len(calls.Take()); got != 2 {
-			g.Errorf("%d calls of the handler", got)
-		}
+		calls.Expect(g.T, "add a/one=1", "add a/two=2")
 
 		// This one turns out to be cluster-scoped.
 		g.keys(c, &gardenv1.GreenhouseList{})
