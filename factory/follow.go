@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
+	"github.com/safeinformer/safeinformer/factory/internal/leftscope"
 )
 
 const (
@@ -40,7 +41,10 @@ const (
 // others out. It can delay them: a reload gets 30 seconds, and one more for each new namespace.
 // A 403 delays nobody.
 //
-// It is an error if an argument is bad, or if f has been shut down when there is a change to make.
+// While it runs, a reload that sets other namespaces for the whole factory is refused.
+//
+// It is an error if an argument is bad, if f has been shut down when there is a change to make, or if a
+// namespaced informer has handlers and [LeftScopeAsDelete] is not in force.
 func FollowNamespaces(ctx context.Context, namespaces cache.SharedInformer, s labels.Selector, f Lifecycle) error {
 	if err := follow(ctx, namespaces, s, f); err != nil {
 		return fmt.Errorf("follow namespaces: %w", err)
@@ -60,6 +64,13 @@ func follow(ctx context.Context, namespaces cache.SharedInformer, s labels.Selec
 	if err := unusable(f); err != nil {
 		return err
 	}
+	for _, member := range config.MembersOf(f) {
+		stop, err := member.Follow()
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
 	changed := make(chan struct{}, 1)
 	notice := func() {
 		select {
@@ -67,11 +78,11 @@ func follow(ctx context.Context, namespaces cache.SharedInformer, s labels.Selec
 		default:
 		}
 	}
-	registration, err := namespaces.AddEventHandler(cache.ResourceEventHandlerFuncs{
+	registration, err := namespaces.AddEventHandler(leftscope.Harmless{ResourceEventHandler: cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(any) { notice() },
 		UpdateFunc: func(_, _ any) { notice() },
 		DeleteFunc: func(any) { notice() },
-	})
+	}})
 	if err != nil {
 		return err
 	}
@@ -101,6 +112,9 @@ func follow(ctx context.Context, namespaces cache.SharedInformer, s labels.Selec
 		if err = follower.reach(ctx, wanted); err == nil || ctx.Err() != nil {
 			retry, delay = nil, firstRetry
 			continue
+		}
+		if errors.Is(err, leftscope.ErrNotAgreed) {
+			return err
 		}
 		if err := unusable(f); err != nil {
 			return err
@@ -198,5 +212,5 @@ func (f *follower) current() (namespaces sets.Set[string], settled bool) {
 func (f *follower) reload(ctx context.Context, namespaces sets.Set[string], added int) error {
 	ctx, cancel := context.WithTimeout(ctx, reloadPatience+time.Duration(added)*perNamespace)
 	defer cancel()
-	return f.factory.Reload(ctx, WithOptionalNamespaces(sets.List(namespaces)...))
+	return f.factory.Reload(ctx, func(c *config.Config) { c.SetFollowedNamespaces(sets.List(namespaces)) })
 }

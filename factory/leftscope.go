@@ -5,8 +5,19 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/leftscope"
 )
+
+// LeftScopeAsDelete sets whether handlers may be given an object that a reload takes out of the cache
+// as a delete, although it may still exist. Agree only if they ask [LeftScope], or tear nothing down.
+//
+// Without it, a reload that could take objects from an informer with handlers is refused: one that drops
+// a namespace, or has a selector, filter, shard or server that may select less. controller-runtime's
+// cache needs no such option, since its handlers never hear of those objects.
+func LeftScopeAsDelete(agree bool) Option {
+	return func(c *config.Config) { c.LeftScopeAsDelete = new(agree) }
+}
 
 // LeftScope reports whether a delete came from a reload that took the object out
 // of the informer's namespaces, selectors, shard or server, or from a filter that it no

@@ -28,7 +28,8 @@ type Lifecycle interface {
 	// An informer whose source is unchanged makes no request. The others go on
 	// serving and updating until every new source has synced; then the stores are
 	// swapped, and handlers get the difference. What left the scope arrives as a
-	// tombstone, for which [LeftScope] is true.
+	// tombstone, for which [LeftScope] is true; a reload that could cause one is refused
+	// unless [LeftScopeAsDelete] is in force.
 	//
 	// On an error, or if ctx ends, the old configuration runs on. A bad option, or
 	// a 400, 401 or 403, fails at once; other failures are retried until ctx ends.

@@ -55,7 +55,8 @@ func bubble(t *testing.T, test func(*fixture), options ...factory.Option) {
 func newFixture(t *testing.T, client versioned.Interface, options ...factory.Option) *fixture {
 	t.Helper()
 	f := &fixture{T: t, calls: &apitest.Recorder{}}
-	f.factory = externalversions.NewSharedInformerFactoryWithOptions(client, 0, options...)
+	// The recorder tells what has left the scope from what was deleted.
+	f.factory = externalversions.NewSharedInformerFactoryWithOptions(client, 0, append([]factory.Option{factory.LeftScopeAsDelete(true)}, options...)...)
 	cacti := f.factory.Garden().V1().Cacti()
 	f.informer, f.lister = cacti.Informer(), cacti.Lister()
 	f.registration = f.handle(f.calls)

@@ -22,10 +22,11 @@ func ShareEqualParts(share bool) Option {
 // KeepFields leaves all but some fields out of an informer's objects, before any filter or
 // transform. A path joins JSON names with dots, as "spec.nodeName" does, and goes through a list
 // to each element, as "spec.containers.image" does. A typed map, such as "metadata.labels", is
-// kept whole or not at all. The name, the namespace, the UID and the resource version are always
-// kept. No paths means all fields.
+// kept whole or not at all. The name, namespace, UID, resource version, generation, finalizers,
+// owner references and deletion time are always kept. No paths means all fields.
 //
-// Never update an object from such a cache: that would erase the other fields. Patch it.
+// Never update an object from such a cache: that would erase the other fields. Patch it. The client of
+// a manager from package controllerruntime refuses such an update.
 //
 // A path that an informer's type lacks is refused by name, so put this inside [For] unless all
 // kinds have the paths. Of an unstructured object only paths in the metadata can be checked.

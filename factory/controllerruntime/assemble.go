@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/go-logr/logr"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -24,129 +23,178 @@ import (
 
 var errOwnCache = errors.New("the cache is the program's own, since NewCache or NewInformer is set: leave them nil, or return what controllerruntime.NewCache does")
 
-// assembly builds a manager's parts when controller-runtime asks for them.
-type assembly struct {
-	*termManager
+// parts has what it takes to build a cache and a client, for the manager and for each round.
+type parts struct {
+	config *rest.Config
 	// given are the program's options.
-	given  manager.Options
-	more   []factory.Option
-	logger logr.Logger
+	given manager.Options
+	kinds *kinds
+	// anyCache is the manager's, and cache the same one if it is ours, or else nil.
+	anyCache  cache.Cache
+	cache     *informerCache
+	readiness *readiness
 }
 
-func assemble(restConfig *rest.Config, given manager.Options, more []factory.Option) (_ Manager, err error) {
+func (p *parts) baseContext() context.Context {
+	if p.given.BaseContext == nil {
+		return context.Background()
+	}
+	return p.given.BaseContext()
+}
+
+func assemble(restConfig *rest.Config, given manager.Options, more []factory.Option) (_ *termManager, err error) {
 	program := cmp.Or(given.Scheme, clientscheme.Scheme)
 	if given.LeaderElectionConfig != nil { // controller-runtime registers these then, and programs may count on it.
 		if err := errors.Join(corev1.AddToScheme(program), coordinationv1.AddToScheme(program)); err != nil {
 			return nil, err
 		}
 	}
+	if given.Logger.GetSink() == nil {
+		given.Logger = log.Log
+	}
 	kinds := newKinds(program)
 	m := &termManager{
-		kinds: kinds, builders: builderScheme{kinds: kinds}, stamper: kindStamper{kinds, kinds.current()},
-		caches: &cacheList{}, readiness: &readiness{}, elected: make(chan struct{}),
+		parts:    parts{config: rest.CopyConfig(restConfig), given: given, kinds: kinds, readiness: &readiness{}},
+		builders: builderScheme{kinds: kinds}, stamper: kindStamper{kinds, kinds.current()}, failure: make(chan error, 1),
 	}
-	a := assembly{m, given, more, given.Logger}
-	if a.logger.GetSink() == nil {
-		a.logger = log.Log
-	}
+	m.over, m.markOver = context.WithCancel(context.Background())
+	m.stopping, m.beginStop = context.WithCancel(m.over)
+	m.runnables = newRunnables(m.baseContext, cmp.Or(given.Controller.CacheSyncTimeout, defaultSyncTimeout), func(err error) {
+		m.fail(withCause(err, m.runnables.whyNotSynced))
+	})
+	m.runnables.rounds.failed = m.fail // A round has looked for the cause already.
+	m.leadership = newLeadership(m.runnables.leaderOnly, m.stopping)
 	if given.LeaderElection {
-		if m.election, err = newElection(restConfig, given, a.logger); err != nil {
+		if m.election, err = newElection(restConfig, given, m.leadership, given.Logger); err != nil {
 			return nil, err
 		}
 	}
-	if m.Manager, err = manager.New(restConfig, a.innerOptions()); err != nil {
+	if m.Manager, err = manager.New(restConfig, m.innerOptions(more)); err != nil {
 		return nil, err
+	}
+	m.runnables.addCache(m.anyCache)
+	if given.Client.Cache != nil {
+		if reader, ok := given.Client.Cache.Reader.(cache.Cache); ok {
+			m.noteCache(reader)
+		}
 	}
 	reading := client.Options{HTTPClient: m.GetHTTPClient(), Mapper: m.GetRESTMapper()}
-	if m.apiReader, err = newIsolatedClient(rest.CopyConfig(restConfig), reading, kinds); err != nil {
-		return nil, err
-	}
-	if m.readiness.cache = m.cache; m.cache != nil {
-		err = m.AddReadyzCheck("informers", m.readiness.check)
-	}
+	m.apiReader, err = newIsolatedClient(m.config, reading, kinds)
 	return m, err
 }
 
-func (a assembly) innerOptions() manager.Options {
-	inner := a.given
-	inner.Scheme, inner.NewCache, inner.NewClient = a.stamper.fixed, a.newCache, a.newClient
-	inner.LeaderElection, inner.LeaderElectionConfig = false, nil
+func (m *termManager) innerOptions(more []factory.Option) manager.Options {
+	inner := m.given
+	inner.Scheme, inner.LeaderElection, inner.LeaderElectionConfig = m.stamper.fixed, false, nil
+	inner.Client.Cache = nil // controller-runtime would write to it.
+	inner.NewCache = func(restConfig *rest.Config, options cache.Options) (cache.Cache, error) {
+		err := m.makeCache(restConfig, options, more)
+		return unawaitedCache{m.anyCache}, err
+	}
+	inner.NewClient = func(restConfig *rest.Config, options client.Options) (client.Client, error) {
+		return m.newClient(restConfig, options, m.anyCache)
+	}
 	inner.BaseContext = func() context.Context {
-		if a.given.BaseContext == nil {
-			return forAnyReplica(context.Background())
-		}
-		return forAnyReplica(a.given.BaseContext())
+		ctx, cancel := context.WithCancel(underManager(m.baseContext()))
+		context.AfterFunc(m.over, cancel) // After a lost lease the servers do not wait for the runnables.
+		return ctx
 	}
 	return inner
 }
 
+// unawaitedCache keeps the inner manager from waiting for the first sync, which it could never give up.
+type unawaitedCache struct{ cache.Cache }
+
+func (unawaitedCache) WaitForCacheSync(context.Context) bool { return true }
+
 // kindsOf returns those of a scheme that the options give one part alone, or else the manager's.
-func (a assembly) kindsOf(own *runtime.Scheme) *kinds {
-	if own == nil || own == a.kinds.program {
-		return a.kinds
+func (p *parts) kindsOf(own *runtime.Scheme) *kinds {
+	if own == nil || own == p.kinds.program {
+		return p.kinds
 	}
 	return newKinds(own)
 }
 
-func (a assembly) newCache(restConfig *rest.Config, options cache.Options) (made cache.Cache, err error) {
-	kinds := a.kindsOf(a.given.Cache.Scheme)
-	options.Scheme = kinds.program
-	switch {
-	case !isNilOr(a.given.NewCache, NewCache):
-		if made, err = a.given.NewCache(restConfig, options); err == nil {
-			err = a.adopt(made)
-		}
-	case hasOwnInformers(options):
-		if made, err = cache.New(restConfig, options); err == nil {
-			err = a.adopt(made)
-		}
-	default:
-		a.cache, err = newCache(restConfig, options, kinds, a.more)
-		made = a.cache
+func (p *parts) makeCache(restConfig *rest.Config, options cache.Options, more []factory.Option) (err error) {
+	if isNilOr(p.given.NewCache, NewCache) && !hasOwnInformers(options) {
+		kinds := p.kindsOf(p.given.Cache.Scheme)
+		options.Scheme = kinds.program
+		p.cache, err = newCache(restConfig, options, kinds, more)
+		p.anyCache = p.cache
+	} else if p.anyCache, err = p.newOwnCache(restConfig, options); err == nil {
+		err = p.adopt(p.anyCache, more)
 	}
-	if err != nil {
-		return nil, err
+	if err == nil && p.cache != nil {
+		p.cache.logger, p.readiness = p.given.Logger, &p.cache.readiness
 	}
-	if a.cache != nil {
-		a.cache.logger = a.logger
-		a.cache.startup.timeout = cmp.Or(a.given.Controller.CacheSyncTimeout, defaultSyncTimeout)
-		a.caches.add(a.cache)
+	return err
+}
+
+// newOwnCache builds the cache of a program that has set NewCache or NewInformer.
+func (p *parts) newOwnCache(restConfig *rest.Config, options cache.Options) (cache.Cache, error) {
+	options.Scheme = cmp.Or(p.given.Cache.Scheme, p.kinds.program)
+	if isNilOr(p.given.NewCache, NewCache) {
+		return cache.New(restConfig, options)
 	}
-	return made, nil
+	return p.given.NewCache(restConfig, options)
 }
 
 // adopt takes a cache that the program has made, which may be one of ours.
-func (a assembly) adopt(made cache.Cache) error {
+func (p *parts) adopt(made cache.Cache, more []factory.Option) error {
 	ours, ok := made.(*informerCache)
 	switch {
-	case !ok && len(a.more) > 0:
+	case !ok && len(more) > 0:
 		return fmt.Errorf("the factory's options cannot apply: %w", errOwnCache)
 	case !ok:
-		a.logger.Info("Warning: the manager has no reloads, no cause for a failed sync, and no safety from a late AddToScheme", "reason", errOwnCache)
+		p.given.Logger.Info("Warning: the manager has no reloads, no cause for a failed sync, and no safety from a late AddToScheme", "reason", errOwnCache)
 		return nil
 	}
-	if a.cache = ours; ours.kinds.program == a.kinds.program {
-		ours.kinds = a.kinds
+	if p.cache = ours; ours.kinds.program == p.kinds.program {
+		ours.kinds = p.kinds
 	}
-	return ours.set.Reload(context.Background(), a.more...) // Before a start it waits for nothing.
+	return ours.set.Reload(context.Background(), more...) // Before a start it waits for nothing.
 }
 
-func (a assembly) newClient(restConfig *rest.Config, options client.Options) (client.Client, error) {
-	if reader, ours := options.Cache.Reader.(*informerCache); ours && config.Value(options.Cache.EnableReadYourWritesConsistency) {
+// newClient returns one that reads from a cache, unless the program has given it a reader.
+func (p *parts) newClient(restConfig *rest.Config, options client.Options, from cache.Cache) (made client.Client, err error) {
+	options.Cache = new(config.Value(p.given.Client.Cache))
+	if options.Cache.Reader == nil {
+		options.Cache.Reader = from
+	}
+	reader, ours := options.Cache.Reader.(*informerCache)
+	if ours && config.Value(options.Cache.EnableReadYourWritesConsistency) {
 		if err := reader.ownWrites.trackAll(reader.set.Config()); err != nil {
 			return nil, err
 		}
+		options.Cache.Reader = &informerCache{sharedCache: reader.sharedCache, round: reader.round, onlyReads: true}
 	}
-	if a.election != nil {
-		options.HTTPClient = a.election.gate.guard(options.HTTPClient)
+	kinds := p.kindsOf(p.given.Client.Scheme)
+	if isNilOr(p.given.NewClient, client.New) {
+		made, err = newIsolatedClient(restConfig, options, kinds)
+	} else {
+		p.given.Logger.Info("Warning: NewClient is set, so the client reads the manager's scheme, and a late AddToScheme can crash it")
+		options.Scheme = kinds.program
+		made, err = p.given.NewClient(restConfig, options)
+		if ours && !keepsFields(reader.set.Config()) { // The program may assert its client's type, which a guard would hide.
+			reader.trimmed.unguarded.Store(true)
+			return made, err
+		}
 	}
-	kinds := a.kindsOf(a.given.Client.Scheme)
-	if isNilOr(a.given.NewClient, client.New) {
-		return newIsolatedClient(restConfig, options, kinds)
+	if err != nil || !ours {
+		return made, err
 	}
-	a.logger.Info("Warning: NewClient is set, so the client reads the manager's scheme, and a late AddToScheme can crash it")
-	options.Scheme = kinds.program
-	return a.given.NewClient(restConfig, options)
+	server, err := newIsolatedClient(restConfig, client.Options{HTTPClient: options.HTTPClient, Mapper: options.Mapper}, kinds)
+	return &guardedClient{Client: made, kinds: kinds, trimmed: &reader.trimmed, server: server}, err
+}
+
+// keepsFields reports whether KeepFields has ever been set, for any kind.
+func keepsFields(c *config.Config) bool {
+	for _, settings := range c.Kinds() {
+		if settings.Keep != nil {
+			return true
+		}
+	}
+	return c.Keep != nil
 }
 
 // noInformers returns a factory whose reloads, waits and status say that the cache is not ours.

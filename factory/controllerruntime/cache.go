@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
@@ -29,8 +29,9 @@ const resyncByLayout time.Duration = -1
 // NewCache is cache.New on this module's informers, and fits manager.Options.NewCache. The cache
 // also has the method GetInformers of a [Manager].
 //
-// Start returns the cause if an informer that was requested before it is still failing to sync
-// after two minutes.
+// If an informer that was requested before Start is still failing to sync after two minutes, Start returns
+// the cause. Under controller-runtime's own manager, which could then only hang or start its runnables on
+// that cache, the informer keeps trying and the log has the cause.
 //
 // If options has a NewInformer of the program's own, the result is controller-runtime's cache.
 func NewCache(restConfig *rest.Config, options cache.Options) (cache.Cache, error) {
@@ -48,15 +49,40 @@ func NewCache(restConfig *rest.Config, options cache.Options) (cache.Cache, erro
 	return c, nil
 }
 
-// informerCache serves typed, unstructured and metadata objects from one factory.
+// informerCache is a cache as one user sees it.
 type informerCache struct {
+	*sharedCache
+	// round is set for the cache of a round's manager, whatever context its callers use.
+	round *views
+	// onlyReads is set for the read-your-writes client, whose calls of GetInformer are part of a read.
+	onlyReads bool
+}
+
+// sharedCache serves typed, unstructured and metadata objects from one factory.
+type sharedCache struct {
 	*connection
 	set       *informerset.Set
 	entries   *entries
 	ownWrites ownWrites
-	startup   startup
+	trimmed   trimmedKinds
+	refused   refusedRequests
+	readiness readiness
+	// syncTimeout is a time.Duration, or zero for the default. A manager sets it.
+	syncTimeout atomic.Int64
 	// logger is the manager's, or else zero.
 	logger logr.Logger
+}
+
+func (c *sharedCache) timeout() time.Duration {
+	return cmp.Or(time.Duration(c.syncTimeout.Load()), defaultSyncTimeout)
+}
+
+// viewsFor returns those of the caller's round, or nil.
+func (c *informerCache) viewsFor(ctx context.Context) *views {
+	if c.round != nil {
+		return c.round
+	}
+	return viewsIn(ctx)
 }
 
 func newCache(restConfig *rest.Config, options cache.Options, kinds *kinds, more []factory.Option) (*informerCache, error) {
@@ -69,7 +95,9 @@ func newCache(restConfig *rest.Config, options cache.Options, kinds *kinds, more
 	if err := cmp.Or(set.Refusal(), checkKinds(set.Config())); err != nil {
 		return nil, fmt.Errorf("make a cache: %w", err)
 	}
-	return &informerCache{connection: connection, set: set, entries: newEntries(set), startup: newStartup()}, nil
+	shared := &sharedCache{connection: connection, set: set, entries: newEntries(set), refused: refusedRequests{byKey: map[key]error{}}}
+	shared.readiness.cache = shared
+	return &informerCache{sharedCache: shared}, nil
 }
 
 // checkKinds asks the mapper about each kind in ByObject, as controller-runtime does.
@@ -98,22 +126,26 @@ func (*informerCache) NeedLeaderElection() bool { return false }
 func (c *informerCache) GetInformers() factory.Lifecycle { return cacheLifecycle{c.set, c} }
 
 // Start implements cache.Cache.
-func (c *informerCache) Start(ctx context.Context) error {
+func (c *informerCache) Start(ctx context.Context) (err error) {
+	if c.round != nil {
+		return errAlreadyStarted
+	}
 	if err := c.kinds.copyAll(); err != nil {
 		return fmt.Errorf("start the cache: %w", err)
 	}
 	ctx, cancel := context.WithCancel(c.withLogger(ctx))
 	defer cancel()
-	early, err := c.entries.start(ctx)
-	if err != nil {
+	if err := c.entries.start(ctx); err != nil {
 		return err
 	}
-	if err = c.startup.watch(ctx, early); err == nil {
+	if !isUnderManager(ctx) {
+		err = c.awaitFirstSync(ctx)
+	}
+	if err == nil {
 		<-ctx.Done()
 	}
 	cancel()
 	c.set.Shutdown()
-	c.startup.giveUp()
 	return err
 }
 
@@ -122,32 +154,14 @@ func (c *informerCache) withLogger(ctx context.Context) context.Context {
 	if _, err := logr.FromContext(ctx); err == nil {
 		return ctx
 	}
-	if c.logger.IsZero() {
-		return logr.NewContext(ctx, log.Log.WithName("cache"))
-	}
-	return logr.NewContext(ctx, c.logger.WithName("cache"))
+	return logr.NewContext(ctx, c.ownLogger())
 }
 
-// WaitForCacheSync implements cache.Cache.
-func (c *informerCache) WaitForCacheSync(ctx context.Context) bool {
-	ctx, cancel := context.WithCancel(c.withLogger(ctx))
-	defer cancel()
-	defer context.AfterFunc(c.startup.abandoned, cancel)()
-	select {
-	case <-c.entries.started:
-	case <-ctx.Done():
+func (c *sharedCache) ownLogger() logr.Logger {
+	if c.logger.IsZero() {
+		return log.Log.WithName("cache")
 	}
-	if run.IsClosed(c.entries.started) {
-		if _, err := c.set.WaitForSync(ctx); err == nil {
-			return true
-		}
-	}
-	if !calledByManager() {
-		return false
-	}
-	// The manager would wait for ever, and never read the error of Start.
-	<-ctx.Done()
-	return c.startup.abandoned.Err() != nil
+	return c.logger.WithName("cache")
 }
 
 // GetInformer implements cache.Cache.
@@ -174,17 +188,23 @@ func (c *informerCache) informerFor(ctx context.Context, of key, options []cache
 		option(&wanted)
 	}
 	e, err := c.entryFor(of)
-	c.startup.noteRequest(of, err)
+	c.refused.note(of, err)
 	if err != nil {
 		return nil, err
 	}
-	e.watched.Store(true)
+	a, err := c.access(ctx, e)
+	if err != nil {
+		return nil, err
+	}
+	if !c.onlyReads {
+		a.watch()
+	}
 	if block := wanted.BlockUntilSynced; (block == nil || *block) && run.IsClosed(c.entries.started) {
-		if err := e.waitForSync(ctx); err != nil {
+		if err := a.wait(ctx, c.timeout()); err != nil {
 			return nil, err
 		}
 	}
-	return e.informer, nil
+	return a.shown(), nil
 }
 
 func (c *informerCache) entryFor(of key) (*entry, error) {
@@ -196,18 +216,6 @@ func (c *informerCache) entryFor(of key) (*entry, error) {
 		return nil, err
 	}
 	return c.entries.add(e, request), nil
-}
-
-// waitForSync fails with controller-runtime's timeout, and the cause in its message. It does not
-// wrap the cause, or a missing CRD would pass for an object that is not found.
-func (e *entry) waitForSync(ctx context.Context) error {
-	if e.informer.HasSynced() {
-		return nil
-	}
-	if err := e.informer.WaitForSync(ctx); err != nil {
-		return apierrors.NewTimeoutError(fmt.Sprintf("failed waiting for %T Informer to sync: %v", e.example, err), 0)
-	}
-	return nil
 }
 
 // RemoveInformer implements cache.Cache.

@@ -5,40 +5,49 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"sigs.k8s.io/controller-runtime/pkg/leaderelection"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/recorder"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/leader"
 )
 
+const (
+	// defaultRenewDeadline is controller-runtime's.
+	defaultRenewDeadline = 10 * time.Second
+	// readyPatience is how long an attempt at the lease waits for the next rounds. That saves a retry period.
+	readyPatience = 500 * time.Millisecond
+)
+
 // election campaigns for a manager, on the lock that controller-runtime would use.
 type election struct {
-	elector *leader.Elector
-	events  *leaseEvents
-	gate    *writeGate
-	terms   *terms
-	logger  logr.Logger
+	elector    *leader.Elector
+	leadership *leadership
+	// events is nil for a lock of the program's own.
+	events *leaseEvents
+	logger logr.Logger
+	// lost gets the rounds of each lost lease, and fatal the error of one that ends the manager.
+	lost  chan []*round
+	fatal chan error
 }
 
-func newElection(restConfig *rest.Config, options manager.Options, logger logr.Logger) (_ *election, err error) {
+func newElection(restConfig *rest.Config, options manager.Options, l *leadership, logger logr.Logger) (_ *election, err error) {
 	timings := leader.Config{
 		LeaseDuration: config.Value(options.LeaseDuration), RenewDeadline: config.Value(options.RenewDeadline),
 		RetryPeriod: config.Value(options.RetryPeriod), KeepOnReturn: !options.LeaderElectionReleaseOnCancel,
 	}
-	e := &election{terms: newTerms(), logger: logger.WithName("leaderelection")}
+	e := &election{leadership: l, logger: logger.WithName("leaderelection"), lost: make(chan []*round, 1), fatal: make(chan error, 1)}
 	lock := options.LeaderElectionResourceLockInterface
 	if lock == nil {
 		restConfig = cmp.Or(options.LeaderElectionConfig, restConfig)
-		if e.events, err = newLeaseEvents(restConfig); err != nil {
+		if e.events, err = newLeaseEvents(restConfig, options.EventBroadcaster); err != nil { //nolint:staticcheck // Programs still set it.
 			return nil, err
 		}
 		if lock, err = leaderelection.NewResourceLock(rest.CopyConfig(restConfig), e.events, leaderelection.Options{
@@ -52,103 +61,99 @@ func newElection(restConfig *rest.Config, options manager.Options, logger logr.L
 			return nil, err
 		}
 	}
-	if e.elector, err = leader.NewWithLock(lock, timings); err != nil {
+	if e.elector, err = leader.NewWithLock(lockOfReadyManager{lock, l}, timings); err != nil {
 		return nil, err
 	}
-	e.gate = &writeGate{elector: e.elector}
 	return e, nil
 }
 
-// run campaigns until stopped is closed, so the lease outlasts a graceful shutdown. It returns an
-// error at once if a lease is lost and something cannot be kept from running beside the next leader.
-func (e *election) run(ctx context.Context, stopped <-chan struct{}, caches *cacheList, elected chan<- struct{}) error {
-	ctx, cancel := context.WithCancel(logr.NewContext(context.WithoutCancel(ctx), e.logger))
-	defer cancel()
-	unpaused, ended := make(chan error, 1), make(chan error, 1)
-	go func() {
-		ended <- e.campaign(ctx, func(lease context.Context) error {
-			if err := e.lead(lease, caches, elected); err != nil {
-				cancel()
-				unpaused <- err
-			}
-			return nil
-		})
-	}()
-	for {
-		select {
-		case <-stopped:
-			stopped = nil
-			cancel()
-		case err := <-unpaused:
-			return err
-		case err := <-ended:
-			switch {
-			case len(unpaused) > 0:
-				return <-unpaused
-			case errors.Is(err, leader.ErrWorkStuck):
-				return fmt.Errorf("leader election lost, and %s is still running: %w", e.terms.stillBusy(), err)
-			default:
-				e.gate.disarm() // A program may clean up once its manager has stopped.
-				return err
-			}
-		}
-	}
-}
-
-func (e *election) campaign(ctx context.Context, work func(context.Context) error) error {
+// run campaigns until ctx ends. It fails if leader-only work outlasts a lost lease, or if a restart may cure the campaign.
+func (e *election) run(ctx context.Context) error {
+	e.leadership.announce(e.logger)
 	if e.events != nil {
 		defer e.events.start(ctx)()
 	}
-	return e.elector.Run(ctx, work)
+	ctx, cancel := context.WithCancel(logr.NewContext(ctx, e.logger))
+	defer cancel()
+	err := e.elector.Run(ctx, func(lease context.Context) error {
+		e.lead(lease, cancel)
+		return nil
+	})
+	switch {
+	case errors.Is(err, leader.ErrWorkStuck):
+		var stuck []string
+		cancel()
+		for _, r := range e.leadership.allRounds() {
+			stuck = append(stuck, r.runnables.leaderOnly.wait(ctx)...)
+		}
+		return stuckError{strings.Join(stuck, ", ")}
+	case err != nil:
+		return fmt.Errorf("leader election lost: %w", err)
+	default:
+		return nil
+	}
 }
 
-// lead runs one term. It is an error if that ends with something that cannot wait for the next.
-func (e *election) lead(lease context.Context, caches *cacheList, elected chan<- struct{}) error {
-	t := e.terms.prepare(lease)
-	defer t.proofs.wait()
-	if t.proofs.begin(t.ctx, caches.all()) {
-		e.gate.arm()
-		e.terms.open(t, elected)
-	}
+// stuckError stands in for the elector's own, whose cure is an option that a manager does not have.
+type stuckError struct{ names string }
+
+func (e stuckError) Error() string {
+	return fmt.Sprintf("leader election lost, and %s is still running when another replica may lead: "+
+		"make it return when its context ends, or make LeaseDuration longer", e.names)
+}
+
+func (stuckError) Unwrap() []error { return []error{leader.ErrWorkStuck, leader.ErrLeaseLost} }
+
+// lead is one term. After a lost lease it returns once the leader-only work has.
+func (e *election) lead(lease context.Context, endCampaign func()) {
+	e.leadership.begin(lease)
 	<-lease.Done()
-	if !errors.Is(context.Cause(lease), leader.ErrLeaseLost) {
-		return nil // The manager has stopped, and has waited for its runnables as long as it may.
+	cause := context.Cause(lease)
+	if !errors.Is(cause, leader.ErrLeaseLost) {
+		return // The manager has stopped, and has waited for its runnables as long as it may.
 	}
-	if err := e.terms.close(); err != nil {
-		return fmt.Errorf("leader election lost: %w: %w", context.Cause(lease), err)
+	lost, fatal := e.leadership.lose(cause)
+	if fatal != nil {
+		endCampaign()
+		e.fatal <- fatal
+		e.leadership.outside.wait(context.Background())
+	} else {
+		select {
+		case e.lost <- lost:
+		case <-e.leadership.stopping.Done():
+		}
 	}
-	t.busy.Wait()
-	return nil
-}
-
-// leaseEvents records who leads, as controller-runtime does. Its goroutines last only for a run.
-type leaseEvents struct {
-	record.EventRecorder // nil before start
-	sink                 record.EventSink
-	source               string
-}
-
-func newLeaseEvents(restConfig *rest.Config) (*leaseEvents, error) {
-	core, err := corev1client.NewForConfig(restConfig)
-	if err != nil {
-		return nil, fmt.Errorf("make a client for the election's events: %w", err)
+	for _, r := range lost {
+		r.runnables.leaderOnly.wait(context.Background())
 	}
-	return &leaseEvents{sink: &corev1client.EventSinkImpl{Interface: core.Events("")}}, nil
 }
 
-func (l *leaseEvents) start(ctx context.Context) (stop func()) {
-	broadcaster := record.NewBroadcaster(record.WithContext(context.WithoutCancel(ctx)))
-	broadcaster.StartRecordingToSink(l.sink)
-	// The lock's subject says its kind, so no scheme is asked.
-	l.EventRecorder = broadcaster.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: l.source})
-	return broadcaster.Shutdown
+// lockOfReadyManager keeps a manager from winning the lease while it has no rounds to lead with. client-go's
+// elector reads the lease before it takes it, and the first read that works is the sign to set the rounds up.
+type lockOfReadyManager struct {
+	resourcelock.Interface
+	leadership *leadership
 }
 
-// GetEventRecorderFor implements recorder.Provider.
-func (l *leaseEvents) GetEventRecorderFor(name string) record.EventRecorder {
-	l.source = name
-	return l
+func (l lockOfReadyManager) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	patience, cancel := context.WithTimeout(ctx, readyPatience)
+	defer cancel()
+	wasReady := l.leadership.stopping.Err() != nil || l.leadership.awaitReady(endedContext)
+	record, raw, err := l.Interface.Get(ctx)
+	readable := err == nil || apierrors.IsNotFound(err)
+	switch l.leadership.setReadable(readable); {
+	case wasReady || !readable:
+		return record, raw, err
+	case l.leadership.awaitReady(patience):
+		return l.Interface.Get(ctx)
+	default:
+		return nil, nil, errNotReady
+	}
 }
 
-// GetEventRecorder implements recorder.Provider. A lock takes only the other kind of recorder.
-func (*leaseEvents) GetEventRecorder(string) recorder.EventRecorder { return nil }
+// endedContext makes a wait look once.
+var endedContext = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()

@@ -63,10 +63,11 @@ func (all *entries) remove(unwanted func(key) bool) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	byKey := maps.Clone(*all.byKey.Load())
-	for of := range byKey {
+	for of, e := range byKey {
 		if unwanted(of) {
 			delete(byKey, of)
 			all.set.Drop(of.inFactory())
+			e.markRemoved()
 		}
 	}
 	all.byKey.Store(&byKey)
@@ -76,15 +77,17 @@ func (all *entries) removeKind(gvk schema.GroupVersionKind) {
 	all.remove(func(of key) bool { return of.gvk == gvk })
 }
 
-// start runs the informers under ctx, and returns those that there are so far.
-func (all *entries) start(ctx context.Context) ([]*entry, error) {
+var errAlreadyStarted = errors.New("informer already started") // Programs match controller-runtime's text.
+
+// start runs the informers under ctx.
+func (all *entries) start(ctx context.Context) error {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.running != nil {
-		return nil, errors.New("informer already started") // Programs match controller-runtime's text.
+		return errAlreadyStarted
 	}
 	all.running = ctx
 	all.set.Start(ctx)
 	close(all.started)
-	return all.list(), nil
+	return nil
 }

@@ -2,14 +2,17 @@ package controllerruntime
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -35,19 +38,27 @@ type entry struct {
 	late    *listwatch.LateResource
 	// jitter keeps the resyncs of different kinds apart.
 	jitter float64
-	// ownWrites is the cache's.
+	// ownWrites, trimmed and logger are the cache's.
 	ownWrites *ownWrites
+	trimmed   *trimmedKinds
+	logger    logr.Logger
 	informer  *sharedinformer.Informer
-	// watched says that the program has asked for the informer itself, not only read from it.
-	watched atomic.Bool
-	// unproved counts the terms that are waiting for the informer to be fresh.
-	unproved atomic.Int32
+	// firstWait returns when a caller first had to wait for the sync.
+	firstWait func() time.Time
+	// watchers counts those who have asked for the informer itself, and have not only read from it:
+	// each round that is not over, and the rest of the program as one.
+	watchers             atomic.Int32
+	watchedOutsideRounds atomic.Bool
+	// removed ends when the entry is taken out of the cache.
+	removed     context.Context
+	markRemoved context.CancelFunc
 }
 
 // newEntry may ask discovery. It returns an entry that has no informer yet, and a request for one.
 func (c *informerCache) newEntry(of key) (*entry, informerset.Request, error) {
 	settings := c.set.Config()
-	e := &entry{key: of, set: c.set, jitter: 0.9 + rand.Float64()/5, ownWrites: &c.ownWrites}
+	e := &entry{key: of, set: c.set, jitter: 0.9 + rand.Float64()/5, ownWrites: &c.ownWrites, trimmed: &c.trimmed, logger: c.ownLogger(), firstWait: sync.OnceValue(time.Now)}
+	e.removed, e.markRemoved = context.WithCancel(context.Background())
 	var err error
 	if e.example, err = c.kinds.example(of); err != nil {
 		return nil, informerset.Request{}, err
@@ -137,7 +148,7 @@ func (e *entry) shape(c *config.Config, spec *sharedinformer.Spec) error {
 	case own != nil && c.OnlyFor(e.inFactory().Kind).Namespaces == nil:
 		namespaces, common.Optional = namesOrAll(own), false
 	}
-	if err := e.ownWrites.check(e.key, len(namespaces)); err != nil {
+	if err := cmp.Or(e.ownWrites.check(e.key, len(namespaces)), e.trimmed.note(e.gvk, config.Value(common.Objects.Keep).Fields)); err != nil {
 		return err
 	}
 

@@ -2,53 +2,74 @@ package controllerruntime
 
 import (
 	"cmp"
-	"context"
+	"fmt"
 	"net/http"
+	"sync"
 	"sync/atomic"
+
+	"k8s.io/client-go/transport"
 
 	"github.com/safeinformer/safeinformer/factory/leader"
 )
 
-// writeGate keeps a leader's writes inside its terms. Webhooks and runnables that need no leader
-// share its client and must write on a standby too, so it tells them apart by their contexts.
-type writeGate struct {
-	elector *leader.Elector
-	// armed says that leader-only code has run, so a write with a context of its own may be the leader's.
-	armed atomic.Bool
+// roundGate decides on the writes of a round's clients. On standby all pass, as on controller-runtime's.
+// While the round leads, the elector's gate decides. Once it is over, none passes again.
+type roundGate struct {
+	// inTerm is the elector's gate, or nil if there is no election.
+	inTerm  transport.WrapperFunc
+	leading atomic.Bool
+	// closedBy is why the round is over, or nil.
+	closedBy atomic.Pointer[error]
 }
 
-func (g *writeGate) arm()    { g.armed.Store(true) }
-func (g *writeGate) disarm() { g.armed.Store(false) }
+func (g *roundGate) close(cause error) { g.closedBy.CompareAndSwap(nil, &cause) }
 
-// anyReplicaKey is that of a bool in a context: whether its work is for standbys too.
-type anyReplicaKey struct{}
-
-func forAnyReplica(ctx context.Context) context.Context {
-	return context.WithValue(ctx, anyReplicaKey{}, true)
-}
-
-func forLeader(ctx context.Context) context.Context {
-	return context.WithValue(ctx, anyReplicaKey{}, false)
-}
+func (g *roundGate) wrap(next http.RoundTripper) http.RoundTripper { return gatedTransport{g, next} }
 
 // guard returns a copy of an HTTP client that has the gate.
-func (g *writeGate) guard(client *http.Client) *http.Client {
-	guarded, open := *client, cmp.Or(client.Transport, http.DefaultTransport)
-	guarded.Transport = &gatedTransport{gate: g, open: open, gated: g.elector.WriteGate()(open)}
+func (g *roundGate) guard(client *http.Client) *http.Client {
+	guarded := *client
+	guarded.Transport = g.wrap(cmp.Or(client.Transport, http.DefaultTransport))
 	return &guarded
 }
 
+// refuseWrites is the gate of an elector that never runs, and so knows what is a write.
+var refuseWrites = sync.OnceValue(func() transport.WrapperFunc {
+	idle, _ := leader.New(nil, leader.Config{Disabled: true}) // A disabled elector has nothing to be refused for.
+	return idle.WriteGate()
+})
+
 type gatedTransport struct {
-	gate        *writeGate
-	open, gated http.RoundTripper
+	gate *roundGate
+	next http.RoundTripper
 }
 
 // WrappedRoundTripper lets client-go reach the transport, as to close its idle connections.
-func (t *gatedTransport) WrappedRoundTripper() http.RoundTripper { return t.open }
+func (t gatedTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
-func (t *gatedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	if anyReplica, _ := request.Context().Value(anyReplicaKey{}).(bool); anyReplica || !t.gate.armed.Load() {
-		return t.open.RoundTrip(request)
+func (t gatedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	switch cause := t.gate.closedBy.Load(); {
+	case cause != nil:
+		sent := &sentNote{next: t.next}
+		response, err := refuseWrites()(sent).RoundTrip(request)
+		if !sent.sent {
+			err = fmt.Errorf("%w in the round of SetupEveryTerm that made this client: %w", err, *cause)
+		}
+		return response, err
+	case t.gate.inTerm != nil && t.gate.leading.Load():
+		return t.gate.inTerm(t.next).RoundTrip(request)
+	default:
+		return t.next.RoundTrip(request)
 	}
-	return t.gated.RoundTrip(request)
+}
+
+// sentNote tells a gate's refusal from the error of a request that it has let by.
+type sentNote struct {
+	next http.RoundTripper
+	sent bool
+}
+
+func (n *sentNote) RoundTrip(request *http.Request) (*http.Response, error) {
+	n.sent = true
+	return n.next.RoundTrip(request)
 }

@@ -24,7 +24,8 @@ const defaultSyncPeriod = 10 * time.Hour
 
 // WithCacheOptions replaces the whole scope of a cache from this package: its namespaces, and the
 // selectors, transforms and other settings of each kind and namespace. Options in [factory.For]
-// stay, and outrank it.
+// stay, and outrank it. While [factory.FollowNamespaces] runs, the namespaces are left to that, and
+// DefaultNamespaces must be empty.
 //
 // A kind is listed again only where its selectors or its transform have changed. A transform is
 // unchanged if it is the same func value. The HTTP client, the scheme, the mapper and the informer's
@@ -51,7 +52,7 @@ func WithCacheOptions(options cache.Options) factory.Option {
 			return
 		}
 		c.Cache, c.Tweak, c.Transform = next, nil, nil
-		c.Namespaces, c.OptionalNamespaces = new(namesOrAll(options.DefaultNamespaces)), new(false)
+		c.SetDefaultNamespaces(name, slices.Sorted(maps.Keys(options.DefaultNamespaces)))
 	}
 }
 

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/recorder"
@@ -20,11 +20,25 @@ import (
 	"github.com/safeinformer/safeinformer/scheme"
 )
 
-// Manager is controller-runtime's, on this module's informers and leadership terms.
+// Manager is controller-runtime's, on this module's informers.
 //
 // It may gain methods, so other types implement it by embedding it.
 type Manager interface {
 	manager.Manager
+
+	// SetupEveryTerm calls setup now, and again after each lost lease, once all that it added has stopped
+	// and the lease can be read. Each call is a round, which gets what a restart would give, but with the
+	// cache warm. Build the controllers in it, with all their state, on the manager that it is given:
+	//
+	//   - ctx and the runnables' contexts end when the lease is lost. ctx also ends when the manager stops.
+	//   - The round's client, config and HTTP client refuse writes from then on.
+	//   - Its handlers and field indexes are its own. After a lost lease, its reads wait until their kind
+	//     is fresh. So do those of any cache from this package that are made with the round's contexts.
+	//   - Webhooks, health checks, extra metrics handlers and Start are refused: they go on this manager.
+	//
+	// The manager outlives a lost lease only if all of its leader-only work is in rounds, its own Elected
+	// has never been called, and every cache that is used outside the rounds is from this package.
+	SetupEveryTerm(setup func(ctx context.Context, mgr manager.Manager) error) error
 
 	// GetInformers returns the factory behind the cache. In its options and in Remove, an object
 	// stands for its kind in every representation. Its Stop is refused.
@@ -35,47 +49,69 @@ type Manager interface {
 	GetRegistry() *scheme.Registry
 }
 
-// NewManager takes what manager.New does, and then options for the factory behind the cache.
+// NewManager takes what manager.New does, and then options for the factory behind the cache. The manager
+// behaves as controller-runtime's, so a lost lease ends it unless the program uses SetupEveryTerm. But:
 //
-//   - If a cache does not sync, the error of Start has the cause.
-//   - A lost lease ends a term, and the manager campaigns again. Between terms no controller
-//     reconciles, and the client refuses their writes. Any other leader-only runnable ends the
-//     manager then, unless it is in [EveryTerm].
+//   - If a cache does not sync, the error of Start, or of the read, has the cause.
 //   - The cache, the client, the API reader and webhooks do not read GetScheme for a kind that it
 //     had at Start, so a late AddToScheme cannot crash them.
-//   - The informers' readiness is the check "informers" of /readyz, and their metrics are in
-//     controller-runtime's registry.
+//   - The informers' metrics are in controller-runtime's registry.
 //
 // A NewCache, NewClient or NewInformer of the program's own is honoured, and the log says what that costs.
 func NewManager(restConfig *rest.Config, options manager.Options, more ...factory.Option) (Manager, error) {
 	if restConfig == nil {
 		return nil, errors.New("make a manager: the rest.Config is nil")
 	}
-	return assemble(restConfig, options, more)
+	m, err := assemble(restConfig, options, more)
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
 }
 
-// termManager stands before a manager of controller-runtime's whose own election is off.
+// termManager stands before a manager of controller-runtime's, which runs the servers and the cache,
+// and whose own election is off.
 type termManager struct {
 	manager.Manager
-	kinds     *kinds
-	builders  builderScheme
-	stamper   kindStamper
-	apiReader client.Reader
-	// cache is nil if the program has made its own.
-	cache     *informerCache
-	caches    *cacheList
-	readiness *readiness
+	parts
+	builders   builderScheme
+	stamper    kindStamper
+	apiReader  client.Reader
+	runnables  *runnables
+	leadership *leadership
 	// election is nil if the options ask for none.
 	election *election
-	elected  chan struct{}
-	started  atomic.Bool
+
+	started atomic.Bool
+	// failure gets the first error of a runnable.
+	failure chan error
+	// stopping ends when the manager begins to stop, and over when Start returns.
+	stopping, over      context.Context
+	beginStop, markOver context.CancelFunc
 }
 
 func (m *termManager) GetRegistry() *scheme.Registry { return m.kinds.registry }
 func (m *termManager) GetAPIReader() client.Reader   { return m.apiReader }
+func (m *termManager) Elected() <-chan struct{}      { return m.leadership.electedChannel() }
 
-// Elected is closed when the first term begins. It stays closed between terms.
-func (m *termManager) Elected() <-chan struct{} { return m.elected }
+func (m *termManager) GetCache() cache.Cache {
+	m.noteUseOfCache()
+	return m.anyCache
+}
+
+func (m *termManager) GetFieldIndexer() client.FieldIndexer { return m.GetCache() }
+
+func (m *termManager) GetClient() client.Client {
+	m.noteUseOfCache()
+	return m.Manager.GetClient()
+}
+
+// noteUseOfCache is for a cache that is not ours. Each round builds its own, so this one matters only if it is used.
+func (m *termManager) noteUseOfCache() {
+	if m.cache == nil {
+		m.leadership.noteObstacle("the manager's cache is the program's own, and is used outside the rounds, where nothing can prove it fresh")
+	}
+}
 
 func (m *termManager) GetInformers() factory.Lifecycle {
 	if m.cache == nil {
@@ -115,61 +151,29 @@ func (m *termManager) GetConverterRegistry() conversion.Registry {
 	return m.Manager.GetConverterRegistry()
 }
 
-func (m *termManager) Add(r manager.Runnable) (err error) {
-	m.caches.note(r)
-	if m.election != nil && needsLeader(r) {
-		if r, err = m.election.terms.confine(r, m.GetLogger()); err != nil {
-			return err
+func (m *termManager) Add(r manager.Runnable) error {
+	switch r := r.(type) {
+	case everyTerm:
+		return m.SetupEveryTerm(func(_ context.Context, round manager.Manager) error { return round.Add(r) })
+	case *manager.Server:
+		if !r.NeedLeaderElection() {
+			return m.Manager.Add(r)
 		}
+	case hasCache:
+		m.noteCache(r.GetCache())
+	case webhook.Server:
+		return m.Manager.Add(r)
+	case cache.Cache:
+		m.noteCache(r)
 	}
-	return m.Manager.Add(r)
+	if needsLeader(r) {
+		m.leadership.noteObstacle(nameOf(r) + " is leader-only, and outside it")
+	}
+	return m.runnables.add(r)
 }
 
-func (m *termManager) Start(ctx context.Context) error {
-	if m.started.Swap(true) {
-		return errors.New("manager already started") // Programs match controller-runtime's text.
+func (m *termManager) noteCache(c cache.Cache) {
+	if _, ours := c.(*informerCache); !ours {
+		m.leadership.noteObstacle(fmt.Sprintf("a cache outside it is a %T, which nothing can prove fresh: use controllerruntime.NewCache", c))
 	}
-	if err := m.kinds.copyAll(); err != nil {
-		return fmt.Errorf("start the manager: %w", err)
-	}
-	m.builders.freeze()
-	if m.cache != nil {
-		m.readiness.begin(m.GetLogger())
-		defer registerMetrics(m.cache.set, m.GetLogger())()
-	}
-
-	ctx, cancel := context.WithCancel(forAnyReplica(ctx))
-	defer cancel()
-	context.AfterFunc(ctx, m.caches.giveUp)
-	stopped, result := make(chan struct{}), error(nil)
-	go func() {
-		defer close(stopped)
-		result = m.Manager.Start(ctx)
-	}()
-
-	select {
-	case <-m.Manager.Elected(): // The servers, the caches and the warm-ups are up, or have been given up.
-		if m.caches.abandoned() {
-			break
-		}
-		if m.election == nil {
-			close(m.elected)
-		} else if err := m.election.run(ctx, stopped, m.caches, m.elected); err != nil {
-			return err // Another replica is about to lead, so there is no time for a graceful stop.
-		}
-	case <-stopped:
-	}
-	<-stopped
-	return m.withCause(result)
-}
-
-// withCause adds to a controller's "timed out waiting for cache to be synced" the reason for it.
-func (m *termManager) withCause(err error) error {
-	if err == nil || !strings.Contains(err.Error(), "caches to sync") {
-		return err
-	}
-	if cause := m.caches.whyNotSynced(); cause != nil {
-		return fmt.Errorf("%w\n%w", cause, err) // The cause is first, for errors.As to find its status.
-	}
-	return err
 }

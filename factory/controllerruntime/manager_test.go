@@ -281,7 +281,7 @@ func TestReadiness(t *testing.T) {
 	inGarden(t, func(g *garden) {
 		m := g.manager(g.options())
 		g.index(m)
-		check := func() error { return controllerruntime.CheckReadiness(m) }
+		check := func() error { return controllerruntime.Readiness(m)(nil) }
 		g.expectError(check(), "has not started")
 		g.forbid(forCacti)
 		g.start(m)
@@ -313,7 +313,7 @@ func TestAConversionWebhookIsReadyBeforeTheCacheThatNeedsIt(t *testing.T) {
 		g.index(m)
 		g.forbid(forCacti)
 		g.start(m)
-		must(g.T, controllerruntime.CheckReadiness(m))
+		must(g.T, controllerruntime.Readiness(m)(nil))
 	})
 }
 
@@ -371,9 +371,9 @@ func TestAConversionWebhookThatIsBuiltAfterStartIsReadyToo(t *testing.T) {
 		g.control(m, doNothing)
 		must(g.T, builder.WebhookManagedBy(m, &gardenv1.Cactus{}).WithDefaulter(watering{}).Complete())
 		settle(time.Minute)
-		g.expectError(controllerruntime.CheckReadiness(m), "grant the verbs")
+		g.expectError(controllerruntime.Readiness(m)(nil), "grant the verbs")
 		g.convert(m)
-		must(g.T, controllerruntime.CheckReadiness(m))
+		must(g.T, controllerruntime.Readiness(m)(nil))
 	})
 }
 

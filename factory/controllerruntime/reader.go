@@ -19,36 +19,48 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
+	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 )
 
-// ErrOutOfScope is wrapped by the error of a read for which the cache cannot answer: the namespace
-// is not read, or a reload, a filter or a shard has left the object out. The object may well exist,
-// so that error is not a NotFound. It is terminal: a reconciler that returns it is not retried.
+// ErrOutOfScope is wrapped by the error of a read for which the cache cannot answer. The object may well
+// exist, so that error is not a NotFound.
+//
+// If a reload, a filter or a shard has taken the object out, the error is terminal: a reconciler that
+// returns it is not retried. If its namespace was never read, or is refused for now, it is retried.
 var ErrOutOfScope = errors.New("out of the cache's scope")
 
-func (e *entry) outOfScope(what string, why error) error {
+// outOfScope takes the verb and the subject of the read.
+func (e *entry) outOfScope(verb, subject string, why error) error {
 	// why is not wrapped, since a caller that tests for a status means that of its own request.
-	return reconcile.TerminalError(fmt.Errorf("%s %s is %w: %s", e.gvk.Kind, what, ErrOutOfScope, why.Error()))
+	switch {
+	case errors.Is(why, sharedinformer.ErrNeverRead):
+		// Programs match controller-runtime's text, which ends at the colon before the kind.
+		return fmt.Errorf("unable to %s: %s because of unknown namespace for the cache: the %s is %w", verb, subject, e.gvk.Kind, ErrOutOfScope)
+	case errors.Is(why, sharedinformer.ErrLeftOut):
+		return reconcile.TerminalError(fmt.Errorf("unable to %s %s %s, which is %w: %s", verb, e.gvk.Kind, subject, ErrOutOfScope, why.Error()))
+	default:
+		return fmt.Errorf("unable to %s %s %s, which is %w for now: %s", verb, e.gvk.Kind, subject, ErrOutOfScope, why.Error())
+	}
 }
 
-// readable returns the entry for a key, once it may be read.
-func (c *informerCache) readable(ctx context.Context, of key) (_ *entry, err error) {
+// readable returns the entry for a key, once the caller may read it.
+func (c *informerCache) readable(ctx context.Context, of key) (a access, err error) {
 	e := c.entries.get(of)
 	if e == nil {
 		if layoutOf(c.set.Config()).options.ReaderFailOnMissingInformer {
-			return nil, &cache.ErrResourceNotCached{GVK: of.gvk}
+			return a, &cache.ErrResourceNotCached{GVK: of.gvk}
 		}
 		if e, err = c.entryFor(of); err != nil {
-			return nil, err
+			return a, err
 		}
 	}
 	if !e.informer.HasSynced() && !run.IsClosed(c.entries.started) {
-		return nil, &cache.ErrCacheNotStarted{}
+		return a, &cache.ErrCacheNotStarted{}
 	}
-	if err := e.waitForSync(ctx); err != nil {
-		return nil, err
+	if a, err = c.access(ctx, e); err != nil {
+		return a, err
 	}
-	return e, e.waitForProof(ctx)
+	return a, a.wait(ctx, c.timeout())
 }
 
 // Get implements client.Reader.
@@ -84,7 +96,7 @@ func (e *entry) find(name client.ObjectKey) (any, error) {
 	}
 	switch stored, why := e.informer.Find(storeKey); {
 	case why != nil:
-		return nil, e.outOfScope(storeKey, why)
+		return nil, e.outOfScope("get", name.String(), why)
 	case stored == nil:
 		// controller-runtime gives the kind in place of the resource.
 		return nil, apierrors.NewNotFound(schema.GroupResource{Group: e.gvk.Group, Resource: e.gvk.Kind}, name.Name)
@@ -145,9 +157,9 @@ func (c *informerCache) List(ctx context.Context, out client.ObjectList, options
 
 // candidates returns the stored objects in the namespace that match the field selector. Some
 // that do not match the label selector may be among them.
-func (e *entry) candidates(wanted *client.ListOptions) (found []any, err error) {
+func (e access) candidates(wanted *client.ListOptions) (found []any, err error) {
 	read := func() {
-		switch store := e.informer.GetIndexer(); {
+		switch store := e.shown().GetIndexer(); {
 		case wanted.FieldSelector != nil:
 			found, err = byFields(store, wanted.Namespace, wanted.FieldSelector)
 		case wanted.LabelSelector != nil:
@@ -170,7 +182,7 @@ func (e *entry) candidates(wanted *client.ListOptions) (found []any, err error) 
 		}
 	}
 	if why != nil {
-		return nil, e.outOfScope(fmt.Sprintf("in namespace %q", wanted.Namespace), why)
+		return nil, e.outOfScope("list", wanted.Namespace, why)
 	}
 	return found, err
 }

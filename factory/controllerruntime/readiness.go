@@ -8,19 +8,33 @@ import (
 	"sync/atomic"
 
 	"github.com/go-logr/logr"
-	"github.com/prometheus/client_golang/prometheus"
-	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
-	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
-	"github.com/safeinformer/safeinformer/factory/metrics"
 )
 
-// readiness is the informers' check on /readyz. A pod that is not ready gets no webhook requests,
-// so the check passes wherever failing would take webhooks down for no gain.
+// Readiness returns a check for AddReadyzCheck. It fails until the informers that the program watches have
+// synced, and while one of their watches has been down for longer than factory.WithReadinessGrace.
+//
+// A pod that is not ready gets no webhook requests, so think twice if the manager serves any. With a
+// conversion webhook, which the informers may need in order to sync, the check always passes. If the
+// cache is not from this package, it always fails, and says so.
+func Readiness(m Manager) healthz.Checker {
+	if m != nil {
+		if informers, ours := m.GetInformers().(cacheLifecycle); ours {
+			informers.cache.readiness.wanted.Store(true)
+			return informers.cache.readiness.check
+		}
+	}
+	return func(*http.Request) error { return fmt.Errorf("there are no informers to check: %w", errOwnCache) }
+}
+
+// readiness is the check of a cache's informers.
 type readiness struct {
-	cache *informerCache
+	cache *sharedCache
+	// wanted says that the program has asked for the check.
+	wanted atomic.Bool
 	// webhooks is nil unless the program has asked for the server.
 	webhooks atomic.Pointer[webhook.Server]
 	// converts says that the informers' own lists may need this pod's conversion webhook.
@@ -41,7 +55,7 @@ func (r *readiness) begin(logger logr.Logger) {
 }
 
 func (r *readiness) noteConversion(logger logr.Logger) {
-	if !r.converts.Swap(true) && r.cache != nil {
+	if !r.converts.Swap(true) && r.wanted.Load() {
 		logger.Info("The informers do not count towards readiness, since they may need this manager's conversion webhook to sync")
 	}
 }
@@ -57,7 +71,7 @@ func (r *readiness) check(*http.Request) error {
 	for _, e := range r.cache.entries.list() {
 		status := e.informer.Status(r.cache.set.ReadinessGrace())
 		// An informer that only a read has asked for may be one that the program can do without.
-		if !status.Ready && e.watched.Load() && (!r.synced.Load() || status.LastError != "" || e.informer.HasSynced()) {
+		if !status.Ready && e.watchers.Load() > 0 && (!r.synced.Load() || status.LastError != "" || e.informer.HasSynced()) {
 			errs = append(errs, fmt.Errorf("%s: %s %s", status.Resource, status.State, status.LastError))
 		}
 	}
@@ -65,19 +79,4 @@ func (r *readiness) check(*http.Request) error {
 		r.synced.Store(true)
 	}
 	return errors.Join(errs...)
-}
-
-// registerMetrics adds the informers' metrics to controller-runtime's registry. Their label "factory"
-// is "manager", with a number after it for further managers in one process.
-func registerMetrics(informers factory.Lifecycle, logger logr.Logger) (unregister func()) {
-	for n, name := 2, "manager"; ; n, name = n+1, fmt.Sprint("manager-", n) {
-		collector := metrics.NewCollector(name, informers)
-		switch err := ctrlmetrics.Registry.Register(collector); {
-		case err == nil:
-			return func() { ctrlmetrics.Registry.Unregister(collector) }
-		case !errors.As(err, &prometheus.AlreadyRegisteredError{}):
-			logger.Error(err, "Could not register the informers' metrics")
-			return func() {}
-		}
-	}
 }

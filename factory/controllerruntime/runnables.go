@@ -2,26 +2,48 @@ package controllerruntime
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"runtime"
+	"slices"
+	"sync"
+	"time"
 
-	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/webhook"
 )
 
-// EveryTerm says that a leader-only runnable can be started again. A manager from [NewManager]
-// then starts it in each term and cancels it when the lease is lost, where it would otherwise exit.
-// Whatever the runnable starts must have ended by the time it returns from a cancelled context.
-func EveryTerm(r manager.Runnable) manager.Runnable { return everyTerm{r} }
+// runnables is what has been added to a manager or a round, but for servers. It starts and stops them in the
+// order of controller-runtime's manager, which itself could neither give up a sync nor run twice.
+type runnables struct {
+	// In the order of their start. rounds is used only by a manager.
+	clusters, others, warmups, rounds, leaderOnly *group
+	syncTimeout                                   time.Duration
 
-type everyTerm struct{ manager.Runnable }
+	mu sync.Mutex
+	// caches must sync before others start: the manager's own, and those of its clusters.
+	caches      []cache.Cache
+	controllers []string
+}
+
+// hasCache is how controller-runtime's manager knows a cluster.
+type hasCache interface{ GetCache() cache.Cache }
+
+// newRunnables calls base for each group, as controller-runtime does.
+func newRunnables(base func() context.Context, syncTimeout time.Duration, failed func(error)) *runnables {
+	made := func() *group { return newGroup(underManager(base()), failed) }
+	return &runnables{clusters: made(), others: made(), warmups: made(), rounds: made(), leaderOnly: made(), syncTimeout: syncTimeout}
+}
+
+func (rs *runnables) groups() []*group {
+	return []*group{rs.warmups, rs.others, rs.leaderOnly, rs.rounds, rs.clusters}
+}
 
 // needsLeader reports whether controller-runtime's manager would start r only once it is elected.
 func needsLeader(r manager.Runnable) bool {
 	switch r := r.(type) {
-	case hasCache, webhook.Server:
+	case hasCache:
 		return false
 	case manager.LeaderElectionRunnable:
 		return r.NeedLeaderElection()
@@ -30,96 +52,135 @@ func needsLeader(r manager.Runnable) bool {
 	}
 }
 
-// confine returns a runnable that runs r only in terms.
-func (ts *terms) confine(r manager.Runnable, logger logr.Logger) (manager.Runnable, error) {
-	confined := &leaderOnly{Runnable: r, terms: ts, name: nameOf(r)}
-	if again, ok := r.(everyTerm); ok {
-		confined.Runnable, confined.name, confined.run = again.Runnable, nameOf(again.Runnable), confined.inEveryTerm
-		return confined, nil
+func (rs *runnables) add(r manager.Runnable) error {
+	if cluster, ok := r.(hasCache); ok {
+		rs.addCache(cluster.GetCache())
+		return rs.clusters.add(nameOf(r), r.Start)
 	}
-	switch paused, err := pauseBetweenTerms(r, ts, confined.name); {
-	case err != nil:
-		return nil, err
-	case paused:
-		confined.run = confined.fromFirstTerm
-	default:
-		confined.run = confined.inOneTerm
-		logger.Info("A lost lease will end the manager, since a leader-only runnable cannot be paused; see controllerruntime.EveryTerm and Pausable", "runnable", confined.name)
+	if name, ok := controllerName(r); ok {
+		rs.mu.Lock()
+		rs.controllers = append(rs.controllers, name)
+		rs.mu.Unlock()
 	}
-	return confined, nil
+	if warm, ok := r.(interface{ Warmup(context.Context) error }); ok {
+		if err := rs.warmups.add("the warm-up of "+nameOf(r), warm.Warmup); err != nil {
+			return err
+		}
+	}
+	if needsLeader(r) {
+		return rs.leaderOnly.add(nameOf(r), r.Start)
+	}
+	return rs.others.add(nameOf(r), r.Start)
+}
+
+func (rs *runnables) addCache(c cache.Cache) {
+	if ours, ok := c.(*informerCache); ok {
+		ours.syncTimeout.Store(int64(rs.syncTimeout))
+	}
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	rs.caches = append(rs.caches, c)
+}
+
+// added returns the caches, and the names of the controllers.
+func (rs *runnables) added() (caches []cache.Cache, controllers []string) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	return slices.Clone(rs.caches), slices.Clone(rs.controllers)
+}
+
+// start runs the clusters and, once every cache has synced, all that needs no leader. It returns false
+// if ctx ends first, or with the cause if a cache cannot sync.
+func (rs *runnables) start(ctx context.Context) (bool, error) {
+	caches, _ := rs.added() // A cluster that is added later holds up nothing, and ends nothing.
+	rs.clusters.setOpen(true)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	errs := make([]error, len(caches))
+	var waiting sync.WaitGroup
+	for n, c := range caches {
+		waiting.Go(func() {
+			if ours, ok := c.(*informerCache); ok {
+				errs[n] = ours.awaitFirstSync(ctx)
+			} else if !c.WaitForCacheSync(ctx) && ctx.Err() == nil {
+				errs[n] = fmt.Errorf("the %T did not sync", c)
+			}
+			if errs[n] != nil {
+				cancel(errs[n])
+			}
+		})
+	}
+	if waiting.Wait(); ctx.Err() != nil {
+		return false, errors.Join(errs...)
+	}
+	rs.others.setOpen(true)
+	rs.warmups.setOpen(true)
+	rs.rounds.setOpen(true)
+	return true, nil
+}
+
+// stop cancels each group once the one before has returned, or ctx has ended.
+func (rs *runnables) stop(ctx context.Context) {
+	rs.warmups.stop(nil)
+	for _, together := range [][]*group{{rs.others}, {rs.leaderOnly, rs.rounds}, {rs.clusters, rs.warmups}} {
+		for _, g := range together {
+			g.stop(nil)
+		}
+		for _, g := range together {
+			g.wait(ctx)
+		}
+	}
+}
+
+// abort cancels all the groups at once. It does not wait.
+func (rs *runnables) abort(cause error) {
+	for _, g := range rs.groups() {
+		g.stop(cause)
+	}
+}
+
+// wait is that of all the groups.
+func (rs *runnables) wait(ctx context.Context) (stillRunning []string) {
+	for _, g := range rs.groups() {
+		stillRunning = append(stillRunning, g.wait(ctx)...)
+	}
+	return stillRunning
+}
+
+// whyNotSynced returns what keeps informers of our caches from syncing, or nil if nothing is known to.
+func (rs *runnables) whyNotSynced() error {
+	var errs []error
+	caches, _ := rs.added()
+	for _, c := range caches {
+		if ours, ok := c.(*informerCache); ok {
+			errs = append(errs, ours.whyNotSynced())
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func nameOf(r manager.Runnable) string {
 	switch r := r.(type) {
+	case everyTerm:
+		return nameOf(r.Runnable)
 	case manager.RunnableFunc:
 		return "the runnable " + runtime.FuncForPC(reflect.ValueOf(r).Pointer()).Name()
 	case *manager.Server:
 		return fmt.Sprintf("the server %q", r.Name)
 	}
-	if controller, ok := controllerIn(r); ok {
-		return fmt.Sprintf("the controller %q", controller.FieldByName("Name"))
+	if name, ok := controllerName(r); ok {
+		return fmt.Sprintf("the controller %q", name)
 	}
 	return fmt.Sprintf("the runnable %T", r)
 }
 
-// leaderOnly is started by the inner manager at once, and holds its runnable back.
-type leaderOnly struct {
-	manager.Runnable
-	terms *terms
-	name  string
-	run   func(context.Context) error
-}
-
-func (l *leaderOnly) Start(ctx context.Context) error {
-	context.AfterFunc(ctx, l.terms.stop) // All leader-only runnables have the same context.
-	return l.run(ctx)
-}
-
-// Warmup lets a controller start its sources on a standby.
-func (l *leaderOnly) Warmup(ctx context.Context) error {
-	if warm, ok := l.Runnable.(interface{ Warmup(context.Context) error }); ok {
-		return warm.Warmup(forLeader(ctx))
+// controllerName reads that of one of controller-runtime's controllers, whose type is a private
+// detail that a test pins.
+func controllerName(r manager.Runnable) (string, bool) {
+	v := reflect.Indirect(reflect.ValueOf(r))
+	if v.Kind() != reflect.Struct || v.Type().PkgPath() != "sigs.k8s.io/controller-runtime/pkg/internal/controller" {
+		return "", false
 	}
-	return nil
-}
-
-// fromFirstTerm is for a controller whose reconciler waits for terms by itself. Its queue and its
-// watches go on between them, so nothing is missed.
-func (l *leaderOnly) fromFirstTerm(ctx context.Context) error {
-	t := l.terms.enter(l.name, true)
-	if t == nil {
-		return nil
-	}
-	l.terms.leave(t, l.name)
-	return l.Runnable.Start(forLeader(ctx))
-}
-
-// inOneTerm counts the runnable as unpausable even once it has returned, since it may have left
-// goroutines that run on its context.
-func (l *leaderOnly) inOneTerm(ctx context.Context) error {
-	t := l.terms.enter(l.name, false)
-	if t == nil {
-		return nil
-	}
-	return l.inTerm(ctx, t)
-}
-
-func (l *leaderOnly) inEveryTerm(ctx context.Context) error {
-	for t := l.terms.enter(l.name, true); t != nil; t = l.terms.enter(l.name, true) {
-		if err := l.inTerm(ctx, t); err != nil {
-			return err
-		}
-		<-t.ctx.Done()
-	}
-	return nil
-}
-
-// inTerm runs the runnable in a term that it has entered. An error after the lease was lost is
-// taken for a result of that.
-func (l *leaderOnly) inTerm(ctx context.Context, t *term) error {
-	defer l.terms.leave(t, l.name)
-	if err := l.Runnable.Start(t.contextFor(ctx)); !t.lost() {
-		return err
-	}
-	return nil
+	name := v.FieldByName("Name")
+	return name.String(), name.Kind() == reflect.String
 }

@@ -43,6 +43,11 @@ type Factory interface {
 	// ended by their stop channels or by Stop.
 	Shutdown()
 
+	// View returns a factory that looks new to a controller, and shares this one's caches. Its
+	// informers sync once their stores are proved fresh, and lose their handlers and indexes
+	// when ctx ends.
+	View(ctx context.Context) Factory
+
 	factory.Lifecycle
 
 	waitForSync(ctx context.Context) (map[schema.GroupVersionResource]bool, error)
@@ -96,7 +101,7 @@ type lifecycle = factory.Lifecycle
 
 type resourceFactory[C any] struct {
 	lifecycle
-	set    *informerset.Set
+	set    informerset.Factory
 	flavor flavor[C]
 }
 
@@ -121,6 +126,11 @@ func (f *resourceFactory[C]) Start(stopCh <-chan struct{}) {
 }
 
 func (f *resourceFactory[C]) StartWithContext(ctx context.Context) { f.set.Start(ctx) }
+
+func (f *resourceFactory[C]) View(ctx context.Context) Factory {
+	view := f.set.View(ctx)
+	return &resourceFactory[C]{view, view, f.flavor}
+}
 
 func (f *resourceFactory[C]) Shutdown() { f.set.Shutdown() }
 

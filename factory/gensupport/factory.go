@@ -27,13 +27,19 @@ type lifecycle = factory.Lifecycle
 // accessors of the groups.
 type Factory[C any, N Constructor[C]] struct {
 	lifecycle
-	set *informerset.Set
+	set informerset.Factory
 }
 
 // NewFactory returns a factory with no informers.
 func NewFactory[C any, N Constructor[C]](client C, resync time.Duration, options []factory.Option) *Factory[C, N] {
 	f := informerset.New(client, resync, false, options)
 	return &Factory[C, N]{lifecycle: f, set: f}
+}
+
+// View backs the generated method, which returns its own package's type.
+func (f *Factory[C, N]) View(ctx context.Context) *Factory[C, N] {
+	view := f.set.View(ctx)
+	return &Factory[C, N]{lifecycle: view, set: view}
 }
 
 // Start implements the generated SharedInformerFactory.

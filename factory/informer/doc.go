@@ -2,7 +2,7 @@
 //
 // Run on its own, an informer runs once, like client-go's. Returned from the
 // constructor that a generated factory's InformerFor takes, it stops and
-// restarts with that factory.
+// restarts with that factory, and Run resumes it once it has stopped.
 //
 // # Ordering
 //

@@ -31,6 +31,9 @@ func InScope(i cache.SharedInformer, key string) bool {
 		utilruntime.HandleErrorWithContext(context.Background(), err, "informer.InScope cannot tell", "key", key)
 		return false
 	}
+	if view, ok := sharedinformer.UnwrapView(i.(cache.SharedIndexInformer)); ok {
+		return view.InScope(key)
+	}
 	return own.InScope(key)
 }
 

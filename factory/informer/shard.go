@@ -16,7 +16,9 @@ import (
 // interface nor its typed wrapper. On v0.38 the method can be called directly.
 func SetShardSelector(i cache.SharedInformer, selector sharding.Selector) error {
 	if indexed, ok := i.(cache.SharedIndexInformer); ok {
-		if own, ok := sharedinformer.Unwrap(indexed); ok {
+		if view, ok := sharedinformer.UnwrapView(indexed); ok {
+			i = view
+		} else if own, ok := sharedinformer.Unwrap(indexed); ok {
 			i = own
 		}
 	}

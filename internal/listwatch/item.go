@@ -57,7 +57,14 @@ type Item struct {
 	// ByProgram marks an item that the program wrote to the sink, and no server sent.
 	ByProgram bool
 	// Indexed is what [Options.Index] returned for it.
-	Indexed [][]string
+	Indexed []IndexValues
+}
+
+// IndexValues is what one of the sink's index functions gives for an object.
+type IndexValues struct {
+	// Index tells the sink's indexes apart. They may come and go while an item waits to be stored.
+	Index  int64
+	Values []string
 }
 
 // Same reports whether two items have the same stamp and contents. The stamp

@@ -44,7 +44,7 @@ type Options struct {
 	// ends the watch and leads to a list.
 	Transform cache.TransformFunc
 	// Index is given each object after the transform. An error makes it a bad object.
-	Index func(key string, obj any) ([][]string, error)
+	Index func(key string, obj any) ([]IndexValues, error)
 	// Peers, if set, is shared with the loops for the resource's other namespaces.
 	Peers *Peers
 	// Consistent makes the first list one of the server's latest state. Otherwise a

@@ -27,8 +27,12 @@ func newFields(others bool) *Fields { return &Fields{map[string]*Fields{}, other
 // nothing marks a field that is dropped although the others are kept.
 var nothing = &Fields{}
 
-// identity is what no cache can do without.
-var identity = []string{"apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.uid", "metadata.resourceVersion"}
+// identity is what no controller can do without. One that did not see an object's finalizers or owners
+// would erase those of others when it patched in its own.
+var identity = []string{
+	"apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.uid", "metadata.resourceVersion",
+	"metadata.generation", "metadata.finalizers", "metadata.ownerReferences", "metadata.deletionTimestamp",
+}
 
 // ParseFields returns the choice of some paths, such as "spec.nodeName", and of an object's
 // identity. With no paths it returns nil.
@@ -69,6 +73,16 @@ func (f *Fields) within(name string) (*Fields, bool) {
 		return inside, inside != nothing
 	}
 	return nil, f.others
+}
+
+// Keeps reports whether the field at a path is kept whole, and whether any of it is.
+func (f *Fields) Keeps(path ...string) (whole, some bool) {
+	for _, name := range path {
+		if f, some = f.within(name); !some {
+			return false, false
+		}
+	}
+	return f == nil, true
 }
 
 // without returns f less the field at a path.

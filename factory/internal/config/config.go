@@ -33,6 +33,7 @@ type Settings struct {
 	Backoff            *Backoff
 	Optional           *bool
 	SetAside           *bool
+	LeftScopeAsDelete  *bool
 	Shard              *sharding.Selector
 	Filter             *func(metav1.Object) bool
 	ObjectOptions
@@ -60,6 +61,7 @@ func (s Settings) over(all Settings) Settings {
 		Backoff:            cmp.Or(s.Backoff, all.Backoff),
 		Optional:           cmp.Or(s.Optional, all.Optional),
 		SetAside:           cmp.Or(s.SetAside, all.SetAside),
+		LeftScopeAsDelete:  cmp.Or(s.LeftScopeAsDelete, all.LeftScopeAsDelete),
 		Shard:              cmp.Or(s.Shard, all.Shard),
 		Filter:             cmp.Or(s.Filter, all.Filter),
 		ObjectOptions:      s.ObjectOptions.over(all.ObjectOptions),
@@ -83,6 +85,7 @@ type Config struct {
 	kinds map[Kind]Settings
 
 	// For the length of one Apply.
+	followed   bool            // FollowNamespaces is running
 	kind       *Kind           // that Settings is for; nil for all
 	forAll     Settings        // while kind is set
 	namespaces map[Kind]string // the option that set them; the zero Kind is for all
@@ -108,7 +111,7 @@ func Apply[O ~func(*Config)](c Config, options []O) (*Config, error) {
 	}
 	applyEach(&c, options)
 	err := errors.Join(c.refusals...)
-	c.namespaces, c.refusals, c.routing = nil, nil, routing{}
+	c.followed, c.namespaces, c.refusals, c.routing = false, nil, nil, routing{}
 	return &c, err
 }
 

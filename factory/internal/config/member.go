@@ -23,4 +23,7 @@ type Member interface {
 	Config() *Config
 	// ReloadAll applies options to all of the members, or to none.
 	ReloadAll(ctx context.Context, members []Member, options []func(*Config)) error
+	// Follow reserves the namespaces for FollowNamespaces, until stop is called. It fails if they
+	// are reserved, or if a reload that drops one would be refused.
+	Follow() (stop func(), err error)
 }

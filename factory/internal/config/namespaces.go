@@ -49,6 +49,27 @@ func (c *Config) SetOptionalNamespaces(namespaces []string) {
 	c.setNamespaces("WithOptionalNamespaces", c.checkedNamespaces("WithOptionalNamespaces", namespaces), true)
 }
 
+// SetFollowedNamespaces is how FollowNamespaces sets them, which nothing else may while it runs.
+func (c *Config) SetFollowedNamespaces(namespaces []string) {
+	c.followed = false
+	c.SetOptionalNamespaces(namespaces)
+}
+
+// SetDefaultNamespaces takes those of controller-runtime's cache. None means all or, while
+// FollowNamespaces runs, those that it has set.
+func (c *Config) SetDefaultNamespaces(option string, sorted []string) {
+	switch {
+	case c.followed && len(sorted) > 0:
+		c.Refuse(option, errFollowed)
+	case len(sorted) > 0:
+		c.Namespaces, c.OptionalNamespaces = &sorted, new(false)
+	case !c.followed:
+		c.Namespaces, c.OptionalNamespaces = &[]string{metav1.NamespaceAll}, new(false)
+	}
+}
+
+var errFollowed = errors.New("FollowNamespaces is setting the namespaces: end it first, or leave the namespaces out of the reload")
+
 func (c *Config) checkedNamespaces(option string, namespaces []string) (sorted []string) {
 	for _, namespace := range namespaces {
 		c.checkNamespace(option, namespace)
@@ -57,6 +78,9 @@ func (c *Config) checkedNamespaces(option string, namespaces []string) (sorted [
 }
 
 func (c *Config) setNamespaces(option string, namespaces []string, optional bool) {
+	if c.followed && c.kind == nil && (!optional || !slices.Equal(*c.Namespaces, namespaces)) {
+		c.Refuse(option, errFollowed)
+	}
 	kind := Value(c.kind)
 	if earlier := c.namespaces[kind]; earlier != "" && earlier != option && !slices.Equal(*c.Namespaces, namespaces) {
 		c.Refuse(option, fmt.Errorf("%q contradicts %s%q", namespaces, earlier, *c.Namespaces))

@@ -10,6 +10,14 @@ type Target struct {
 	*Config
 	// Holds reports whether its factory has an informer for a kind.
 	Holds func(Kind) bool
+	// Followed says that FollowNamespaces is running on it.
+	Followed bool
+}
+
+func (t Target) draft() Config {
+	c := *t.Config
+	c.followed = t.Followed
+	return c
 }
 
 // routing sends the options that name a kind or a client to the factories of a group that they fit.
@@ -26,7 +34,7 @@ type routing struct {
 // hold it or, if none does, to those that could. It is an error if an option fits none.
 func ApplyToAll[O ~func(*Config)](targets []Target, options []O) ([]*Config, error) {
 	if len(targets) == 1 {
-		next, err := Apply(*targets[0].Config, options)
+		next, err := Apply(targets[0].draft(), options)
 		return []*Config{next}, err
 	}
 	heldByNone := func(kind Kind) bool {
@@ -40,7 +48,7 @@ func ApplyToAll[O ~func(*Config)](targets []Target, options []O) ([]*Config, err
 	next := make([]*Config, len(targets))
 	var fitNone map[int]error
 	for n, t := range targets {
-		c, misfits := *t.Config, map[int]error{}
+		c, misfits := t.draft(), map[int]error{}
 		c.routing = routing{fits: func(kind Kind) bool { return t.Holds(kind) || heldByNone(kind) }, misfits: misfits}
 		var err error
 		if next[n], err = Apply(c, options); err != nil {

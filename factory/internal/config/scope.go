@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/sharding"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
@@ -38,7 +39,7 @@ func Select(tweak func(*metav1.ListOptions)) (Selection, error) {
 // SelectionOf is [Select] for options that have been tweaked.
 func SelectionOf(options metav1.ListOptions) (Selection, error) {
 	selection := Selection{labels: options.LabelSelector, fields: options.FieldSelector, shard: options.ShardSelector}
-	byLabel, err := labels.Parse(options.LabelSelector)
+	terms, err := labelTerms(options.LabelSelector)
 	if err != nil {
 		return selection, fmt.Errorf("label selector %q: %w", options.LabelSelector, err)
 	}
@@ -46,21 +47,45 @@ func SelectionOf(options metav1.ListOptions) (Selection, error) {
 	if err != nil {
 		return selection, fmt.Errorf("field selector %q: %w", options.FieldSelector, err)
 	}
-	// The parser orders terms by key alone.
-	requirements, _ := byLabel.Requirements()
-	terms := make([]string, len(requirements))
-	for n, requirement := range requirements {
-		terms[n] = requirement.String()
-	}
-	slices.Sort(terms)
-	selection.labels = strings.ReplaceAll(strings.Join(terms, ","), "==", "=")
-	selection.fields = byField.String()
+	selection.labels, selection.fields = strings.Join(terms, ","), byField.String()
 	return selection, nil
 }
 
 // Impose makes options select what s does.
 func (s Selection) Impose(options *metav1.ListOptions) {
 	options.LabelSelector, options.FieldSelector, options.ShardSelector = s.labels, s.fields, cmp.Or(s.shard, s.kept)
+}
+
+// Includes reports whether s is certain to select all that other does.
+func (s Selection) Includes(other Selection) bool {
+	sameShard := s.kept == other.kept && s.filters == other.filters && s.byNamespace == other.byNamespace
+	return (!s.filters || sameShard) && (s.shard == "" || s.shard == other.shard) && (s.Filter == nil || s.Filter == other.Filter) &&
+		hasOnlyTermsOf(s.labels, other.labels, labelTerms) && hasOnlyTermsOf(s.fields, other.fields, fieldTerms)
+}
+
+func hasOnlyTermsOf[T comparable](selector, other string, parse func(string) ([]T, error)) bool {
+	terms, err := parse(selector)
+	others, _ := parse(other) // If that one is malformed, it has none.
+	return selector == other || (err == nil && sets.New(others...).HasAll(terms...))
+}
+
+// labelTerms returns them sorted. The parser orders them by key alone.
+func labelTerms(selector string) ([]string, error) {
+	requirements, err := labels.ParseToRequirements(selector)
+	terms := make([]string, len(requirements))
+	for n, requirement := range requirements {
+		terms[n] = strings.ReplaceAll(requirement.String(), "==", "=")
+	}
+	slices.Sort(terms)
+	return terms, err
+}
+
+func fieldTerms(selector string) ([]fields.Requirement, error) {
+	parsed, err := fields.ParseSelector(selector)
+	if err != nil {
+		return nil, err
+	}
+	return parsed.Requirements(), nil
 }
 
 // OfTweak returns the part of s that [Select] gave.

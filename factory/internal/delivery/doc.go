@@ -7,6 +7,8 @@
 // A handler gets the store's contents at the time it was added, and then every delta
 // in the order of the writes, except that updates to one object merge in a long backlog.
 //
+// A view's handlers are a [Group].
+//
 // Locks are taken in the order [Publisher], list of handlers, outbox, [Registration].
 // No handler is called under any of them.
 package delivery

@@ -44,7 +44,7 @@ func TestABurstReachesEachHandlerWhereverItStalls(t *testing.T) {
 			p := NewPublisher(store.New(cache.SharedIndexInformerOptions{}), "", nil)
 			var current *run.Run
 			start := func() {
-				current = run.Start(context.Background(), "", func() {})
+				current = run.Start("", func() {}, run.NewHold(context.Background()))
 				p.Start(current)
 			}
 			stop := func() {

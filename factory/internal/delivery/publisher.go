@@ -106,22 +106,51 @@ func (p *Publisher) Synced() <-chan struct{} { return p.synced }
 func (p *Publisher) HasSynced() bool { return run.IsClosed(p.synced) }
 
 // Add gives a handler the store's contents and then every change, with no gap.
-func (p *Publisher) Add(handler cache.ResourceEventHandler, site string, options cache.HandlerOptions) (r *Registration, err error) {
-	r = newRegistration(handler, &p.outbox, p.description, site, options)
-	var added admission
+func (p *Publisher) Add(handler cache.ResourceEventHandler, site string, options cache.HandlerOptions) (*Registration, error) {
+	r := newRegistration(handler, &p.outbox, p.description, site, options)
+	return r, p.attach(r)
+}
+
+func (p *Publisher) attach(r *Registration) error {
+	return p.attachAll([]*Registration{r}, false, func() {})
+}
+
+// attachAll calls first, and then puts handlers in the list, with no write in between. It fails only
+// if the informer has ended.
+func (p *Publisher) attachAll(all []*Registration, early bool, first func()) (err error) {
+	admissions := make([]admission, len(all))
 	p.betweenWrites(func() {
-		// Before the first run, what the program has put in the store is announced to nobody.
-		if added, err = p.add(r); added.started {
-			r.push(p.store.Snapshot(store.Added), int(p.bound.Load()), false)
-		}
-		if p.HasSynced() {
-			r.synced.UpstreamHasSynced()
+		first()
+		contents := sync.OnceValue(func() []store.Delta { return p.store.Snapshot(store.Added) })
+		for n, r := range all {
+			// Before the first run, what the program has put in the store is announced to nobody.
+			if admissions[n], err = p.add(r, early); admissions[n].started {
+				r.push(contents(), int(p.bound.Load()), false)
+			}
+			if admissions[n].listed && p.HasSynced() {
+				r.synced.UpstreamHasSynced()
+			}
 		}
 	})
-	if added.asked > 0 && added.granted != added.asked {
-		r.logger.Info("Warning: the informer cannot resync a handler at the period that it asked for", "type", p.description, "asked", added.asked, "granted", added.granted)
+	for n, added := range admissions {
+		if added.asked > 0 && added.granted != added.asked {
+			all[n].logger.Info("Warning: the informer cannot resync a handler at the period that it asked for", "type", p.description, "asked", added.asked, "granted", added.granted)
+		}
 	}
-	return r, err
+	return err
+}
+
+// DeferNewHandlers keeps the handlers that are added from now on from hearing of anything, until
+// end is called. They then get the store's contents. Call end once, and under no lock.
+func (p *Publisher) DeferNewHandlers() (end func()) {
+	p.Handlers.mu.Lock()
+	defer p.Handlers.mu.Unlock()
+	p.deferrals++
+	return func() {
+		if due := p.endDeferral(); len(due) > 0 {
+			_ = p.attachAll(due, true, func() {}) // If the informer has ended, they are removed.
+		}
+	}
 }
 
 // betweenWrites calls snapshot under the lock. If that holds up a write, the next snapshot

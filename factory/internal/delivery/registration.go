@@ -34,6 +34,8 @@ type Registration struct {
 	logger     klog.Logger
 	synced     *synctrack.SingleFileTracker
 	shutdown   chan struct{}
+	// inGroup says that a [Group] starts its goroutines.
+	inGroup bool
 	// delivering keeps calls serial if a run starts before the last run's call has returned.
 	delivering run.Turn
 	resync     handlerResync // guarded by the lock of [Handlers]
@@ -76,12 +78,15 @@ func (r *Registration) HasSyncedChecker() cache.DoneChecker { return r.synced }
 // cache.ShutDownEventHandler finds it by type assertion.
 func (r *Registration) ShutdownChan() <-chan struct{} { return r.shutdown }
 
-// Status returns where the handler was added, and how many calls are waiting for it.
-func (r *Registration) Status() (site string, waiting int) {
+// Site returns where the handler was added.
+func (r *Registration) Site() string { return r.site }
+
+// Waiting returns how many calls are waiting for the handler.
+func (r *Registration) Waiting() int {
 	r.outbox.flush()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.site, r.backlog.len()
+	return r.backlog.len()
 }
 
 // push queues deltas. It never waits for the handler.
@@ -100,10 +105,22 @@ func (r *Registration) push(deltas []store.Delta, bound int, more bool) {
 	r.waker.queued(r.backlog.len(), bound, more)
 }
 
-// remove is called once, by whoever takes the registration off the list.
+// Handler returns what the registration calls.
+func (r *Registration) Handler() cache.ResourceEventHandler { return r.handler }
+
+func (r *Registration) isRemoved() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.state >= lastCall
+}
+
+// remove is called under the lock of [Handlers].
 func (r *Registration) remove() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.state >= lastCall {
+		return
+	}
 	wasIdle := r.state == idle
 	r.state, r.backlog = lastCall, backlog{}
 	if wasIdle {

@@ -9,11 +9,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/klog/v2"
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
-	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 )
 
 var (
@@ -21,7 +21,7 @@ var (
 	errRemoved    = errors.New("the factory's Remove was called")
 )
 
-// Start runs the informers that have never run, under ctx. If the factory is
+// Start runs the requested informers that have never run, under ctx. If the factory is
 // stopped, it runs the others again too. It does not block.
 func (s *Set) Start(ctx context.Context) {
 	if s.refusal != nil {
@@ -31,41 +31,49 @@ func (s *Set) Start(ctx context.Context) {
 	if members, state := s.snapshot(); state == factory.NotStarted {
 		warnOfIdleOptions(ctx, nil, s.Config(), members)
 	}
+	for _, key := range s.startMembers(ctx) {
+		klog.FromContext(ctx).Info("Warning: Start leaves an informer stopped, since its own stop channel has closed while others run: "+
+			"to run it again, start it in a View of the factory, or call its Run", "kind", key.String())
+	}
+}
+
+func (s *Set) startMembers(ctx context.Context) (leftStopped []config.Key) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.state == shutDown {
-		return
+		return nil
 	}
 	s.state, s.startContext = started, ctx
 	// While some informers run, one whose own stop channel has closed was stopped
 	// on purpose, and a Start for a newly requested one must not revive it.
-	running := slices.ContainsFunc(s.unfinishedLocked(), func(r *run.Run) bool { return r.Err() == nil })
+	revive := !slices.ContainsFunc(s.members, func(m *member) bool { return m.informer.RunsUnder(m.hold) })
+	hold := run.NewHold(ctx)
 	for _, m := range s.members {
-		m.covered = true
-		if previous := m.informer.Current(); previous != nil {
-			ended := previous.Err()
-			if ended == nil || (running && !errors.Is(ended, sharedinformer.ErrCannotRun)) {
-				continue
+		if m.requested.Load() {
+			m.covered = true
+			if started, err := m.informer.Start(hold, revive); started {
+				m.hold = hold
+			} else if err != nil && m.informer.IsStopped() {
+				leftStopped = append(leftStopped, m.Key)
 			}
-			s.runs[previous] = m.Key.Kind // The program may have started it with the informer's own Run.
 		}
-		if r := m.informer.Start(ctx); r != nil {
-			s.runs[r] = m.Key.Kind
-		}
+		m.informer.ResumeForViews()
 	}
+	return leftStopped
 }
 
-// unfinishedLocked returns the runs that have goroutines, and forgets the rest.
-func (s *Set) unfinishedLocked() []*run.Run {
-	maps.DeleteFunc(s.runs, func(r *run.Run, _ config.Kind) bool { return r.Finished() })
-	return slices.Collect(maps.Keys(s.runs))
+// runsLocked returns the runs that may have goroutines.
+func (s *Set) runsLocked() []*run.Run {
+	runs := s.droppedLocked()
+	for _, m := range s.members {
+		runs = append(runs, m.informer.Runs()...)
+	}
+	return runs
 }
 
-func (s *Set) cancelLocked(m *member, cause error) {
-	if r := m.informer.Current(); r != nil {
-		r.Cancel(cause)
-		s.runs[r] = m.Key.Kind
-	}
+func (s *Set) droppedLocked() []*run.Run {
+	maps.DeleteFunc(s.dropped, func(r *run.Run, _ config.Kind) bool { return r.Finished() })
+	return slices.Collect(maps.Keys(s.dropped))
 }
 
 // Stop ends every run and waits for its goroutines.
@@ -78,9 +86,9 @@ func (s *Set) Stop(ctx context.Context) error {
 		s.state = stopped
 	}
 	for _, m := range s.members {
-		s.cancelLocked(m, errStopCalled)
+		m.informer.Stop(errStopCalled)
 	}
-	runs := s.unfinishedLocked()
+	runs := s.runsLocked()
 	s.mu.Unlock()
 
 	if err := call.Wait(ctx, runs...); err != nil {
@@ -105,8 +113,7 @@ func (s *Set) WaitForDropped(ctx context.Context, key config.Kind) error {
 	defer call.Leave()
 
 	s.mu.Lock()
-	// A handler may still be in a call from an earlier run.
-	runs := slices.DeleteFunc(s.unfinishedLocked(), func(r *run.Run) bool { return s.runs[r] != key || r.Err() == nil })
+	runs := slices.DeleteFunc(s.droppedLocked(), func(r *run.Run) bool { return s.dropped[r] != key })
 	s.mu.Unlock()
 
 	if err := call.Wait(ctx, runs...); err != nil {
@@ -121,13 +128,17 @@ func (s *Set) Drop(key config.Key) { s.drop(func(held config.Key) bool { return 
 func (s *Set) drop(unwanted func(config.Key) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.droppedLocked()
 	s.members = slices.DeleteFunc(s.members, func(m *member) bool {
 		if !unwanted(m.Key) {
 			return false
 		}
 		delete(s.byKey, m.Key)
 		m.informer.Retire()
-		s.cancelLocked(m, errRemoved)
+		m.informer.Stop(errRemoved)
+		for _, r := range m.informer.Runs() {
+			s.dropped[r] = m.Key.Kind
+		}
 		return true
 	})
 }
@@ -142,7 +153,7 @@ func (s *Set) Shutdown() {
 	for _, m := range s.members {
 		m.informer.Retire()
 	}
-	runs := s.unfinishedLocked()
+	runs := s.runsLocked()
 	s.mu.Unlock()
 
 	_ = call.Wait(context.Background(), runs...) // Only its context can fail a wait.

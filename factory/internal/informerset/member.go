@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/foreign"
+	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
@@ -32,6 +34,10 @@ type member struct {
 	binding binding
 	// covered says that a Start has seen it, so the sync wait includes it. The set's lock guards it.
 	covered bool
+	// hold is that of the Start that last ran it. The set's lock guards it.
+	hold *run.Hold
+	// requested says that the factory itself has been asked for it, and not only a view.
+	requested atomic.Bool
 }
 
 // binding is what the constructor makes of one client.
@@ -99,6 +105,8 @@ func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
 		Shard:   settings.Shard,
 		Resync:  m.informer.Config().ResyncPeriod,
 		Backlog: cmp.Or(own.Backlog, config.Value(settings.Backlog)),
+		// The handlers of controller-runtime's cache never hear of what leaves the scope.
+		LeftScopeAsDelete: config.Value(settings.LeftScopeAsDelete) || c.Cache != nil,
 		Tuning: listwatch.Tuning{
 			FirstDelay:  backoff.First,
 			MaxDelay:    backoff.Max,

@@ -32,7 +32,10 @@ func (s *Set) Reload(ctx context.Context, options ...factory.Option) error {
 func (*Set) ReloadAll(ctx context.Context, members []config.Member, options []func(*config.Config)) error {
 	sets := make([]*Set, len(members))
 	for n, m := range members {
-		sets[n] = m.(*Set)
+		var isSet bool
+		if sets[n], isSet = m.(*Set); !isSet {
+			return errOnView("Reload")
+		}
 	}
 	return Reload(ctx, sets, options)
 }
@@ -56,11 +59,23 @@ func Reload[O ~func(*config.Config)](ctx context.Context, sets []*Set, options [
 	return nil
 }
 
+// rebuild reloads one informer with no option, for a view that has changed its transform.
+func (s *Set) rebuild(ctx context.Context, m *member) error {
+	r := reload{sets: []*Set{s}, only: m, next: map[*Set]*config.Config{}, parts: map[*member]part{}}
+	return r.run(ctx, func([]config.Target) ([]*config.Config, error) { return []*config.Config{s.Config()}, nil })
+}
+
 // reload takes every informer of some sets to a new configuration.
 type reload struct {
 	sets  []*Set
 	next  map[*Set]*config.Config
 	parts map[*member]part
+	// only, if set, is the one member that takes part.
+	only *member
+}
+
+func (r *reload) among(members []*member) []*member {
+	return slices.DeleteFunc(slices.Clone(members), func(m *member) bool { return r.only != nil && m != r.only })
 }
 
 type part struct {
@@ -103,9 +118,10 @@ func (r *reload) run(ctx context.Context, apply applyFunc) error {
 			return fmt.Errorf("%w; before that: %w", context.Cause(ctx), overdue)
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case r.commit():
-			return nil
 		default:
+			if committed, err := r.commit(); committed || err != nil {
+				return err
+			}
 			delay = 0
 		}
 	}
@@ -118,7 +134,7 @@ func (r *reload) configure(ctx context.Context, apply applyFunc) error {
 		if s.refusal != nil {
 			return fmt.Errorf("the factory was built with a %w", s.refusal)
 		}
-		targets[n] = config.Target{Config: s.Config(), Holds: s.holds}
+		targets[n] = config.Target{Config: s.Config(), Holds: s.holds, Followed: s.followed.Load()}
 	}
 	next, err := apply(targets)
 	if err != nil {
@@ -145,6 +161,7 @@ func (r *reload) plan() (all []*member, err error) {
 		if state == factory.ShutDown {
 			return nil, errShutDown
 		}
+		members = r.among(members)
 		for _, m := range members {
 			if _, planned := r.parts[m]; planned {
 				continue
@@ -154,10 +171,12 @@ func (r *reload) plan() (all []*member, err error) {
 			if err == nil {
 				p.Reload, err = m.informer.NewReload(spec)
 			}
+			if err == nil {
+				r.parts[m], err = p, p.Check()
+			}
 			if err != nil {
 				return nil, fmt.Errorf("%v: %w", m.Key, err)
 			}
-			r.parts[m] = p
 		}
 		all = append(all, members...)
 	}
@@ -168,10 +187,10 @@ func (r *reload) plan() (all []*member, err error) {
 func (r *reload) prepare(ctx context.Context, members []*member, barrier *sharedinformer.Barrier) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	errs := waitForAll(ctx, members, "Waiting to reload an informer",
-		func(m *member) error { return r.parts[m].Progress() },
-		func(m *member) error {
-			err := r.parts[m].Prepare(ctx, barrier)
+	errs := waitForAll(ctx, targetsOf(members), "Waiting to reload an informer",
+		func(n int) error { return r.parts[members[n]].Progress() },
+		func(n int) error {
+			err := r.parts[members[n]].Prepare(ctx, barrier)
 			if err != nil {
 				cancel(errAnotherFailed)
 			}
@@ -182,9 +201,9 @@ func (r *reload) prepare(ctx context.Context, members []*member, barrier *shared
 
 // commit changes every member and waits for the cut-overs, or changes none and returns false.
 // It is too late for a context to matter: nil from Reload means that the stores are swapped.
-func (r *reload) commit() bool {
+func (r *reload) commit() (bool, error) {
 	allStored := make(chan struct{})
-	cutOvers, committed := r.commitUnderLocks(allStored)
+	cutOvers, committed, err := r.commitUnderLocks(allStored)
 	for _, c := range cutOvers {
 		c.WaitUntilStored()
 	}
@@ -192,11 +211,11 @@ func (r *reload) commit() bool {
 	for _, c := range cutOvers {
 		c.WaitUntilPublished()
 	}
-	return committed
+	return committed, err
 }
 
 // commitUnderLocks holds every set's lock, so that no member is started or added meanwhile.
-func (r *reload) commitUnderLocks(allStored <-chan struct{}) (cutOvers []sharedinformer.CutOver, committed bool) {
+func (r *reload) commitUnderLocks(allStored <-chan struct{}) (cutOvers []sharedinformer.CutOver, committed bool, _ error) {
 	unprepared := func(m *member) bool {
 		p, planned := r.parts[m]
 		return !planned || !p.Prepared()
@@ -204,16 +223,23 @@ func (r *reload) commitUnderLocks(allStored <-chan struct{}) (cutOvers []sharedi
 	for _, s := range r.sets {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.state == shutDown || slices.ContainsFunc(s.members, unprepared) {
-			return nil, false
+		if s.state == shutDown || slices.ContainsFunc(r.among(s.members), unprepared) {
+			return nil, false, nil
+		}
+	}
+	for _, s := range r.sets {
+		for _, m := range r.among(s.members) {
+			if err := r.parts[m].Seal(); err != nil {
+				return nil, false, fmt.Errorf("%v: %w", m.Key, err)
+			}
 		}
 	}
 	for _, s := range r.sets {
 		s.config.Store(r.next[s])
-		for _, m := range s.members {
+		for _, m := range r.among(s.members) {
 			m.binding = r.parts[m].binding
 			cutOvers = append(cutOvers, r.parts[m].Commit(allStored))
 		}
 	}
-	return cutOvers, true
+	return cutOvers, true, nil
 }

@@ -41,21 +41,23 @@ type Set struct {
 	refusal     error
 	reloading   run.Turn
 	releaseName sync.Once
+	// followed says that FollowNamespaces is running.
+	followed atomic.Bool
 
 	mu           sync.Mutex
 	state        lifecycle
 	startContext context.Context // of the latest Start
 	byKey        map[config.Key]*member
 	members      []*member // those that are built, in the order of request
-	// runs are those that the set has started or ended, until their goroutines are gone.
-	runs map[*run.Run]config.Kind
+	// dropped has the runs of informers that have been removed, until their goroutines are gone.
+	dropped map[*run.Run]config.Kind
 }
 
-var _ factory.Lifecycle = (*Set)(nil)
+var _ Factory = (*Set)(nil)
 
 // New returns a set with no informers. C is the type of its client.
 func New[C any](client C, resync time.Duration, byResource bool, options []factory.Option) *Set {
-	s := &Set{number: setsMade.Add(1), reloading: run.NewTurn(), byKey: map[config.Key]*member{}, runs: map[*run.Run]config.Kind{}}
+	s := &Set{number: setsMade.Add(1), reloading: run.NewTurn(), byKey: map[config.Key]*member{}, dropped: map[*run.Run]config.Kind{}}
 	applied, err := config.Apply(config.New(client, resync, byResource), options)
 	s.config.Store(applied)
 	s.refusal, s.Seal = err, config.NewSeal(s)
@@ -82,14 +84,21 @@ type Request struct {
 
 // InformerFor returns the informer for a key, and builds it if there is none yet.
 func (s *Set) InformerFor(request Request) cache.SharedIndexInformer {
+	m := s.memberFor(request)
+	m.requested.Store(true)
+	return m.handle
+}
+
+// memberFor returns a member with no informer if the constructor returns nil.
+func (s *Set) memberFor(request Request) *member {
 	for {
 		m, isNew := s.claim(request)
 		if isNew {
 			s.build(m)
-			return m.handle
+			return m
 		}
 		if <-m.built; m.informer != nil {
-			return m.handle
+			return m
 		}
 	}
 }

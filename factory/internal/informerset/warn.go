@@ -24,6 +24,9 @@ func warnOfIdleOptions(ctx context.Context, old, next *config.Config, members []
 			logger.Info("Warning: the options in factory.For can never apply: name the type of one object, such as a Pod, and not that of a list", "kind", kind.String())
 		}
 	}
+	if agreed := next.LeftScopeAsDelete; next.Cache != nil && config.Value(agreed) && (old == nil || old.LeftScopeAsDelete != agreed) {
+		logger.Info("LeftScopeAsDelete has no effect on controller-runtime's cache, whose handlers never hear of what leaves the scope")
+	}
 	for _, m := range members {
 		own, before, only := m.informer.Config(), old.OnlyFor(m.Key.Kind), next.OnlyFor(m.Key.Kind)
 		newNamespaces := only.Namespaces != before.Namespaces && !slices.Contains(*only.Namespaces, metav1.NamespaceAll)

@@ -7,6 +7,7 @@
 package leftscope
 
 import (
+	"errors"
 	"reflect"
 	"runtime"
 	"sync"
@@ -14,7 +15,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	apiruntime "k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
 )
+
+// ErrNotAgreed is wrapped by the refusal of a reload that could make a handler take a live object for deleted.
+var ErrNotAgreed = errors.New("its handlers would take objects that still exist for deleted: pass factory.LeftScopeAsDelete(true) " +
+	"if they ask factory.LeftScope or tear nothing down, or first end the view that has the handlers")
+
+// Harmless is a handler of our own that tears nothing down, and so stands in the way of no reload.
+type Harmless struct{ cache.ResourceEventHandler }
 
 var marks sync.Map // of weak.Pointer[byte]
 

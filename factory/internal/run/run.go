@@ -13,31 +13,58 @@ import (
 
 // Run is a set of goroutines under one context.
 type Run struct {
-	parent context.Context
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
 	mu    sync.Mutex
+	holds []*Hold
 	tasks map[*task]struct{}
 }
 
-// Start begins a run that has parent's values, and ends with parent or by
+// Start begins a run that has the first hold's values, and ends with its last hold or by
 // Cancel. It then calls onEnd, as one of its tasks.
-func Start(parent context.Context, name string, onEnd func()) *Run {
-	r := &Run{parent: parent, tasks: map[*task]struct{}{}}
+func Start(name string, onEnd func(), holds ...*Hold) *Run {
+	r := &Run{holds: slices.Clone(holds), tasks: map[*task]struct{}{}}
 	// To follow a stop channel, WithCancel would start a goroutine that nobody can
-	// wait for. So a task follows the parent.
-	r.ctx, r.cancel = context.WithCancelCause(context.WithoutCancel(parent))
+	// wait for. So a task follows the holds.
+	r.ctx, r.cancel = context.WithCancelCause(context.WithoutCancel(holds[0].ctx))
 	r.Go(name, func(ctx context.Context) {
-		select {
-		case <-parent.Done():
-			r.cancel(context.Cause(parent))
-		case <-ctx.Done():
+		for h := r.lastingHold(); h != nil; h = r.lastingHold() {
+			h.await(ctx.Done())
 		}
 		onEnd()
 	})
-	r.Err() //nolint:errcheck // Called to end the run now if its parent has ended.
+	r.lastingHold()
 	return r
+}
+
+// Extend makes the run last for as long as another hold does. It is false if the run has ended.
+func (r *Run) Extend(h *Hold) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lastingHoldLocked() == nil {
+		return false
+	}
+	r.holds = append(slices.DeleteFunc(r.holds, func(h *Hold) bool { return !h.Lasts() }), h)
+	return true
+}
+
+// lastingHold returns one of the holds that keep the run going. If there is none, it ends the run.
+func (r *Run) lastingHold() *Hold {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.lastingHoldLocked()
+}
+
+func (r *Run) lastingHoldLocked() *Hold {
+	if r.ctx.Err() != nil {
+		return nil
+	}
+	if at := slices.IndexFunc(r.holds, (*Hold).Lasts); at >= 0 {
+		return r.holds[at]
+	}
+	r.cancel(r.holds[len(r.holds)-1].cause())
+	return nil
 }
 
 // Cancel ends the run. It does not wait.
@@ -52,9 +79,7 @@ func (r *Run) Done() <-chan struct{} { return r.ctx.Done() }
 // Err returns why the run ended, or nil. Unlike Done, it is never late: a caller
 // that has closed the stop channel sees the end.
 func (r *Run) Err() error {
-	if r.parent.Err() != nil {
-		r.cancel(context.Cause(r.parent))
-	}
+	r.lastingHold()
 	return context.Cause(r.ctx)
 }
 

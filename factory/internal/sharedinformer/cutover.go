@@ -75,6 +75,7 @@ func (d *driver) cutOverSoonLocked() <-chan struct{} {
 
 // cutOver returns once the store has made the cut-over that is due, if there is one.
 func (d *driver) cutOver() {
+	var afterwards []func()
 	d.publisher.PublishCutOver(func() ([]store.Delta, chan<- struct{}) {
 		d.lock()
 		due, gate := d.due, d.gate
@@ -96,7 +97,13 @@ func (d *driver) cutOver() {
 		if d.due == due {
 			d.due = nil
 		}
+		if d.desired == due {
+			afterwards, d.afterCutOver = d.afterCutOver, nil
+		}
 		return deltas, due.served
 	})
+	for _, call := range afterwards {
+		call()
+	}
 	d.table.Fit(d.store.Len())
 }

@@ -8,6 +8,8 @@
 // the actions that come back. Each stream's loop writes through a sink to package store,
 // and package delivery takes the deltas to the handlers.
 //
+// A [View] is the informer as one term of a controller sees it.
+//
 // # Locks
 //
 // In the order in which they are taken: informerset.Set, a loop's writer, delivery.Publisher,

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
@@ -17,8 +18,11 @@ type driver struct {
 	// mu is taken by lock. It is never held into the store, or the program's code.
 	mu        sync.Mutex
 	state     lifecycle
-	session   *session // the latest run; nil until the first
-	spec      *Spec    // in force
+	session   *session   // the latest run; nil until the first
+	runs      []*run.Run // its own and its views', until their goroutines are gone
+	owner     owner
+	views     []*View
+	spec      *Spec // in force
 	callbacks callbacks
 	shard     ownShard
 	machine   watchset.Set
@@ -28,6 +32,10 @@ type driver struct {
 	due       *generation     // waits for its cut-over; nil if none does
 	gate      <-chan struct{} // holds back the deltas of that cut-over; nil if nothing does
 	reload    *Reload         // nil if there is none
+	// afterCutOver is called once the store shows the desired streams.
+	afterCutOver []func()
+	// former has the namespaces that have been in the scope, for [Informer.Find].
+	former formerNamespaces
 }
 
 // callbacks are what the program has set on the informer itself.
@@ -36,6 +44,10 @@ type callbacks struct {
 	transform cache.TransformFunc
 	// overrides is the option that transform stands in for, until a reload passes another.
 	overrides *cache.TransformFunc
+	// ofView outranks transform. It is nil unless a view has set one.
+	ofView *viewTransform
+	// rebuilds counts the changes of ofView since the first run. Each calls for a new list.
+	rebuilds int
 }
 
 // step reports an event of a stream, unless ctx, which is that of its loop, has ended.

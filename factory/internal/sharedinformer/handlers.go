@@ -27,6 +27,12 @@ func (i *Informer) AddEventHandlerWithResyncPeriod(handler cache.ResourceEventHa
 // AddEventHandlerWithOptions implements cache.SharedInformer. A handler that is
 // added to a stopped factory's informer is first called after the next Start.
 func (i *Informer) AddEventHandlerWithOptions(handler cache.ResourceEventHandler, options cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error) {
+	return i.addHandler(i.publisher.Add, handler, options)
+}
+
+type addFunc func(handler cache.ResourceEventHandler, site string, options cache.HandlerOptions) (*delivery.Registration, error)
+
+func (i *Informer) addHandler(add addFunc, handler cache.ResourceEventHandler, options cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error) {
 	if handler == nil {
 		return nil, errors.New("handler was not added: it is nil")
 	}
@@ -37,7 +43,7 @@ func (i *Informer) AddEventHandlerWithOptions(handler cache.ResourceEventHandler
 		}
 	}
 	i.driver.snapshot() // This notices that the last run has ended, and closes the list of handlers.
-	registration, err := i.publisher.Add(handler, registrationSite(), options)
+	registration, err := add(handler, registrationSite(), options)
 	if err != nil {
 		return nil, err
 	}
@@ -46,11 +52,15 @@ func (i *Informer) AddEventHandlerWithOptions(handler cache.ResourceEventHandler
 
 // RemoveEventHandler implements cache.SharedInformer.
 func (i *Informer) RemoveEventHandler(handle cache.ResourceEventHandlerRegistration) error {
+	return removeHandler(i.publisher.Remove, handle)
+}
+
+func removeHandler(remove func(*delivery.Registration), handle cache.ResourceEventHandlerRegistration) error {
 	registration, ok := handle.(*delivery.Registration)
 	if !ok {
 		return fmt.Errorf("handler was not removed: a %T is not a registration of this kind of informer", handle)
 	}
-	i.publisher.Remove(registration)
+	remove(registration)
 	return nil
 }
 

@@ -79,22 +79,32 @@ func describe(config Config) string {
 	return fmt.Sprintf("%T", config.Example)
 }
 
-// Unwrap returns the Informer that informer is, or that is inside client-go's
-// typed wrapper. It does not look into other wrappers, whose own Run a factory
-// would then bypass.
+// Unwrap returns the Informer that informer is, or is a view of, or that is inside client-go's
+// typed wrapper. It does not look into other wrappers, whose own Run a factory would then bypass.
 func Unwrap(informer cache.SharedIndexInformer) (*Informer, bool) {
-	if own, ok := informer.(*Informer); ok {
-		return own, true
+	if view, ok := UnwrapView(informer); ok {
+		return view.Informer, true
 	}
+	own, ok := insideTypedWrapper(informer).(*Informer)
+	return own, ok
+}
+
+// UnwrapView is [Unwrap] for a View.
+func UnwrapView(informer cache.SharedIndexInformer) (*View, bool) {
+	view, ok := insideTypedWrapper(informer).(*View)
+	return view, ok
+}
+
+func insideTypedWrapper(informer cache.SharedIndexInformer) cache.SharedIndexInformer {
 	t := reflect.TypeOf(informer)
 	if t == nil || t.Kind() != reflect.Pointer || reflect.ValueOf(informer).IsNil() || t.Elem().PkgPath() != reflect.TypeFor[cache.Indexers]().PkgPath() {
-		return nil, false
+		return informer
 	}
 	if inner := reflect.ValueOf(informer).Elem().FieldByName("SharedIndexInformer"); inner.IsValid() {
 		wrapped, _ := reflect.TypeAssert[cache.SharedIndexInformer](inner)
-		return Unwrap(wrapped)
+		return insideTypedWrapper(wrapped)
 	}
-	return nil, false
+	return informer
 }
 
 // GetStore implements cache.SharedInformer.
@@ -106,7 +116,7 @@ func (i *Informer) GetIndexer() cache.Indexer { return i.store.Indexer() }
 // AddIndexers implements cache.SharedIndexInformer.
 func (i *Informer) AddIndexers(indexers cache.Indexers) error {
 	if i.driver.snapshot().state == ended {
-		return errors.New("indexer was not added because it has stopped already") // Programs match client-go's text.
+		return store.ErrStopped
 	}
 	return i.store.Indexer().AddIndexers(indexers)
 }
@@ -116,12 +126,17 @@ func (i *Informer) AddIndexers(indexers cache.Indexers) error {
 func (i *Informer) HasSynced() bool { return i.publisher.HasSynced() }
 
 // HasSyncedChecker implements cache.SharedInformer.
-func (i *Informer) HasSyncedChecker() cache.DoneChecker { return syncedChecker{i} }
+func (i *Informer) HasSyncedChecker() cache.DoneChecker {
+	return syncedChecker{i.description, i.publisher.Synced()}
+}
 
-type syncedChecker struct{ informer *Informer }
+type syncedChecker struct {
+	description string
+	done        <-chan struct{}
+}
 
-func (c syncedChecker) Name() string          { return "SharedIndexInformer " + c.informer.description }
-func (c syncedChecker) Done() <-chan struct{} { return c.informer.publisher.Synced() }
+func (c syncedChecker) Name() string          { return "SharedIndexInformer " + c.description }
+func (c syncedChecker) Done() <-chan struct{} { return c.done }
 
 // LastSyncResourceVersion implements cache.SharedInformer. Over several namespaces
 // it is the earliest of their versions.
@@ -141,10 +156,14 @@ func (i *Informer) SetTransform(transform cache.TransformFunc) error {
 
 // SetWatchErrorHandler implements cache.SharedInformer.
 func (i *Informer) SetWatchErrorHandler(handler cache.WatchErrorHandler) error {
+	return i.SetWatchErrorHandlerWithContext(withContext(handler))
+}
+
+func withContext(handler cache.WatchErrorHandler) cache.WatchErrorHandlerWithContext {
 	if handler == nil {
-		return i.SetWatchErrorHandlerWithContext(nil)
+		return nil
 	}
-	return i.SetWatchErrorHandlerWithContext(func(_ context.Context, r *cache.Reflector, err error) { handler(r, err) })
+	return func(_ context.Context, r *cache.Reflector, err error) { handler(r, err) }
 }
 
 // SetWatchErrorHandlerWithContext implements cache.SharedInformer.
@@ -167,7 +186,7 @@ func (d *driver) setCallback(set func(*callbacks)) error {
 // GetController implements cache.SharedInformer. The controller cannot be run.
 func (i *Informer) GetController() cache.Controller { return controller{i} }
 
-type controller struct{ informer *Informer }
+type controller struct{ informer cache.SharedInformer }
 
 func (controller) Run(<-chan struct{})                   {}
 func (controller) RunWithContext(context.Context)        {}

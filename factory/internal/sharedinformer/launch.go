@@ -36,6 +36,9 @@ func (d *driver) openLocked(open watchset.Open) {
 	if s.key.Objects.Transform != d.callbacks.overrides {
 		transform = config.Value(s.key.Objects.Transform)
 	}
+	if ofView := d.callbacks.ofView; ofView != nil && s.key.Objects.Transform == ofView.overrides {
+		transform = ofView.apply
+	}
 	options := LoopOptions{
 		Options: listwatch.Options{
 			Description:       d.description,
@@ -50,7 +53,7 @@ func (d *driver) openLocked(open watchset.Open) {
 			Filter:            config.Value(s.key.Selection.Filter),
 			Index:             d.store.Index,
 			Peers:             d.peersLocked(s.key.Epoch),
-			Consistent:        open.Consistent,
+			Consistent:        open.Consistent || d.session.consistent,
 			OnStatus:          func(ctx context.Context, status listwatch.Status) { d.statusChanged(ctx, s, status) },
 		},
 		Key:          s.key,
@@ -89,19 +92,25 @@ func (d *driver) peersLocked(epoch watchset.Epoch) *listwatch.Peers {
 // guard makes an informer's streams call their error handler one at a time. It keeps the
 // errors of a proposed stream from it: some handlers exit, and a failed reload must do no harm.
 func (d *driver) guard(s *stream, handler cache.WatchErrorHandlerWithContext) cache.WatchErrorHandlerWithContext {
-	if handler == nil {
-		handler = s.onError
-	}
 	return func(ctx context.Context, names *cache.Reflector, err error) {
 		d.lock()
-		proposed, current := d.machine.IsProposed(s.id), d.session
+		proposed, current, handlers := d.machine.IsProposed(s.id), d.session, d.errorHandlersOfViewsLocked()
 		d.mu.Unlock()
-		if proposed {
+		switch {
+		case proposed:
 			klog.FromContext(ctx).V(2).Info("A reload's new source failed", "err", err)
 			return
+		case handler != nil:
+			handlers = append(handlers, handler)
+		case len(handlers) == 0:
+			handlers = append(handlers, s.onError)
 		}
-		// The handler gets the run's context, since a reload that it calls may end the stream's.
-		d.reporting.Do(ctx, func(context.Context) { handler(current.Context(), names, err) })
+		// A handler gets the run's context, since a reload that it calls may end the stream's.
+		d.reporting.Do(ctx, func(context.Context) {
+			for _, handle := range handlers {
+				handle(current.Context(), names, err)
+			}
+		})
 	}
 }
 

@@ -8,7 +8,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-var errNotRead = errors.New("its namespace is not read")
+// These are why a key or a namespace that the store lacks may exist on the server. Any other reason may pass.
+var (
+	// ErrNeverRead says that the namespace has never been in the informer's scope.
+	ErrNeverRead = errors.New("its namespace is not read")
+	// ErrLeftOut says that the program has taken it out of the scope.
+	ErrLeftOut = errors.New("a reload, a filter or a shard has left it out, if it exists")
+
+	errNotListed = errors.New("its namespace has not been listed")
+)
 
 // Find returns the object that is stored under key. If there is none it returns nil, with an
 // error if that says nothing about the server. A kind that is not installed has no objects.
@@ -22,7 +30,7 @@ func (i *Informer) Find(key string) (any, error) {
 		namespace = metav1.NamespaceAll
 	}
 	s := i.driver.snapshot().desired.streamFor(namespace)
-	if err := whyNotRead(s); err != nil {
+	if err := i.whyNotRead(s, namespace); err != nil {
 		return nil, err
 	}
 	switch status := s.loop.Status(); {
@@ -31,9 +39,9 @@ func (i *Informer) Find(key string) (any, error) {
 	case status.SetAside[key] != nil:
 		return nil, fmt.Errorf("it has been set aside: %w", status.SetAside[key])
 	case found.Stream == nil:
-		return nil, errNotRead
+		return nil, errNotListed
 	case !found.Absent:
-		return nil, errors.New("a reload, a filter or a shard may have left it out")
+		return nil, ErrLeftOut
 	default:
 		return nil, nil
 	}
@@ -42,19 +50,19 @@ func (i *Informer) Find(key string) (any, error) {
 // Reads returns nil if the store shows a namespace, and otherwise why it does not.
 func (i *Informer) Reads(namespace string) error {
 	s := i.driver.snapshot().desired.streamFor(namespace)
-	if err := whyNotRead(s); err != nil {
+	if err := i.whyNotRead(s, namespace); err != nil {
 		return err
 	}
 	if i.store.Lookup(namespace+"/").Stream == nil && !s.absent(s.loop.Status()) {
-		return errNotRead
+		return errNotListed
 	}
 	return nil
 }
 
 // whyNotRead returns an error if there is no stream, or if the server refuses its optional namespace.
-func whyNotRead(s *stream) error {
+func (i *Informer) whyNotRead(s *stream, namespace string) error {
 	if s == nil {
-		return errNotRead
+		return i.driver.whyNoStream(namespace)
 	}
 	if !s.isOptional(s.spec.Load()) {
 		return nil
@@ -63,6 +71,17 @@ func whyNotRead(s *stream) error {
 		return s.explain(status.Err)
 	}
 	return nil
+}
+
+// ProofFailure returns why the proofs of freshness that are in progress keep failing, or nil.
+func (i *Informer) ProofFailure() error {
+	var errs []error
+	for _, s := range i.driver.snapshot().desired.streams {
+		if failure := s.loop.Status().ProofErr; failure != nil {
+			errs = append(errs, s.explain(failure))
+		}
+	}
+	return oneLine(errs)
 }
 
 // Failure returns the last error of each stream that is not working, or nil if there is none.

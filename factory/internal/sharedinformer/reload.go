@@ -12,11 +12,15 @@ import (
 )
 
 // Reload is one informer's part in a reload. The driver's lock guards it. Its caller
-// makes one call at a time, and ends with Commit or Abort.
+// makes one call at a time, and ends with Abort.
 type Reload struct {
 	driver *driver
 	spec   *Spec
 	client watchset.ClientChange
+	// narrowing says how it can take objects that still exist from handlers that have not agreed, or is "".
+	narrowing string
+	// endDeferral is set by Seal, for a reload that is narrowing.
+	endDeferral func()
 
 	// jobs are the probes or catch-ups that the last step asked for.
 	jobs []job
@@ -43,13 +47,18 @@ func (i *Informer) NewReload(spec Spec) (*Reload, error) {
 	old, taken := d.spec, d.reload != nil
 	if !taken {
 		d.reload, r.spec = r, d.shard.apply(&spec)
+		r.spec.rebuildFor(d.callbacks.rebuilds)
 		d.changes.Store(&changeLog{latest: map[string]string{}})
 	}
 	d.mu.Unlock()
 	if taken {
 		return nil, errors.New("another factory has this informer too, and is reloading it")
 	}
-	r.client = spec.clientChange(old)
+	if r.client = spec.clientChange(old); !spec.LeftScopeAsDelete {
+		d.lock()
+		r.narrowing = d.machine.Narrowing(r.spec.proposal(r.client))
+		d.mu.Unlock()
+	}
 	return r, nil
 }
 
@@ -175,6 +184,9 @@ func (r *Reload) Commit(gate <-chan struct{}) CutOver {
 	d := r.driver
 	d.lock()
 	defer d.mu.Unlock()
+	if d.session != nil {
+		d.former.note(d.spec)
+	}
 	d.spec = r.spec
 	if d.session == nil && r.spec.transform() != d.callbacks.overrides {
 		// SetTransform may still be called, and must then replace this spec's transform.
@@ -185,6 +197,9 @@ func (r *Reload) Commit(gate <-chan struct{}) CutOver {
 	due := d.actLocked(watchset.Commit{})
 	if d.desired != old { // No snapshot has it yet.
 		d.desired.takesOver = due && run.IsClosed(old.served)
+		if r.endDeferral != nil {
+			d.afterCutOver, r.endDeferral = append(d.afterCutOver, r.endDeferral), nil
+		}
 	}
 	d.reload = nil
 	d.changes.Store(nil)
@@ -198,14 +213,19 @@ func (r *Reload) Commit(gate <-chan struct{}) CutOver {
 	return CutOver{stored: d.due.stored, done: d.cutOverSoonLocked(), ended: d.session.Done()}
 }
 
-// Abort undoes the reload, unless it has been committed.
+// Abort undoes the reload, unless it has been committed. It is the last call either way.
 func (r *Reload) Abort() {
 	d := r.driver
 	d.lock()
-	defer d.mu.Unlock()
 	if d.reload == r {
 		d.stepLocked(watchset.Abort{})
 		d.reload = nil
 		d.changes.Store(nil)
+	}
+	endDeferral := r.endDeferral
+	r.endDeferral = nil
+	d.mu.Unlock()
+	if endDeferral != nil {
+		endDeferral()
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	"github.com/safeinformer/safeinformer/factory/internal/config"
+	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
@@ -48,7 +49,7 @@ func TestEachStreamHasItsOwnSelectorsAndOneTakesTheOtherNamespaces(t *testing.T)
 		informer.Adopt(Spec{Sources: sources, Scope: watchset.Scope{"": even, "a": odd}})
 		_, err := informer.AddEventHandler(calls)
 		apitest.Must(t, err)
-		informer.Start(t.Context())
+		_, _ = informer.Start(run.NewHold(t.Context()), true) // With revive it gives no error.
 		calls.Expect(t, "list b/even=2", "list c/even=2", "list a/odd=1")
 		expectRequests(";water=even;metadata.name!=x,metadata.namespace!=a", "a;water=odd;")
 

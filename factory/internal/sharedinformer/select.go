@@ -20,5 +20,5 @@ func (i *Informer) Transforms() bool {
 			return true
 		}
 	}
-	return i.driver.callbacks.transform != nil
+	return i.driver.callbacks.transform != nil || i.driver.callbacks.ofView != nil
 }

@@ -2,6 +2,7 @@ package sharedinformer
 
 import (
 	"errors"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -26,13 +27,14 @@ func (o ownShard) apply(spec *Spec) *Spec {
 		sharded.selector = o.selector
 	}
 	sharded.Scope = make(watchset.Scope, len(spec.Scope))
+	sharded.otherShards = slices.Clip(spec.otherShards)
 	var outside watchset.Target
 	for namespace, target := range spec.Scope {
 		target.Selection = target.Selection.InShard(sharded.selector)
 		has, known := config.ShardHas(sharded.selector, namespace)
 		target.InShard = known && namespace != metav1.NamespaceAll
 		if target.InShard && !has {
-			outside = target
+			outside, sharded.otherShards = target, append(sharded.otherShards, namespace)
 			continue
 		}
 		sharded.Scope[namespace] = target

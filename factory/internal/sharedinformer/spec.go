@@ -54,9 +54,15 @@ type Spec struct {
 	Tuning  listwatch.Tuning
 	// OnError, if set, stands in for the default error handler.
 	OnError cache.WatchErrorHandlerWithContext
+	// LeftScopeAsDelete says that a reload may take objects from the informer although it has handlers.
+	LeftScopeAsDelete bool
 
+	// rebuilds is that of the driver's callbacks when the reload to this spec began.
+	rebuilds int
 	// selector is the shard selector that applies, or nil. The driver sets it.
 	selector sharding.Selector
+	// otherShards has the namespaces that the selector has taken out of Scope.
+	otherShards []string
 }
 
 // spec returns that of an informer which no factory has adopted.

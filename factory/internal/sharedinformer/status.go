@@ -10,6 +10,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/internal/config"
+	"github.com/safeinformer/safeinformer/factory/internal/delivery"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
@@ -22,11 +23,7 @@ func (i *Informer) Status(grace time.Duration) factory.InformerStatus {
 	now := i.driver.snapshot()
 	status := factory.InformerStatus{
 		Resource: i.Name(), State: factory.Syncing, Version: now.desired.version(),
-		Objects: i.store.Len(), Relists: int(i.relists.Load()),
-	}
-	for _, registration := range i.publisher.All() {
-		site, waiting := registration.Status()
-		status.Handlers = append(status.Handlers, factory.HandlerStatus{AddedAt: site, Backlog: waiting})
+		Objects: i.store.Len(), Relists: int(i.relists.Load()), Handlers: statusOfHandlers(i.publisher.All()),
 	}
 	var idle factory.State // of every stream, unless the informer runs
 	switch {
@@ -69,6 +66,13 @@ func (i *Informer) Status(grace time.Duration) factory.InformerStatus {
 	}
 	status.State = cmp.Or(idle, status.State)
 	return status
+}
+
+func statusOfHandlers(registrations []*delivery.Registration) (statuses []factory.HandlerStatus) {
+	for _, r := range registrations {
+		statuses = append(statuses, factory.HandlerStatus{AddedAt: r.Site(), Backlog: r.Waiting()})
+	}
+	return statuses
 }
 
 func (s *stream) isReady(loop listwatch.Status, grace time.Duration) bool {

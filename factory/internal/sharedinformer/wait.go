@@ -32,11 +32,13 @@ func (i *Informer) WaitForSync(ctx context.Context) error {
 		// Callers poll with a closed channel, which leaves no time for a new proof.
 		return nil
 	default:
-		// This is WaitForFresh, except that a loop which allows no proof makes do with its new list.
-		return i.waitFor(ctx, s, func(l Loop, ctx context.Context, since listwatch.Moment) error {
-			return l.WaitForVersion(ctx, "", since)
-		})
+		return i.waitFor(ctx, s, proveAsFarAsPossible)
 	}
+}
+
+// proveAsFarAsPossible is WaitForFresh, except that a loop which allows no proof makes do with its list.
+func proveAsFarAsPossible(l Loop, ctx context.Context, since listwatch.Moment) error { //nolint:revive // It has the shape of a method expression.
+	return l.WaitForVersion(ctx, "", since)
 }
 
 // WaitForFresh waits until the store holds at least what the server holds now.

@@ -5,15 +5,19 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
 // index has the keys of objects by the values that its function gives for them.
 type index struct {
+	id       int64
 	name     string
 	function cache.IndexFunc
 	keys     map[string]sets.Set[string]
@@ -21,9 +25,11 @@ type index struct {
 	byNamespace bool
 }
 
+var lastIndexID atomic.Int64
+
 func newIndex(name string, function cache.IndexFunc) *index {
 	byNamespace := reflect.ValueOf(function).Pointer() == reflect.ValueOf(cache.MetaNamespaceIndexFunc).Pointer()
-	return &index{name: name, function: function, keys: map[string]sets.Set[string]{}, byNamespace: byNamespace}
+	return &index{id: lastIndexID.Add(1), name: name, function: function, keys: map[string]sets.Set[string]{}, byNamespace: byNamespace}
 }
 
 // canFail is false for the index by namespace, which takes any object that has a key.
@@ -77,4 +83,14 @@ func (x *index) valuesOrNone(key string, obj any) []string {
 		utilruntime.HandleErrorWithContext(context.Background(), err, "An index lacks an object, or is out of date for it")
 	}
 	return values
+}
+
+// valuesOfItem calls the function only if the item was made before the index.
+func (x *index) valuesOfItem(item listwatch.Item) []string {
+	for _, indexed := range item.Indexed {
+		if indexed.Index == x.id {
+			return indexed.Values
+		}
+	}
+	return x.valuesOrNone(item.Key, item.Object)
 }

@@ -18,9 +18,10 @@ import (
 type Store struct {
 	// These can be read while an index function holds the lock.
 	count        atomic.Int64
-	indexers     atomic.Pointer[cache.Indexers]
 	indexCanFail atomic.Bool
 	metrics      *metrics
+	// shared has the indexes that every reader sees.
+	shared *indexer
 
 	mu       sync.RWMutex
 	table    table
@@ -37,24 +38,14 @@ func New(options cache.SharedIndexInformerOptions) *Store {
 		table:   table{objects: map[string]any{}, hiddenStamps: map[string]listwatch.Stamp{}, byProgram: sets.Set[string]{}},
 		owners:  newOwners(),
 	}
-	_ = s.addIndexesLocked(options.Indexers) // There is no object for them to fail on.
+	s.shared = newIndexer(s)
+	_ = s.shared.addLocked(options.Indexers) // There is no object for them to fail on.
 	return s
-}
-
-func (s *Store) addIndexesLocked(indexers cache.Indexers) error {
-	err := s.table.addIndexes(indexers)
-	all := cache.Indexers{}
-	for _, x := range s.table.indexes {
-		all[x.name] = x.function
-	}
-	s.indexers.Store(&all)
-	s.indexCanFail.Store(slices.ContainsFunc(s.table.indexes, (*index).canFail))
-	return err
 }
 
 // Index calls the index functions on an object that is to be stored, while it can still be
 // refused. The result goes in [listwatch.Item.Indexed], so that they are not called twice.
-func (s *Store) Index(key string, obj any) ([][]string, error) {
+func (s *Store) Index(key string, obj any) ([]listwatch.IndexValues, error) {
 	if !s.indexCanFail.Load() {
 		return nil, nil
 	}

@@ -45,14 +45,9 @@ func (t *table) put(item listwatch.Item) (old any) {
 	} else {
 		delete(t.byProgram, item.Key)
 	}
-	for n, x := range t.indexes {
-		if x.ignores(old, item.Object) {
-			continue
-		}
-		if before := x.valuesOrNone(item.Key, old); n < len(item.Indexed) {
-			x.move(item.Key, before, item.Indexed[n])
-		} else {
-			x.move(item.Key, before, x.valuesOrNone(item.Key, item.Object))
+	for _, x := range t.indexes {
+		if !x.ignores(old, item.Object) {
+			x.move(item.Key, x.valuesOrNone(item.Key, old), x.valuesOfItem(item))
 		}
 	}
 	t.labels.put(item.Key, item.Object)
@@ -80,31 +75,31 @@ func (t *table) clear() {
 	}
 }
 
-// index returns an object's values for each index, in their order. Indexes are only ever added.
-func (t *table) index(key string, obj any) (values [][]string, err error) {
-	values = make([][]string, len(t.indexes))
+// index returns an object's values for each index.
+func (t *table) index(key string, obj any) (indexed []listwatch.IndexValues, err error) {
+	indexed = make([]listwatch.IndexValues, len(t.indexes))
 	for n, x := range t.indexes {
-		if values[n], err = x.valuesOf(key, obj); err != nil {
+		indexed[n].Index = x.id
+		if indexed[n].Values, err = x.valuesOf(key, obj); err != nil {
 			return nil, err
 		}
 	}
-	return values, nil
+	return indexed, nil
 }
 
 // addIndexes adds none if any of them fails on an object.
-func (t *table) addIndexes(indexers cache.Indexers) error {
-	var added []*index
+func (t *table) addIndexes(indexers cache.Indexers) (added []*index, _ error) {
 	for name, function := range indexers {
 		x := newIndex(name, function)
 		for key, obj := range t.objects {
 			values, err := x.valuesOf(key, obj)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			x.move(key, nil, values)
 		}
 		added = append(added, x)
 	}
 	t.indexes = append(t.indexes, added...)
-	return nil
+	return added, nil
 }

@@ -24,6 +24,16 @@ type factoryData struct {
 	Existing bool
 }
 
+// ViewMethod returns the name of the method that makes a view. A group's accessor keeps its own
+// name, so where one is called View the method is NewView.
+func (d factoryData) ViewMethod() string {
+	name := "View"
+	for d.Groups[name] != "" {
+		name = "New" + name
+	}
+	return name
+}
+
 // replaceFactory writes factory.go anew.
 func replaceFactory(file *generator.File, t *tree) error {
 	groups := map[string]string{}

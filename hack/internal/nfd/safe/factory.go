@@ -54,6 +54,11 @@ type SharedInformerFactory interface {
 	// WaitForCacheSyncWithContext is WaitForCacheSync, and says why it gave up.
 	WaitForCacheSyncWithContext(ctx context.Context) cache.SyncResult
 
+	// View returns a factory that looks new to a controller, and shares this one's
+	// caches. Its informers sync once their stores are proved fresh, and lose their
+	// handlers and indexes when ctx ends.
+	View(ctx context.Context) SharedInformerFactory
+
 	// ForResource requests the informer for one of this API's resources.
 	ForResource(resource schema.GroupVersionResource) (GenericInformer, error)
 
@@ -125,6 +130,10 @@ func NewSharedInformerFactoryWithOptions(client clientset.Interface, defaultResy
 type baseFactory = gensupport.Factory[clientset.Interface, internalinterfaces.NewInformerFunc]
 
 type sharedInformerFactory struct{ *baseFactory }
+
+func (f *sharedInformerFactory) View(ctx context.Context) SharedInformerFactory {
+	return &sharedInformerFactory{f.baseFactory.View(ctx)}
+}
 
 func (f *sharedInformerFactory) Nfd() groupNfd.Interface {
 	return groupNfd.New(gensupport.Scope(f.baseFactory))
