@@ -147,10 +147,11 @@ func TestAReloadChangesEveryRepresentationOrNone(t *testing.T) {
 
 func TestTheSameOptionsAgainMakeNoRequest(t *testing.T) {
 	inGarden(t, func(g *garden) {
-		first := marking("first")
+		// Transforms are the same only if they are one func value, which two calls need not return.
+		strip, first := cache.TransformStripManagedFields(), marking("first")
 		options := func(inB toolscache.TransformFunc) cache.Options {
 			return cache.Options{
-				DefaultTransform: cache.TransformStripManagedFields(), DefaultLabelSelector: odd.DeepCopySelector(),
+				DefaultTransform: strip, DefaultLabelSelector: odd.DeepCopySelector(),
 				ByObject: map[client.Object]cache.ByObject{&gardenv1.Cactus{}: {Namespaces: map[string]cache.Config{"": {}, "a": {}, "b": {Transform: inB}}}},
 			}
 		}
