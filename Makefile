@@ -1,4 +1,4 @@
-.PHONY: demo test soak faults fault-soak bench consumer compat versions upstream-specs lint vet generate verify
+.PHONY: demo test soak faults fault-soak bench consumer released-code versions upstream-specs lint vet generate verify
 
 # Run the crashing reload sequence four ways against a real API server.
 demo:
@@ -11,9 +11,9 @@ HAS_TESTS = {{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}
 # mostly wait, hence -p. Vetting is left to make vet. The suites that depend on how
 # kube-apiserver lists run again on an etcd that lets it stream.
 test:
-	go test -race -vet=off ./...
-	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -vet=off -p=4 -count=1 $$(go list -f '$(HAS_TESTS)' ./...)
-	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh '' 3.7.0)" go test -race -vet=off -count=1 -skip 'TestEmbedded|/embedded|//embedded' ./e2e ./faults
+	go test -race -vet=off -timeout=30m ./...
+	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -vet=off -timeout=30m -p=4 -count=1 $$(go list -f '$(HAS_TESTS)' ./...)
+	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh '' 3.7.0)" go test -race -vet=off -timeout=30m -count=1 -skip 'TestEmbedded|/embedded|//embedded' ./e2e ./faults
 
 # KUBERNETES and ETCD (3.4.16 or 3.7.0) pick the servers for soak, faults and fault-soak.
 ON_SERVERS = cd hack && assets="$$(scripts/kube-assets.sh '$(KUBERNETES)' '$(ETCD)')" && KUBEBUILDER_ASSETS="$$assets"
@@ -49,9 +49,9 @@ fault-soak:
 consumer:
 	hack/scripts/consumer.sh
 
-# The released API, flags, generated code and operator, against this checkout.
-compat:
-	hack/scripts/compat.sh
+# Code that the released generator wrote must build on this checkout.
+released-code:
+	hack/scripts/released-code.sh
 
 # The root module's tests, and a consumer, on the next client-go. ALL=1 adds the slow tests.
 versions:

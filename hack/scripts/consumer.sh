@@ -60,17 +60,6 @@ run_on_a_server() (
 	"$1" <"$1.out" 3>&- || { tail "$1.log" >&2 && exit 1; }
 )
 
-# "go tool" ignores the compiler's flags in GOFLAGS, so on another client-go, where nothing else
-# needs its builds, the same commands are installed and run directly.
-generate() {
-	if [[ -z ${CLIENT_GO:-} ]]; then
-		go generate ./...
-		return
-	fi
-	go install $module/generate/cmd/safe-informer-gen k8s.io/code-generator/cmd/{deepcopy,client,lister}-gen
-	sed -n 's|^//go:generate go tool ||p' generate.go | PATH=$GOBIN:$PATH bash -e
-}
-
 # The module imports no package of ours that needs controller-runtime. Without the hash of its zip
 # in a tidy go.sum, the go command does not build it, and has no reason to download it.
 check_no_controller_runtime() {
@@ -94,7 +83,7 @@ consume() (
 	[[ -z ${CLIENT_GO:-} ]] || go get k8s.io/{api,apimachinery,client-go,code-generator}@"$CLIENT_GO"
 	go mod tidy
 	go list -m $module k8s.io/{client-go,code-generator}
-	generate
+	go generate ./...
 	if [[ $1 == zip ]]; then
 		bash hack/update-codegen.sh # The other recipe, over the output of the first.
 	fi

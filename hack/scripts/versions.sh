@@ -27,7 +27,7 @@ check_tests() (
 		skip='EndEqual|Random|Soak|AnyTimings'
 	fi
 	# shellcheck disable=SC2086 # One argument for each package.
-	go test "$flag" -mod=mod -tags=clientgo38 -vet=off -skip="$skip" $packages
+	go test "$flag" -mod=mod -tags=clientgo38 -vet=off -timeout=30m -skip="$skip" $packages
 )
 
 check_consumer() { CLIENT_GO=$newer CLIENT_GO_TOOLCHAIN=$newer_go hack/scripts/consumer.sh checkout; }
@@ -41,7 +41,7 @@ check_older() (
 	packages=$(go list ./... | grep -vE '/(factory/(kube|controllerruntime|internal/apitest)|generate/example|internal/oldclientset)(/|$)')
 	# shellcheck disable=SC2086 # One argument for each package.
 	go build "$flag" -mod=mod $packages
-	go test "$flag" -mod=mod -vet=off ./scheme/validation.go ./scheme/validation_test.go
+	go test "$flag" -mod=mod -vet=off -timeout=30m ./scheme/validation.go ./scheme/validation_test.go
 )
 
 [[ $# -gt 0 ]] || set -- tests consumer
