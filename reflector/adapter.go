@@ -20,11 +20,10 @@ func (a sinkAdapter) Replace(list *listwatch.List) {
 
 func (a sinkAdapter) Apply(event listwatch.Event) { a.Sink.Apply(wrapEvent(event)) }
 
-// SetAside is not passed on. A [Sink] learns of bad objects from the status.
+// A [Reflector] sets no object aside and has no optional resource, so these have nothing to do.
 func (sinkAdapter) SetAside(listwatch.Event) {}
-
-func (sinkAdapter) NotFound()              {}
-func (sinkAdapter) Reject(listwatch.Event) {}
+func (sinkAdapter) NotFound()                {}
+func (sinkAdapter) Reject(listwatch.Event)   {}
 
 func (a sinkAdapter) Announce(life []listwatch.Event) {
 	events := make([]Event, len(life))
@@ -39,12 +38,12 @@ func wrapItem(item listwatch.Item) Item {
 }
 
 func wrapEvent(event listwatch.Event) Event {
-	return Event{Type: event.Type, Item: wrapItem(event.Item), More: event.More}
+	return Event{Type: event.Type, Item: wrapItem(event.Item)}
 }
 
 func wrapStatus(s listwatch.Status) Status {
 	return Status{
 		Watching: s.Watching, Down: s.Down, Err: s.Err, Polling: s.Polling, Missing: s.Missing, LastContact: s.LastContact,
-		Lists: s.Lists, Listing: s.Listing, Received: s.Received, SetAside: s.SetAside,
+		Lists: s.Lists, Listing: s.Listing, Received: s.Received,
 	}
 }

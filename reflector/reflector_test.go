@@ -50,25 +50,26 @@ func runDuring(t *testing.T, r *reflector.Reflector, source reflector.Source, du
 
 func TestASinkGetsListsAndEventsThroughTheOptions(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		client, sink := fake.NewSimpleClientset(greenhouse("east"), greenhouse("broken")), table{}
+		client, sink := fake.NewSimpleClientset(greenhouse("east")), table{}
 		var last reflector.Status
 		r := reflector.New(sink, reflector.Options{
 			OnStatus: func(_ context.Context, status reflector.Status) { last = status },
 			Transform: func(obj any) (any, error) {
-				if obj.(*gardenv1.Greenhouse).Name == "broken" {
-					return nil, errors.New("no glass")
-				}
+				obj.(*gardenv1.Greenhouse).Labels = map[string]string{"glazed": "true"}
 				return obj, nil
 			},
 		})
-		r.Tune(reflector.Tuning{SetAside: true, Lists: reflector.NewListLimit(1)})
 		runDuring(t, r, sourceOf(t, client), func() {
 			if err := client.Tracker().Add(greenhouse("west")); err != nil {
 				t.Fatal(err)
 			}
 		})
-		if got := sink.Keys(); !slices.Equal(got, []string{"east", "west"}) || !last.Watching || last.SetAside["broken"] == nil {
+		if got := sink.Keys(); !slices.Equal(got, []string{"east", "west"}) || !last.Watching {
 			t.Fatalf("the sink has %q, and the status was %+v", got, last)
+		}
+
+		if labels := sink["west"].Object.(*gardenv1.Greenhouse).Labels; labels["glazed"] != "true" {
+			t.Errorf("the transform left the labels %v", labels)
 		}
 
 		before := sink["east"]
@@ -84,8 +85,11 @@ func TestAFailureIsAnErrorOfThisPackage(t *testing.T) {
 	client.PrependReactor("list", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
 		return true, nil, apierrors.NewUnauthorized("who are you")
 	})
-	r := reflector.New(table{}, reflector.Options{Description: "greenhouses"})
-	err := r.Probe(t.Context(), sourceOf(t, client), func(*reflector.Error) bool { return false })
+	var err error
+	synctest.Test(t, func(t *testing.T) {
+		r := reflector.New(table{}, reflector.Options{Description: "greenhouses", OnError: func(_ context.Context, failure error) { err = failure }})
+		runDuring(t, r, sourceOf(t, client), func() {})
+	})
 	if failure, ok := errors.AsType[*reflector.Error](err); !ok || failure.Verb != "list" || failure.Resource != "greenhouses" || !apierrors.IsUnauthorized(err) {
 		t.Errorf("got %#v", err)
 	}

@@ -30,11 +30,6 @@ type Item struct {
 type Event struct {
 	Type watch.EventType
 	Item Item
-	// More hints that the source has begun to send another event. The sink may put off
-	// work that is cheaper in batches, but must not count on another call.
-	//
-	// Deprecated: A sink needs no hint to be right, and can ignore it.
-	More bool
 }
 
 // Sink is the store that a [Reflector] fills. A method that writes is never
@@ -56,7 +51,7 @@ type Sink interface {
 	// change.
 	Announce(life []Event)
 	// Bookmark says that the store is also correct at version, which may be the one
-	// that it has. It ends a burst.
+	// that it has.
 	Bookmark(version string)
 }
 

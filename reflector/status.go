@@ -19,8 +19,8 @@ type Status struct {
 	// Watching says that a watch is open. After watches that failed as soon as they
 	// opened, it must also have brought something or lasted a second.
 	Watching bool
-	// Down is when the last working watch ended, or an optional resource stopped
-	// getting a 404. It is zero while Watching, and before the first list or 404.
+	// Down is when the last working watch ended. It is zero while Watching, and before
+	// the first list.
 	Down time.Time
 	// Err is the last failure since then, or nil.
 	Err *Error
@@ -37,6 +37,4 @@ type Status struct {
 	// Listing says that a list is on its way in, and Received how much of it has come.
 	Listing  bool
 	Received int
-	// SetAside has the objects that [Tuning.SetAside] keeps out, by key.
-	SetAside map[string]error
 }

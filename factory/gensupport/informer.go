@@ -15,12 +15,11 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
-	"github.com/safeinformer/safeinformer/reflector"
 	"github.com/safeinformer/safeinformer/scheme"
 )
 
 // Client is the typed client of a kind whose list type is L.
-type Client[L runtime.Object] = reflector.TypedClient[L]
+type Client[L runtime.Object] = listwatch.TypedClient[L]
 
 // Kind describes one kind that the clientset C serves, whose list type is L.
 type Kind[C any, L runtime.Object] struct {
