@@ -15,7 +15,8 @@ import (
 type outcome int
 
 const (
-	// finished means that work returned while leading, or was no longer wanted.
+	// finished means that work returned while leading or was no longer wanted, or that
+	// campaigning is of no use.
 	finished outcome = iota
 	// lost means that the lease was lost, and that work is not running.
 	lost
@@ -31,12 +32,14 @@ type campaign struct {
 	name string
 
 	won, gaveUp chan struct{}
+	// refused gets an error if the credentials have stopped working.
+	refused <-chan error
 	// stop ends the elector, which never releases.
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
 }
 
-func startCampaign(ctx context.Context, config *Config, lock *lock) (*campaign, error) {
+func startCampaign(ctx context.Context, config *Config, lock *lock, afterLoss bool) (*campaign, error) {
 	c := &campaign{config: config, lock: lock, name: lock.Describe(), won: make(chan struct{}), gaveUp: make(chan struct{})}
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock:          lock,
@@ -53,6 +56,10 @@ func startCampaign(ctx context.Context, config *Config, lock *lock) (*campaign, 
 		return nil, err
 	}
 	lock.setTenure(renewal{}, nil)
+	if afterLoss {
+		lock.refusals = newRefusals(2 * config.LeaseDuration)
+		c.refused = lock.refusals.tooLong
+	}
 	// Renewal outlives ctx, for as long as work does.
 	ctx, c.stop = context.WithCancel(forElection(context.WithoutCancel(ctx)))
 	c.goroutines.Go(func() { elector.Run(ctx) })
@@ -69,6 +76,10 @@ func (c *campaign) serve(ctx context.Context, gate *gate, work func(context.Cont
 	select {
 	case <-c.won:
 	case <-ctx.Done():
+	case err := <-c.refused:
+		if ctx.Err() == nil {
+			return finished, fmt.Errorf("leader election: %s was lost, and %w", c.name, err)
+		}
 	}
 	if ctx.Err() != nil {
 		return finished, nil // An end between terms is not a failure.
@@ -104,9 +115,14 @@ func (c *campaign) serve(ctx context.Context, gate *gate, work func(context.Cont
 	select {
 	case <-returned:
 	case <-giveUp.C:
-		if !isClosed(returned) {
-			return stuck, fmt.Errorf("leader election: %w: %w", ErrWorkStuck, loss)
+	}
+	if !isClosed(returned) {
+		if !c.config.WaitForStuckWork {
+			return stuck, fmt.Errorf("leader election: %w (if it is only slow, lengthen LeaseDuration or set WaitForStuckWork): %w", ErrWorkStuck, loss)
 		}
+		logger.Error(ErrWorkStuck, "Waiting for the lost term's work, although another replica may now lead")
+		c.lock.status.enter(Stuck)
+		<-returned
 	}
 	if !errors.Is(context.Cause(term.ctx), loss) {
 		return finished, result // ctx ended first, so this answers that.

@@ -23,15 +23,16 @@ type Config struct {
 	Identity string
 
 	// LeaseDuration is how long after the last renewal another replica may take the
-	// lease. It is at least two seconds and longer than RenewDeadline. As in
-	// client-go, a fraction of a second is dropped. The default is 15 seconds.
+	// lease. It is longer than RenewDeadline. As in client-go, a fraction of a second
+	// is dropped. Less than two seconds counts as two. The default is 15 seconds.
 	//
 	// What is left of it after RenewDeadline and RetryPeriod is the time that work has
 	// to stop. If nothing is left, the elector changes RenewDeadline, and RetryPeriod
 	// if need be, to leave a fifth of the lease or 3 seconds, whichever is less.
 	LeaseDuration time.Duration
 	// RenewDeadline is how long a renewal may be overdue before the term is
-	// cancelled. One request may take half of it. The default is 10 seconds.
+	// cancelled. One request may take half of it, or a second if that is more. The
+	// default is 10 seconds.
 	RenewDeadline time.Duration
 	// RetryPeriod is the pause between renewals, and the least between attempts to
 	// take the lease. The default is 2 seconds.
@@ -40,6 +41,17 @@ type Config struct {
 	// KeepOnReturn leaves the lease to expire when Run returns, as client-go does without
 	// ReleaseOnCancel. That suits a program that goes on acting as the leader until it exits.
 	KeepOnReturn bool
+
+	// WaitForStuckWork makes Run wait for work that outlasts a lost term, in the state
+	// [Stuck], where it would return [ErrWorkStuck]. That work may then run beside another
+	// replica's. Use [Elector.Check] as a liveness probe, in case it never returns.
+	WaitForStuckWork bool
+
+	// OnNewLeader, if set, is called with the first holder of the lease that a Run sees,
+	// and then with each different one, this replica included. A lease with no holder is
+	// not reported. The calls come in order, one at a time, on a goroutine that neither a
+	// renewal nor Run waits for.
+	OnNewLeader func(identity string)
 
 	// Disabled runs work as one term, with no request. Only Identity is then read.
 	Disabled bool

@@ -19,17 +19,17 @@ import (
 
 func TestBadConfigsAreRefusedByName(t *testing.T) {
 	for want, config := range map[string]leader.Config{
-		"Name is empty":                          {Namespace: "default"},
-		"Namespace is empty":                     {Name: "lock"},
-		`Name "My/Lock" is not valid`:            {Namespace: "default", Name: "My/Lock"},
-		`Namespace "a.b" is not valid`:           {Namespace: "a.b", Name: "lock"},
-		"LeaseDuration (1s) must be at least 2s": timings(s, 500*ms, 100*ms),
-		"LeaseDuration (-15s)":                   timings(-15*s, 0, 0),
-		"RenewDeadline (-1s) is negative":        timings(0, -s, 0),
-		"RetryPeriod (-1s) is negative":          timings(0, 0, -s),
-		"RenewDeadline (2.4s) must be longer":    timings(0, 2400*ms, 0),
-		"LeaseDuration (10s) must be longer":     timings(10*s, 0, 0),
-		"LeaseDuration (15s) must be longer":     timings(0, math.MaxInt64, 0),
+		"Name is empty":                       {Namespace: "default"},
+		"Namespace is empty":                  {Name: "lock"},
+		`Name "My/Lock" is not valid`:         {Namespace: "default", Name: "My/Lock"},
+		`Namespace "a.b" is not valid`:        {Namespace: "a.b", Name: "lock"},
+		"LeaseDuration (1s) must be longer":   timings(s, 0, 0),
+		"LeaseDuration (-15s)":                timings(-15*s, 0, 0),
+		"RenewDeadline (-1s) is negative":     timings(0, -s, 0),
+		"RetryPeriod (-1s) is negative":       timings(0, 0, -s),
+		"RenewDeadline (2.4s) must be longer": timings(0, 2400*ms, 0),
+		"LeaseDuration (10s) must be longer":  timings(10*s, 0, 0),
+		"LeaseDuration (15s) must be longer":  timings(0, math.MaxInt64, 0),
 	} {
 		if _, err := leader.New(&rest.Config{}, config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

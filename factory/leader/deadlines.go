@@ -2,6 +2,10 @@ package leader
 
 import "time"
 
+// shortestVisibleTerm is the least that a term lasts after a renewal that rivals notice. The
+// next one that they notice can be a second away, and needs time to be answered.
+const shortestVisibleTerm = 1250 * time.Millisecond
+
 // renewal is a write of the lease that the server accepted. Its times are from
 // before the request, since a rival may have seen the write long before we saw the
 // reply.
@@ -20,7 +24,8 @@ func (c *Config) stopTime() time.Duration {
 
 // cancelAt is when the term ends unless there is a renewal after r.
 func (c *Config) cancelAt(r renewal) time.Time {
-	return earlier(r.sent.Add(c.RetryPeriod+c.RenewDeadline), r.visible.Add(c.LeaseDuration-c.stopTime()/2))
+	beforeRivals := r.visible.Add(max(c.LeaseDuration-c.stopTime()/2, shortestVisibleTerm))
+	return earlier(r.sent.Add(c.RetryPeriod+c.RenewDeadline), beforeRivals)
 }
 
 // giveUpAt is when work that was cancelled at the given time counts as stuck. It

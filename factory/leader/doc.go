@@ -6,7 +6,7 @@
 //
 //   - A term is cancelled before another replica may take the lease.
 //   - The next campaign waits for the last term's work to return. If that is too
-//     late, [Elector.Run] returns [ErrWorkStuck].
+//     late, [Elector.Run] returns [ErrWorkStuck], unless it was told to wait.
 //   - The lease is released only after work has returned, and only if it is ours.
 //   - With [New], the lease has a client of its own, which a busy controller cannot hold up.
 //

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
@@ -24,17 +25,24 @@ var (
 	ErrWorkStuck = errors.New("work did not return after its term was cancelled")
 )
 
+// tolerableOverrun is how long past its lease work may run before Check fails. The
+// Kubernetes components allow the same.
+const tolerableOverrun = 20 * time.Second
+
 // Elector campaigns for one Lease. Its methods may be called from any goroutine.
 type Elector struct {
-	// config has the timings in use, which may be shorter than the caller's.
+	// config has the timings in use, which may differ from the caller's.
 	config Config
 	// resource is the lock, and hangUp closes its connections if they are ours.
 	resource resourcelock.Interface
 	hangUp   func()
 	status   tracker
 	gate     gate
-	// shortenedUnsaid is true until Run has logged that the timings were shortened.
-	shortenedUnsaid atomic.Bool
+	// lock is that of the latest Run, and nil if election is disabled.
+	lock      atomic.Pointer[lock]
+	announcer announcer
+	// timingChanges are the messages that the first Run logs.
+	timingChanges []string
 }
 
 // New checks config and returns an elector. It makes no request.
@@ -71,8 +79,9 @@ func New(restConfig *rest.Config, config Config) (*Elector, error) {
 // of config must be empty, or agree with it. A [resourcelock.LeaseLock] is copied, and in a
 // pod its empty namespace means the pod's own.
 //
-// Each call of the lock may take half of RenewDeadline. Its rate limiter, scheme and
-// connections are the caller's concern: give it a client that busy workers do not share.
+// Each call of the lock may take half of RenewDeadline, or a second if that is more. Its
+// errors should wrap their causes. Its rate limiter, scheme and connections are the caller's
+// concern: give it a client that busy workers do not share.
 func NewWithLock(lock resourcelock.Interface, config Config) (*Elector, error) {
 	config.defaultTimings()
 	var err error
@@ -99,7 +108,8 @@ func newElector(config Config) *Elector {
 	}
 	e := &Elector{config: config, status: tracker{status: Status{State: Idle, Identity: config.Identity}}}
 	if !config.Disabled {
-		e.shortenedUnsaid.Store(e.config.fitTimings())
+		e.timingChanges = e.config.fitTimings()
+		e.announcer.callback = config.OnNewLeader
 	}
 	return e
 }
@@ -124,13 +134,34 @@ func (e *Elector) WriteGate() transport.WrapperFunc {
 // Status returns what the elector is doing now. It makes no request.
 func (e *Elector) Status() Status { return e.status.get() }
 
+// Check is a liveness check, which fits controller-runtime's healthz.Checker. It fails if work
+// is still running 20 seconds after its lease expired, which only a restart can cure. It passes
+// on a standby, and in an outage once work has returned. It makes no request, and ignores its
+// argument.
+func (e *Elector) Check(*http.Request) error {
+	term, lock := e.gate.current.Load(), e.lock.Load()
+	if term == nil || lock == nil {
+		return nil
+	}
+	renewed, _ := lock.tenure()
+	overrun := time.Since(renewed.sent.Add(e.config.LeaseDuration))
+	// If work has returned meanwhile, renewed may be the next campaign's.
+	if overrun <= tolerableOverrun || term != e.gate.current.Load() {
+		return nil
+	}
+	return fmt.Errorf("leader election: %w: the lease expired %v ago", ErrWorkStuck, overrun.Round(time.Second))
+}
+
 // Run campaigns for the lease, and calls work each time that it wins. work must do
 // everything under term, and return only when all that it started has stopped.
 //
 //   - If the lease is lost, term is cancelled. Run waits for work, logs its result,
 //     and campaigns again.
 //   - If work is still running just before another replica may take the lease, Run
-//     returns [ErrWorkStuck] and does not release it.
+//     returns [ErrWorkStuck] and does not release it. See [Config.WaitForStuckWork].
+//   - If, after a loss, every request for two lease durations fails because the server
+//     refuses our credentials or we refuse its certificate, Run returns an error that
+//     wraps the last failure. A restart, which loads them again, may cure that.
 //   - If work returns while leading, Run releases the lease and returns work's
 //     result, even if that is nil.
 //   - If ctx ends during a term, term is cancelled and the lease is renewed until
@@ -149,16 +180,18 @@ func (e *Elector) Run(ctx context.Context, work func(term context.Context) error
 		return e.runAlone(ctx, work)
 	}
 
-	lock := newLock(e.resource, e.hangUp, &e.status)
-	if e.shortenedUnsaid.Swap(false) {
-		klog.FromContext(ctx).Info("The timings leave work no time to stop, so a term that cannot be renewed is cancelled earlier; "+
-			"to choose when, make LeaseDuration longer than RenewDeadline plus RetryPeriod",
+	e.announcer.forget()
+	lock := newLock(e.resource, e.hangUp, &e.status, e.announcer.saw)
+	e.lock.Store(lock)
+	for _, change := range e.timingChanges {
+		klog.FromContext(ctx).Info(change,
 			"lock", lock.Describe(), "leaseDuration", e.config.LeaseDuration, "renewDeadline", e.config.RenewDeadline,
 			"retryPeriod", e.config.RetryPeriod, "stopTime", e.config.stopTime())
 	}
+	e.timingChanges = nil
 	var result error
-	for again := true; again && ctx.Err() == nil; {
-		c, err := startCampaign(ctx, &e.config, lock)
+	for afterLoss := false; ctx.Err() == nil; afterLoss = true {
+		c, err := startCampaign(ctx, &e.config, lock, afterLoss)
 		if err != nil {
 			result = fmt.Errorf("leader election: %w", err)
 			break
@@ -174,7 +207,9 @@ func (e *Elector) Run(ctx context.Context, work func(term context.Context) error
 		}
 		c.wait()
 		e.status.enter(Campaigning)
-		again = how == lost
+		if how != lost {
+			break
+		}
 	}
 	if !e.config.KeepOnReturn {
 		e.release(ctx, lock)
@@ -195,7 +230,7 @@ func (e *Elector) runAlone(ctx context.Context, work func(context.Context) error
 }
 
 func (e *Elector) release(ctx context.Context, lock *lock) {
-	ctx, cancel := context.WithTimeout(forElection(context.WithoutCancel(ctx)), e.config.RenewDeadline)
+	ctx, cancel := context.WithTimeout(forElection(context.WithoutCancel(ctx)), 2*e.config.requestTimeout())
 	defer cancel()
 	if err := lock.release(ctx); err != nil {
 		klog.FromContext(ctx).Error(err, "Could not release the lease; it will expire", "lock", lock.Describe())

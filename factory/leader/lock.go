@@ -24,6 +24,8 @@ type lock struct {
 	resourcelock.Interface
 	hangUp func()
 	status *tracker
+	// sawHolder is told the holder in each record that is read or written.
+	sawHolder func(identity string)
 	// changed has a value when tenure may have something new.
 	changed chan struct{}
 
@@ -37,6 +39,8 @@ type lock struct {
 	rival        string
 	rivalsLease  time.Duration
 	missingSince time.Time
+	// refusals is nil until the lease has been lost once.
+	refusals *refusals
 
 	mu sync.Mutex
 	// renewed is zero until this campaign has won.
@@ -45,8 +49,8 @@ type lock struct {
 	taken error
 }
 
-func newLock(resource resourcelock.Interface, hangUp func(), status *tracker) *lock {
-	return &lock{Interface: resource, hangUp: hangUp, status: status, changed: make(chan struct{}, 1)}
+func newLock(resource resourcelock.Interface, hangUp func(), status *tracker, sawHolder func(string)) *lock {
+	return &lock{Interface: resource, hangUp: hangUp, status: status, sawHolder: sawHolder, changed: make(chan struct{}, 1)}
 }
 
 // tenure returns the last renewal, and an error if the lease has been taken since.
@@ -68,6 +72,7 @@ func (l *lock) setTenure(renewed renewal, taken error) {
 
 func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	record, raw, err := l.Interface.Get(ctx)
+	l.refusals.note(err)
 	switch {
 	case apierrors.IsNotFound(err):
 		if l.missingSince.IsZero() {
@@ -79,6 +84,7 @@ func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []b
 	default:
 		l.observe(record)
 		l.status.read(record.HolderIdentity, raw)
+		l.sawHolder(record.HolderIdentity)
 	}
 	return record, raw, err
 }
@@ -122,10 +128,12 @@ func (l *lock) write(ctx context.Context, record resourcelock.LeaderElectionReco
 	}
 	l.mayHold = true
 	err := send(ctx, record)
+	l.refusals.note(err)
 	switch {
 	case err == nil:
 		l.rivalsLease = 0
 		l.status.wrote(l.Identity())
+		l.sawHolder(l.Identity())
 		l.setTenure(renewal{sent: sent, visible: l.firstSent}, nil)
 	case !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err): // Those are lost races.
 		l.failed(ctx, err, l.status.writeFailed)

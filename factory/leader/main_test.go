@@ -8,12 +8,14 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -50,6 +52,16 @@ func inWorld(t *testing.T, test func(*world)) {
 func (w *world) at(offset time.Duration) {
 	time.Sleep(time.Until(w.began.Add(offset)))
 	synctest.Wait()
+}
+
+// logging returns a context, and the lines with the given text that are logged to it.
+func (w *world) logging(text string) (context.Context, <-chan string) {
+	logged := make(chan string, 10)
+	return klog.NewContext(w.Context(), funcr.New(func(_, line string) {
+		if strings.Contains(line, text) {
+			logged <- line
+		}
+	}, funcr.Options{})), logged
 }
 
 func (w *world) holder() string {

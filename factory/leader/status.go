@@ -24,6 +24,9 @@ const (
 	Leading State = "Leading"
 	// Stopping means that the lease was lost, and work has yet to return.
 	Stopping State = "Stopping"
+	// Stuck means that work has outlasted its time to stop, and that Run is waiting for it
+	// because of [Config.WaitForStuckWork]. Another replica may be leading.
+	Stuck State = "Stuck"
 )
 
 // Status is an elector at one moment. It prints as a line, and marshals to JSON.

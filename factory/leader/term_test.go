@@ -31,8 +31,8 @@ func TestTheGateWaitsForNoTimerAfterAPause(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		lock := newLock(e.resource, e.hangUp, &e.status)
-		c, err := startCampaign(t.Context(), &e.config, lock)
+		lock := newLock(e.resource, e.hangUp, &e.status, func(string) {})
+		c, err := startCampaign(t.Context(), &e.config, lock, false)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -8,10 +8,15 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 )
 
-// longestMadeStopTime is the stop time of the default timings.
-const longestMadeStopTime = 3 * time.Second
+const (
+	// longestMadeStopTime is the stop time of the default timings.
+	longestMadeStopTime = 3 * time.Second
+	// shortestLease is the least that keeps a rival waiting, since client-go notices one
+	// renewal a second at most.
+	shortestLease = 2 * time.Second
+)
 
-// checkTimings has client-go's rules, and one more for the shortest lease.
+// checkTimings has client-go's rules.
 func (c *Config) checkTimings() error {
 	lease, renew, retry := c.LeaseDuration, c.RenewDeadline, c.RetryPeriod
 	switch {
@@ -19,8 +24,6 @@ func (c *Config) checkTimings() error {
 		return fmt.Errorf("RetryPeriod (%v) is negative", retry)
 	case renew < 0:
 		return fmt.Errorf("RenewDeadline (%v) is negative", renew)
-	case lease < 2*time.Second:
-		return fmt.Errorf("LeaseDuration (%v) must be at least 2s, because client-go notices one renewal a second at most", lease)
 	case !allowsRetry(renew, retry):
 		return fmt.Errorf("RenewDeadline (%v) must be longer than %v times RetryPeriod (%v)", renew, leaderelection.JitterFactor, retry)
 	case lease <= renew:
@@ -29,8 +32,9 @@ func (c *Config) checkTimings() error {
 	return nil
 }
 
-// requestTimeout lets one request hang, and leaves time for another.
-func (c *Config) requestTimeout() time.Duration { return c.RenewDeadline / 2 }
+// requestTimeout lets one request hang, and leaves time for another. With less than a
+// second, a new connection might never be made in time.
+func (c *Config) requestTimeout() time.Duration { return max(c.RenewDeadline/2, time.Second) }
 
 // allowsRetry is client-go's rule, with its rounding.
 func allowsRetry(renew, retry time.Duration) bool {
@@ -38,12 +42,17 @@ func allowsRetry(renew, retry time.Duration) bool {
 }
 
 // fitTimings turns valid timings into the ones to run with, which have a lease of
-// whole seconds and a stop time above zero. It reports whether it had to make that time.
-func (c *Config) fitTimings() (shortened bool) {
+// whole seconds and a stop time above zero. It returns a log message for each change
+// that the caller would not expect.
+func (c *Config) fitTimings() (changes []string) {
+	if c.LeaseDuration < shortestLease {
+		c.LeaseDuration = shortestLease
+		changes = append(changes, "LeaseDuration was raised to 2s, because other replicas notice one renewal a second at most")
+	}
 	// Rivals go by the Lease, in which client-go stores whole seconds, rounded down.
 	c.LeaseDuration = min(c.LeaseDuration.Truncate(time.Second), math.MaxInt32*time.Second)
 	if c.LeaseDuration-c.RenewDeadline > c.RetryPeriod {
-		return false
+		return changes
 	}
 	cancelAfter := c.LeaseDuration - min(c.LeaseDuration/5, longestMadeStopTime)
 	if !allowsRetry(cancelAfter-c.RetryPeriod, c.RetryPeriod) {
@@ -51,5 +60,6 @@ func (c *Config) fitTimings() (shortened bool) {
 		c.RetryPeriod = cancelAfter / 3
 	}
 	c.RenewDeadline = cancelAfter - c.RetryPeriod
-	return true
+	return append(changes, "The timings leave work no time to stop, so a term that cannot be renewed is cancelled earlier; "+
+		"to choose when, make LeaseDuration longer than RenewDeadline plus RetryPeriod")
 }

@@ -5,14 +5,12 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"strings"
+	"net/http"
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr/funcr"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
-	"k8s.io/klog/v2"
 
 	"github.com/safeinformer/safeinformer/factory/leader"
 )
@@ -42,8 +40,9 @@ func randomTimings(random *rand.Rand, longest time.Duration) leader.Config {
 		}
 		return 1 + limit/4 + time.Duration(random.Int64N(int64(1+limit/4*3)))
 	}
-	lease := 2*s + time.Duration(random.Int64N(int64(longest-2*s)))
-	if random.IntN(2) == 0 {
+	shortest := min(2*s, longest/2)
+	lease := shortest + time.Duration(random.Int64N(int64(longest-shortest)))
+	if lease > s && random.IntN(2) == 0 {
 		lease = lease.Truncate(s)
 	}
 	renew := near(lease)
@@ -52,7 +51,7 @@ func randomTimings(random *rand.Rand, longest time.Duration) leader.Config {
 
 func TestTimingsAreAcceptedExactlyWhenClientGoAcceptsThem(t *testing.T) {
 	random, counts := rand.New(rand.NewPCG(1, 0)), map[bool]int{}
-	for _, longest := range []time.Duration{4 * s, time.Minute, 24 * time.Hour, math.MaxInt64} {
+	for _, longest := range []time.Duration{10, 200 * ms, 2 * s, 4 * s, time.Minute, 24 * time.Hour, math.MaxInt64} {
 		for range 500 {
 			config := randomTimings(random, longest)
 			_, err := leader.New(new(link).config(), config)
@@ -71,6 +70,7 @@ func TestTimingsAreAcceptedExactlyWhenClientGoAcceptsThem(t *testing.T) {
 func TestAnyTimingsKeepAHealthyTermAndEndALostOneInTime(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 0))
 	configs := []leader.Config{timings(15*s, 10*s, 5*s), timings(2999*ms, 2998*ms, 2490*ms), timings(2*s, 1999*ms, 990*ms), timings(2*s, 1999*ms, 720*ms)}
+	configs = append(configs, timings(200*ms, 100*ms, 50*ms), timings(150*ms, 110*ms, 10*ms), timings(s, 500*ms, 100*ms), timings(1999*ms, 1998*ms, 1600*ms))
 	for len(configs) < 50 {
 		if config := randomTimings(random, []time.Duration{4 * s, time.Minute}[len(configs)%2]); clientGoAccepts(config) {
 			configs = append(configs, config)
@@ -79,11 +79,11 @@ func TestAnyTimingsKeepAHealthyTermAndEndALostOneInTime(t *testing.T) {
 	for _, config := range configs {
 		t.Run(describe(config), func(t *testing.T) {
 			inWorld(t, func(w *world) {
-				lease := config.LeaseDuration
+				lease := max(config.LeaseDuration, 2*s)
 				w.at(time.Duration(random.Int64N(int64(s)))) // Rivals see only whole seconds.
 				config.Identity = "a"
 				a := w.replica(config)
-				a.set(slowReplies(50 * ms))
+				a.set(slowReplies(min(50*ms, config.RenewDeadline*2/5)))
 				a.start(stopsIn(lease))
 				time.Sleep(5 * lease)
 				won := w.plainRival(lease, lease/50)
@@ -118,12 +118,7 @@ func TestTimingsThatLeaveNoTimeToStop(t *testing.T) {
 	} {
 		t.Run(describe(c.config), func(t *testing.T) {
 			inWorld(t, func(w *world) {
-				logged := make(chan string, 10)
-				ctx := klog.NewContext(w.Context(), funcr.New(func(_, line string) {
-					if strings.Contains(line, "no time to stop") {
-						logged <- line
-					}
-				}, funcr.Options{}))
+				ctx, logged := w.logging("no time to stop")
 				a := w.replica(c.config).startIn(ctx, stopsIn(time.Minute))
 				expect(w, "the stored duration", *w.lease.Spec.LeaseDurationSeconds, c.stored)
 				a.set(refused)
@@ -140,6 +135,36 @@ func TestTimingsThatLeaveNoTimeToStop(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestALeaseUnderTwoSecondsIsRaised(t *testing.T) {
+	inWorld(t, func(w *world) {
+		ctx, logged := w.logging("LeaseDuration was raised")
+		a := w.replica(timings(200*ms, 100*ms, 50*ms)).startIn(ctx, obedient)
+		expect(w, "the stored duration", *w.lease.Spec.LeaseDurationSeconds, 2)
+		a.set(silent)
+		w.at(150*ms - 1)
+		a.is(leader.Leading, 1)
+		w.at(150 * ms)
+		expect(w, "the state is Leading", a.Status().State == leader.Leading, false)
+		a.set(nil)
+		w.at(5 * s)
+		a.is(leader.Leading, 2)
+		expect(w, "log lines", len(logged), 1)
+	})
+}
+
+func TestShortTimingsLeaveTimeToConnectAndToRelease(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a := w.replica(timings(200*ms, 100*ms, 50*ms))
+		a.set(only(http.MethodGet, slowReplies(900*ms)))
+		a.start(obedient)
+		w.at(5 * s)
+		a.is(leader.Leading, 1)
+		a.cancel()
+		expectError(w, "Run", a.result(), nil)
+		expect(w, "the holder", w.holder(), "")
+	})
 }
 
 func TestALeaseTooLongToStoreIsCutShort(t *testing.T) {

@@ -82,6 +82,47 @@ func testStuckWork(c *cluster) {
 	}
 }
 
+func testSlowWork(c *cluster) {
+	config := brisk
+	config.WaitForStuckWork = true
+	inHand, giveUp := context.WithCancel(c.Context())
+	defer giveUp()
+	a := c.replica("a", config).start(func(term context.Context) error {
+		<-inHand.Done()
+		return obedient(term)
+	})
+	c.eventually("it works", func() bool { return a.Status().Terms > 0 })
+	heal := a.Refuse()
+	a.await(leader.Stuck)
+	heal()
+	time.Sleep(4 * config.RetryPeriod) // Long enough for a campaign, if there were one.
+	if status := a.Status(); status.State != leader.Stuck || status.Terms != 1 {
+		c.Errorf("%v, after %d terms", status, status.Terms)
+	}
+	giveUp()
+	if a.await(leader.Leading).Terms < 2 {
+		c.Error("no new term began")
+	}
+}
+
+// client-go would write a duration of zero, which the server refuses.
+func testShortTimings(c *cluster) {
+	a := c.replica("a", leader.Config{
+		LeaseDuration: 200 * time.Millisecond, RenewDeadline: 100 * time.Millisecond, RetryPeriod: 50 * time.Millisecond,
+		WaitForStuckWork: true, // A busy machine may cost terms, and be late to end them.
+	}).start(obedient)
+	a.await(leader.Leading)
+	lease, err := c.admin.CoordinationV1().Leases(c.namespace).Get(c.Context(), "lock", metav1.GetOptions{})
+	must(c, err)
+	if got := *lease.Spec.LeaseDurationSeconds; got != 2 {
+		c.Errorf("the Lease lasts %d seconds", got)
+	}
+	heal := a.Refuse()
+	a.await(leader.Unreachable)
+	heal()
+	a.await(leader.Leading)
+}
+
 func testSaturatedLimiter(c *cluster) {
 	p := c.proxy(c.Access, proxy.HTTP2)
 	config := p.Config()
