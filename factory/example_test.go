@@ -54,7 +54,7 @@ func ExampleLeftScope() {
 	_, err := client.GardenV1().Cacti("east").Create(ctx, &gardenv1.Cactus{ObjectMeta: metav1.ObjectMeta{Name: "saguaro"}}, metav1.CreateOptions{})
 	check(err)
 
-	f := externalversions.NewSharedInformerFactoryWithOptions(client, 0, factory.WithNamespaces("east", "west"))
+	f := externalversions.NewSharedInformerFactoryWithOptions(client, 0, factory.WithNamespaces("east", "west"), factory.LeftScopeAsDelete(true))
 	leftScope := make(chan bool)
 	_, err = f.Garden().V1().Cacti().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
 		DeleteFunc: func(obj any) { leftScope <- factory.LeftScope(obj) },

@@ -238,7 +238,7 @@ type replica struct {
 func (c *cluster) run(option factory.Option) *replica {
 	c.Helper()
 	r := &replica{cluster: c, deletes: make(chan string, 100)}
-	r.factory, r.informer = c.build(c.place(option))
+	r.factory, r.informer = c.build(c.place(option), factory.LeftScopeAsDelete(true))
 	_, err := r.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(obj any) {
 		key, err := cache.DeletionHandlingMetaNamespaceKeyFunc(obj)
 		check(err)

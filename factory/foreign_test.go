@@ -22,8 +22,7 @@ func (f *fixture) useStock(edit func(cache.SharedIndexInformer) cache.SharedInde
 	calls := new(atomic.Int32)
 	f.informer = f.factory.InformerFor(&gardenv1.Cactus{}, func(client versioned.Interface, resync time.Duration) cache.SharedIndexInformer {
 		calls.Add(1)
-		return edit(cache.NewSharedIndexInformer(apitest.ListWatch(client), &gardenv1.Cactus{}, resync,
-			cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}))
+		return edit(stockCacti(client, resync))
 	})
 	f.lister, f.registration = f.factory.Garden().V1().Cacti().Lister(), f.handle(f.calls)
 	return calls
@@ -137,4 +136,8 @@ func TestAHandlerAddedLateToAStockInformerMayStopTheFactory(t *testing.T) {
 		f.server.Delete("b")
 		must(f.T, <-stopped)
 	})
+}
+
+func stockCacti(client versioned.Interface, resync time.Duration) cache.SharedIndexInformer {
+	return cache.NewSharedIndexInformer(apitest.ListWatch(client), &gardenv1.Cactus{}, resync, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 }

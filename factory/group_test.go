@@ -42,7 +42,7 @@ func withFamily(t *testing.T, test func(family)) {
 		for _, name := range []string{"a", "b", "east/c"} {
 			f.children.server.Put(name, 1)
 		}
-		f.kube, f.children.informer = kubeFlavor(cactiAsConfigMaps{f.children.server}.clientset()).build(first)
+		f.kube, f.children.informer = kubeFlavor(cactiAsConfigMaps{f.children.server}.clientset()).build(first, factory.LeftScopeAsDelete(true))
 		f.Cleanup(f.kube.Shutdown)
 		f.group = factory.Group(f.factory, f.kube)
 		f.kube.StartWithContext(f.Context())
@@ -122,7 +122,7 @@ func TestAGroupReloadsNoMemberIfOneFails(t *testing.T) {
 
 func TestAnOptionGoesToTheMembersThatItFits(t *testing.T) {
 	withFamily(t, func(f family) {
-		loose, unstructured := dynamicFlavor(clientdynamic.NewForConfigOrDie(f.server.Config())).build(factory.WithNamespaces(apitest.Namespace))
+		loose, unstructured := dynamicFlavor(clientdynamic.NewForConfigOrDie(f.server.Config())).build(factory.WithNamespaces(apitest.Namespace), factory.LeftScopeAsDelete(true))
 		f.Cleanup(loose.Shutdown)
 		loose.StartWithContext(f.Context())
 		f.group = factory.Group(f.group, loose)

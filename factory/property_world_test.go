@@ -88,6 +88,7 @@ func newWorld(t *rapid.T, traits traits) *world {
 		})
 	}
 	w.scopes = []scope{w.first}
+	options = append(options, factory.LeftScopeAsDelete(true))
 	w.factory = externalversions.NewSharedInformerFactoryWithOptions(w.server.Clientset(), 0, options...)
 	w.cacti = w.factory.Garden().V1().Cacti()
 	w.request()

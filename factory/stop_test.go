@@ -266,9 +266,9 @@ func TestAFactoryInformerThatIsRunDirectly(t *testing.T) {
 		<-ran
 
 		f.server.Put("a", 2)
-		f.informer.Run(nil) // Only the factory restarts it.
 		f.expectCalls()
 		f.start()
+		f.informer.Run(nil) // It is running already, so this returns at once.
 		f.expectCalls("update a=1>2")
 	})
 }

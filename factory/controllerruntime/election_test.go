@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/go-logr/logr/funcr"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -59,6 +60,13 @@ func (*lease) Describe() string   { return "default/gardener" }
 func (l *lease) lose()   { l.down.Store(true); settle(20 * time.Second) }
 func (l *lease) regain() { l.down.Store(false); settle(10 * time.Second) }
 
+// giveToRival returns while the manager is a standby that can read the lease, and has some 20 seconds to wait.
+func (l *lease) giveToRival() {
+	l.lose()
+	l.record.Store(&resourcelock.LeaderElectionRecord{HolderIdentity: "rival", LeaseDurationSeconds: 30})
+	l.regain()
+}
+
 func settle(d time.Duration) {
 	time.Sleep(d)
 	synctest.Wait()
@@ -96,6 +104,17 @@ func (j *journal) expect(g *garden, want ...string) {
 	slices.Sort(j.lines)
 	apitest.Equal(g.T, "what happened", j.lines, want...)
 	j.lines = nil
+}
+
+// logger makes the journal a manager's log.
+func (j *journal) logger(options *manager.Options) {
+	options.Logger = funcr.New(func(_, args string) { j.add(strings.ReplaceAll(args, `\"`, `"`)) }, funcr.Options{})
+}
+
+func (j *journal) has(part string) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.ContainsFunc(j.lines, func(line string) bool { return strings.Contains(line, part) })
 }
 
 // inA returns a reconciler that notes the cacti of one namespace, and whether they exist.

@@ -136,6 +136,8 @@ func (g *garden) forbid(match func(apitest.Request) bool) {
 
 func forCacti(r apitest.Request) bool { return strings.HasSuffix(r.URL.Path, "/cacti") }
 
+func forGreenhouses(r apitest.Request) bool { return strings.HasSuffix(r.URL.Path, "/greenhouses") }
+
 func inNamespaces(names ...string) map[string]cache.Config {
 	namespaces := map[string]cache.Config{}
 	for _, name := range names {

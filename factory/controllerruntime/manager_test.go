@@ -71,23 +71,12 @@ func write(ctx context.Context, m manager.Manager) error {
 }
 
 func TestASyncThatFailsEndsStartWithItsCause(t *testing.T) {
-	stockWithOurCache := func(g *garden) manager.Manager {
-		options := g.options()
-		options.NewCache = controllerruntime.NewCache
-		m, err := manager.New(g.config(), options)
-		must(g.T, err)
-		return m
-	}
-	ours := func(g *garden) manager.Manager { return g.manager(g.options()) }
-	for name, tc := range map[string]struct {
-		build   func(*garden) manager.Manager
-		indexed bool
-	}{"a controller": {ours, false}, "an index": {ours, true}, "an index on the stock manager": {stockWithOurCache, true}} {
+	for name, indexed := range map[string]bool{"a controller": false, "an index": true} {
 		t.Run(name, func(t *testing.T) {
 			inGarden(t, func(g *garden) {
 				g.forbid(forCacti)
-				m := tc.build(g)
-				if g.control(m, doNothing); tc.indexed {
+				m := g.manager(g.options())
+				if g.control(m, doNothing); indexed {
 					g.index(m)
 				}
 				running := g.start(m)
@@ -286,7 +275,7 @@ func TestReadiness(t *testing.T) {
 		g.forbid(forCacti)
 		g.start(m)
 		g.expectError(check(), "grant the verbs")
-		g.forbid(func(r apitest.Request) bool { return strings.HasSuffix(r.URL.Path, "/greenhouses") })
+		g.forbid(forGreenhouses)
 		time.Sleep(time.Minute)
 		must(g.T, check())
 

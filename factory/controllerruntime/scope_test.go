@@ -56,6 +56,13 @@ func (g *garden) expectOutOfScope(err error) {
 	}
 }
 
+func (g *garden) expectRetried(err error) {
+	g.Helper()
+	if !errors.Is(err, controllerruntime.ErrOutOfScope) || errors.Is(err, reconcile.TerminalError(nil)) || client.IgnoreNotFound(err) == nil {
+		g.Errorf("got %v, want an ErrOutOfScope that is retried", err)
+	}
+}
+
 func (g *garden) expectNotFound(err error) {
 	g.Helper()
 	if !apierrors.IsNotFound(err) {
@@ -96,9 +103,9 @@ func TestAListInANamespaceThatIsNotReadIsNotEmpty(t *testing.T) {
 		must(g.T, informers.Reload(g.Context(), factory.WithOptionalNamespaces("a", "b", "empty")))
 		g.expectCacti(c, "a/one", "a/two")
 		apitest.Equal(g.T, "an empty namespace", g.keys(c, &gardenv1.CactusList{}, client.InNamespace("empty")))
-		g.expectOutOfScope(c.List(g.Context(), &gardenv1.CactusList{}, client.InNamespace("c")))
+		g.expectRetried(c.List(g.Context(), &gardenv1.CactusList{}, client.InNamespace("c")))
 		for _, err := range []error{c.List(g.Context(), &gardenv1.CactusList{}, client.InNamespace("b")), g.get(c, "b/one")} {
-			g.expectOutOfScope(err)
+			g.expectRetried(err)
 			g.expectError(err, `grant the verbs "list" and "watch" on resource "cacti"`)
 		}
 
@@ -107,6 +114,39 @@ func TestAListInANamespaceThatIsNotReadIsNotEmpty(t *testing.T) {
 		g.expectOutOfScope(g.get(c, "a/one"))
 		g.keys(c, &gardenv1.GreenhouseList{})
 		g.expectNotFound(c.Get(g.Context(), client.ObjectKey{Namespace: "ignored", Name: "x"}, &gardenv1.Greenhouse{}))
+	})
+}
+
+func TestAReadOfANamespaceThatWasNeverReadHasControllerRuntimesText(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		options := cache.Options{DefaultNamespaces: inNamespaces("a")}
+		stock := g.newCache(cache.New, options)
+		g.start(stock)
+		ours, _ := g.running(options)
+		for _, read := range []func(client.Reader) error{
+			func(c client.Reader) error { return g.get(c, "b/one") },
+			func(c client.Reader) error {
+				return c.List(g.Context(), &gardenv1.CactusList{}, client.InNamespace("b"))
+			},
+		} {
+			g.expectRetried(read(ours))
+			g.expectError(read(ours), read(stock).Error())
+		}
+	})
+}
+
+func TestANamespaceOfAnotherShardIsNotRetried(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		terminal := 0
+		for index := range 2 {
+			m := g.manager(g.options(), factory.WithNamespaces("a"), factory.WithShard(index, 2, factory.ByNamespace))
+			if g.start(m); errors.Is(g.get(m.GetClient(), "a/one"), reconcile.TerminalError(nil)) {
+				terminal++
+			}
+		}
+		if terminal != 1 {
+			g.Errorf("%d of two shards give a terminal error", terminal)
+		}
 	})
 }
 
@@ -295,7 +335,7 @@ func TestABadObjectIsSetAside(t *testing.T) {
 		}})
 		must(g.T, informers.Reload(g.Context(), factory.SetAsideBadObjects(true)))
 		g.expectCacti(c, "a/one")
-		g.expectOutOfScope(g.get(c, "a/two"))
+		g.expectRetried(g.get(c, "a/two"))
 		g.expectError(g.get(c, "a/two"), "too prickly")
 	})
 }
@@ -431,6 +471,9 @@ func TestAManagerFollowsNamespaces(t *testing.T) {
 		}()
 		settle(time.Second)
 		seen.expect(g, "one", "two")
+		must(g.T, m.GetInformers().Reload(g.Context(), controllerruntime.WithCacheOptions(cache.Options{DefaultLabelSelector: odd})))
+		g.expectCacti(m.GetClient(), "a/one")
+		g.expectError(m.GetInformers().Reload(g.Context(), controllerruntime.WithCacheOptions(cache.Options{DefaultNamespaces: inNamespaces("b")})), "FollowNamespaces")
 		must(g.T, clientset.CoreV1().Namespaces().Delete(g.Context(), "a", metav1.DeleteOptions{}))
 		settle(time.Second)
 		seen.expect(g)

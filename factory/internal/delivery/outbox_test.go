@@ -98,7 +98,7 @@ func TestTheStatusCountsWhatABurstHasGathered(t *testing.T) {
 	for range 5 {
 		p.Publish(true, func(deltas []store.Delta) []store.Delta { return append(deltas, store.Delta{}) })
 	}
-	if _, waiting := r.Status(); waiting != 5 || err != nil {
+	if waiting := r.Waiting(); waiting != 5 || err != nil {
 		t.Errorf("%d calls are waiting, want 5; error: %v", waiting, err)
 	}
 }

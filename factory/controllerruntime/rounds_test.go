@@ -1,0 +1,571 @@
+package controllerruntime_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	goruntime "runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/safeinformer/safeinformer/factory/controllerruntime"
+	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+	"github.com/safeinformer/safeinformer/factory/leader"
+	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
+	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
+)
+
+// everyTerm returns the managers of the rounds so far, the latest last.
+func (g *garden) everyTerm(m controllerruntime.Manager, setup func(context.Context, manager.Manager)) (rounds func() []manager.Manager) {
+	g.Helper()
+	var all atomic.Pointer[[]manager.Manager]
+	all.Store(new([]manager.Manager))
+	must(g.T, m.SetupEveryTerm(func(ctx context.Context, round manager.Manager) error {
+		all.Store(new(append(slices.Clone(*all.Load()), round)))
+		setup(ctx, round)
+		return nil
+	}))
+	return func() []manager.Manager { return *all.Load() }
+}
+
+func (g *garden) expectRunning(r *run) {
+	g.Helper()
+	if r.returned() {
+		g.Fatalf("Start has returned: %v", r.err)
+	}
+}
+
+func (g *garden) add(m manager.Manager, start manager.RunnableFunc) { must(g.T, m.Add(start)) }
+
+// cluster returns another one on the same server.
+func (g *garden) cluster(newCache cache.NewCacheFunc) cluster.Cluster {
+	made, err := cluster.New(g.config(), func(o *cluster.Options) {
+		o.Scheme, o.MapperProvider, o.NewCache = g.scheme, g.options().MapperProvider, newCache
+	})
+	must(g.T, err)
+	return made
+}
+
+func TestTenRoundsMakeNoListAndLeakNothing(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		m, lock := g.elected(func(o *manager.Options) { o.Controller.SkipNameValidation = nil })
+		var seen journal
+		name := fmt.Sprint("cactus", namesTaken.Add(1))
+		rounds := g.everyTerm(m, func(_ context.Context, round manager.Manager) {
+			g.index(round)
+			must(g.T, builder.ControllerManagedBy(round).Named(name).For(&gardenv1.Cactus{}).Complete(seen.inA(round)))
+		})
+		running := g.start(m)
+		settle(time.Second)
+		seen.expect(g, "one", "two")
+		apitest.Equal(g.T, "the first round's requests", apitest.Verbs(g.server.TakeRequests()), apitest.StreamedList)
+		goroutines := goruntime.NumGoroutine()
+
+		for n := range 10 {
+			lock.lose()
+			if _, frozen := g.gauges("workqueue_depth")[name]; frozen || len(rounds()) != n+1 || g.gauges("leader_election_master_status")["gardener"] != 0 {
+				g.Errorf("between terms there have been %d rounds, and the queue has a depth: %t", len(rounds()), frozen)
+			}
+			g.server.WriteElsewhere()
+			lock.regain()
+			seen.expect(g, "one", "two")
+			if _, has := g.gauges("workqueue_depth")[name]; !has {
+				g.Error("the queue has no metrics")
+			}
+		}
+		g.expectRunning(running)
+		if verbs := apitest.Verbs(g.server.TakeRequests()); slices.Contains(verbs, apitest.List) || slices.Contains(verbs, apitest.StreamedList) {
+			g.Errorf("the requests were %q", verbs)
+		}
+		if handlers := m.GetInformers().InformerStatus().Informers[0].Handlers; len(handlers) != 1 || goruntime.NumGoroutine() > goroutines {
+			g.Errorf("there are %d handlers, and %d goroutines after %d", len(handlers), goruntime.NumGoroutine(), goroutines)
+		}
+		lock.lose()
+		must(g.T, running.stop())
+	})
+}
+
+// namesTaken keeps controllers' names apart, which controller-runtime remembers for the life of the process.
+var namesTaken atomic.Int32
+
+func TestARoundWritesOnStandbyAndInItsTermAndNeverAfter(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		m, lock := g.elected()
+		rounds := g.everyTerm(m, func(context.Context, manager.Manager) {})
+		writes := func(round manager.Manager) []error {
+			cactus := g.server.Cacti()[0].DeepCopy()
+			_, byConfig := versioned.NewForConfigOrDie(round.GetConfig()).GardenV1().Cacti("a").Update(g.Context(), cactus, metav1.UpdateOptions{})
+			overHTTP, err := versioned.NewForConfigAndClient(g.config(), round.GetHTTPClient())
+			must(g.T, err)
+			_, byHTTP := overHTTP.GardenV1().Cacti("a").Update(g.Context(), cactus, metav1.UpdateOptions{})
+			return []error{write(g.Context(), round), round.GetClient().Status().Update(g.Context(), cactus), byConfig, byHTTP}
+		}
+		refused := func(round manager.Manager) {
+			g.Helper()
+			for _, err := range writes(round) {
+				g.expectError(err, "the write was not sent")
+			}
+			g.expectError(g.get(round.GetClient(), "a/one"), "round of SetupEveryTerm is over")
+			g.keys(round.GetAPIReader(), &gardenv1.CactusList{})
+			must(g.T, write(g.Context(), m))
+		}
+		lock.down.Store(true)
+		running := g.start(m)
+		must(g.T, errors.Join(writes(rounds()[0])...))
+		lock.regain()
+		must(g.T, errors.Join(writes(rounds()[0])...))
+		lock.lose()
+		refused(rounds()[0])
+		lock.regain()
+		refused(rounds()[0])
+		must(g.T, errors.Join(writes(rounds()[1])...))
+		must(g.T, running.stop())
+		refused(rounds()[1])
+	})
+}
+
+func TestARoundsWriteInFlightEndsWithTheLease(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		m, lock := g.elected()
+		result := make(chan error, 1)
+		g.everyTerm(m, func(_ context.Context, round manager.Manager) {
+			g.add(round, func(context.Context) error {
+				result <- write(context.Background(), round)
+				return errors.New("this is the lost lease's doing")
+			})
+		})
+		g.server.Intercept(func(r apitest.Request) (*http.Response, error) {
+			<-r.Context().Done()
+			return nil, r.Context().Err()
+		})
+		running := g.start(m)
+		settle(time.Second)
+		if lock.lose(); !errors.Is(<-result, leader.ErrLeaseLost) {
+			g.Error("the write was not cancelled")
+		}
+		g.expectRunning(running)
+	})
+}
+
+func TestTheOrderInWhichARoundEndsAndTheNextBegins(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		m, lock := g.elected()
+		var seen journal
+		until := func(what string, linger time.Duration) manager.RunnableFunc {
+			return func(ctx context.Context) error {
+				seen.add(what + " started")
+				<-ctx.Done()
+				time.Sleep(linger)
+				seen.add(fmt.Sprintf("%s stopped, lost: %t", what, errors.Is(context.Cause(ctx), leader.ErrLeaseLost)))
+				return ctx.Err()
+			}
+		}
+		rounds := g.everyTerm(m, func(ctx context.Context, round manager.Manager) {
+			seen.add("set up")
+			context.AfterFunc(ctx, func() { seen.add("context ended") })
+			g.add(round, until("leader", 0))
+			must(g.T, round.Add(onAnyReplica{until("other", 25*time.Second)}))
+		})
+		seen.expect(g, "set up")
+		running := g.start(m)
+		seen.expect(g, "leader started", "other started")
+
+		lock.down.Store(true)
+		settle(13 * time.Second)
+		seen.expect(g, "context ended", "leader stopped, lost: true")
+		lock.regain() // Only leader-only work has to be gone before a rival may lead, but the next round waits for all.
+		seen.expect(g)
+		if time.Since(lock.record.Load().RenewTime.Time) < 20*time.Second {
+			g.Error("it holds the lease with nothing to run")
+		}
+		settle(20 * time.Second)
+		seen.expect(g, "leader started", "other started", "other stopped, lost: true", "set up")
+		if !isElected(rounds()[1]) {
+			g.Error("the round was not elected")
+		}
+
+		running.cancel()
+		seen.expect(g, "context ended")
+		must(g.T, write(context.Background(), rounds()[1])) // A graceful stop may clean up.
+		must(g.T, running.stop())
+		seen.expect(g, "leader stopped, lost: false", "other stopped, lost: false")
+	})
+}
+
+func TestALaterRoundReadsOnlyFreshCaches(t *testing.T) {
+	for name, readerOf := range map[string]func(g *garden, outer controllerruntime.Manager) func(manager.Manager) client.Reader{
+		"its own client": func(*garden, controllerruntime.Manager) func(manager.Manager) client.Reader {
+			return func(round manager.Manager) client.Reader { return round.GetClient() }
+		},
+		"the outer client": func(_ *garden, outer controllerruntime.Manager) func(manager.Manager) client.Reader {
+			return func(manager.Manager) client.Reader { return outer.GetClient() }
+		},
+		"another cluster": func(g *garden, outer controllerruntime.Manager) func(manager.Manager) client.Reader {
+			other := g.cluster(controllerruntime.NewCache)
+			must(g.T, outer.Add(other))
+			return func(manager.Manager) client.Reader { return other.GetClient() }
+		},
+	} {
+		// On standby the kind is proved at the first request, long before the rival's last write.
+		for _, readOnStandby := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, "/", readOnStandby), func(t *testing.T) {
+				inGarden(t, func(g *garden) {
+					m, lock := g.elected()
+					reader := readerOf(g, m)
+					var seen journal
+					g.everyTerm(m, func(_ context.Context, round manager.Manager) {
+						read := func(ctx context.Context) error {
+							return reader(round).Get(ctx, client.ObjectKey{Namespace: "a", Name: "one"}, &gardenv1.Cactus{})
+						}
+						if readOnStandby {
+							must(g.T, round.Add(onAnyReplica{read}))
+						}
+						g.add(round, func(ctx context.Context) error {
+							seen.add(fmt.Sprint("gone: ", apierrors.IsNotFound(read(ctx))))
+							return nil
+						})
+					})
+					running := g.start(m)
+					settle(time.Second)
+					seen.expect(g, "gone: false")
+					lock.giveToRival()
+					g.server.Mute("")
+					g.server.Delete("a/one")
+					settle(time.Minute) // The rival's lease runs out.
+					seen.expect(g, "gone: true")
+					g.expectRunning(running)
+				})
+			})
+		}
+	}
+}
+
+func TestAKindThatIsGoneOrForbiddenInALaterRoundHoldsUpOnlyItsReaders(t *testing.T) {
+	for name, tc := range map[string]struct {
+		reply  *http.Response
+		within time.Duration
+		is     func(error) bool
+	}{
+		"uninstalled": {nil, 5 * time.Second, func(err error) bool { return meta.IsNoMatchError(err) && client.IgnoreNotFound(err) != nil }},
+		"forbidden":   {&http.Response{}, 2 * time.Minute, apierrors.IsForbidden},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inGarden(t, func(g *garden) {
+				m, lock := g.elected()
+				var seen journal
+				results := make(chan error, 2)
+				g.everyTerm(m, func(_ context.Context, round manager.Manager) {
+					g.control(round, seen.inA(round))
+					g.add(round, func(ctx context.Context) error {
+						results <- round.GetClient().List(ctx, &gardenv1.GreenhouseList{})
+						return nil
+					})
+				})
+				running := g.start(m)
+				must(g.T, <-results)
+				settle(time.Second)
+				seen.expect(g, "one", "two")
+				lock.lose()
+				if g.forbid(forGreenhouses); tc.reply == nil {
+					g.server.Intercept(func(r apitest.Request) (*http.Response, error) {
+						return map[bool]*http.Response{true: apitest.NotFound()}[forGreenhouses(r)], nil
+					})
+				}
+				lock.regain()
+				seen.expect(g, "one", "two")
+				if settle(tc.within); len(results) == 0 {
+					g.Fatal("the read hangs")
+				}
+				if err := <-results; !tc.is(err) {
+					g.Errorf("got %v", err)
+				}
+				g.expectRunning(running)
+			})
+		})
+	}
+}
+
+func TestAWatchedKindThatIsForbiddenInALaterRoundEndsTheManager(t *testing.T) {
+	for _, indexed := range []bool{false, true} {
+		inGarden(t, func(g *garden) {
+			m, lock := g.elected()
+			var seen journal
+			g.everyTerm(m, func(_ context.Context, round manager.Manager) {
+				if g.control(round, seen.inA(round)); indexed {
+					g.index(round)
+				}
+			})
+			running := g.start(m)
+			settle(time.Second)
+			seen.expect(g, "one", "two")
+			lock.lose()
+			g.forbid(forCacti)
+			lock.regain()
+			if settle(2 * time.Minute); !running.returned() || !apierrors.IsForbidden(running.err) {
+				g.Errorf("indexed: %t, returned: %t, with %v", indexed, running.returned(), running.err)
+			}
+			seen.expect(g)
+		})
+	}
+}
+
+func TestWhatEndsTheManagerInSpiteOfRoundsIsNamed(t *testing.T) {
+	for want, add := range map[string]func(*garden, controllerruntime.Manager){
+		"controllerruntime_test.sweep is leader-only": func(g *garden, m controllerruntime.Manager) { g.add(m, sweep) },
+		`the controller "cactus" is leader-only`:      func(g *garden, m controllerruntime.Manager) { g.control(m, doNothing) },
+		"own Elected has been called":                 func(_ *garden, m controllerruntime.Manager) { m.Elected() },
+		"nothing can prove fresh":                     func(g *garden, m controllerruntime.Manager) { must(g.T, m.Add(g.cluster(cache.New))) },
+		`the controller "cactus" is still running`: func(g *garden, m controllerruntime.Manager) {
+			g.everyTerm(m, func(_ context.Context, round manager.Manager) {
+				g.control(round, func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+					return reconcile.Result{}, sweep(ctx)
+				})
+			})
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			inGarden(t, func(g *garden) {
+				var logged journal
+				m, lock := g.elected(logged.logger)
+				rounds := g.everyTerm(m, func(context.Context, manager.Manager) {})
+				add(g, m)
+				running := g.start(m)
+				if settle(time.Second); logged.has(want) == strings.Contains(want, "still running") {
+					g.Errorf("the log at start-up is %q", logged.lines)
+				}
+				lock.down.Store(true)
+				if settle(14 * time.Second); !running.returned() || !errors.Is(running.err, leader.ErrLeaseLost) {
+					g.Errorf("when another replica may lead, returned: %t, with %v", running.returned(), running.err)
+				}
+				g.expectError(running.err, "leader election lost", want)
+				g.expectError(write(g.Context(), rounds()[0]), "not sent")
+				settle(time.Hour)
+			})
+		})
+	}
+}
+
+func TestWhatIsAddedToAFormerLeaderWaitsForItsNextTerm(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		m, lock := g.elected()
+		g.everyTerm(m, func(context.Context, manager.Manager) {})
+		running := g.start(m)
+		settle(time.Second)
+		lock.lose()
+		var seen journal
+		g.control(m, seen.inA(m))
+		if settle(time.Minute); isElected(m) {
+			g.Error("a standby says that it is elected")
+		}
+		seen.expect(g)
+		if lock.regain(); !isElected(m) {
+			g.Error("it was not elected")
+		}
+		seen.expect(g, "one", "two")
+		if lock.lose(); !running.returned() {
+			g.Error("it has outlived the lease with a controller outside the rounds")
+		}
+	})
+}
+
+func TestEveryTermIsARound(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		m, lock := g.elected()
+		var seen journal
+		add := func(name string) {
+			must(g.T, m.Add(controllerruntime.EveryTerm(manager.RunnableFunc(func(ctx context.Context) error {
+				seen.add(name + " started")
+				<-ctx.Done()
+				seen.add(name + " stopped")
+				return ctx.Err()
+			}))))
+		}
+		add("early")
+		running := g.start(m)
+		seen.expect(g, "early started")
+		add("late")
+		seen.expect(g, "late started")
+		lock.lose()
+		seen.expect(g, "early stopped", "late stopped")
+		lock.regain()
+		seen.expect(g, "early started", "late started")
+		must(g.T, running.stop())
+		seen.expect(g, "early stopped", "late stopped")
+	})
+}
+
+func TestWithNoElectionThereIsOneRound(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		g.server.Intercept(acceptWrites)
+		m := g.manager(g.options())
+		var seen journal
+		rounds := g.everyTerm(m, func(_ context.Context, round manager.Manager) { g.control(round, seen.inA(round)) })
+		running := g.start(m)
+		settle(time.Second)
+		seen.expect(g, "one", "two")
+		must(g.T, write(g.Context(), rounds()[0]))
+		must(g.T, running.stop())
+		g.expectError(m.SetupEveryTerm(func(context.Context, manager.Manager) error { return nil }), "stop procedure")
+	})
+}
+
+func TestWhatBelongsOutsideARoundIsRefused(t *testing.T) {
+	for want, call := range map[string]func(manager.Manager){
+		"a webhook": func(m manager.Manager) {
+			_ = builder.WebhookManagedBy(m, &gardenv1.Cactus{}).WithDefaulter(watering{}).Complete()
+		},
+		"a webhook server":             func(m manager.Manager) { _ = m.Add(&portlessWebhooks{}) },
+		"AddHealthzCheck":              func(m manager.Manager) { _ = m.AddHealthzCheck("x", healthz.Ping) },
+		"AddReadyzCheck":               func(m manager.Manager) { _ = m.AddReadyzCheck("x", healthz.Ping) },
+		"AddMetricsServerExtraHandler": func(m manager.Manager) { _ = m.AddMetricsServerExtraHandler("/x", nil) },
+		"Start":                        func(m manager.Manager) { _ = m.Start(context.Background()) },
+	} {
+		inGarden(t, func(g *garden) {
+			m, _ := g.elected()
+			g.expectError(m.SetupEveryTerm(func(_ context.Context, round manager.Manager) error {
+				call(round)
+				return nil
+			}), want+" belongs outside SetupEveryTerm")
+
+			rounds := g.everyTerm(m, func(context.Context, manager.Manager) {})
+			running := g.start(m)
+			if call(rounds()[0]); !running.returned() {
+				g.Fatal("a later call is ignored")
+			}
+			g.expectError(running.err, want+" belongs outside SetupEveryTerm")
+		})
+	}
+}
+
+func TestASetUpThatFailsAfterALostLease(t *testing.T) {
+	for failures, ends := range map[int32]bool{2: false, 3: true} {
+		inGarden(t, func(g *garden) {
+			m, lock := g.elected()
+			var calls atomic.Int32
+			var seen journal
+			must(g.T, m.SetupEveryTerm(func(_ context.Context, round manager.Manager) error {
+				g.index(round)
+				g.control(round, seen.inA(round))
+				if call := calls.Add(1); call > 1 && call <= 1+failures {
+					return errors.New("discovery is not back")
+				}
+				return nil
+			}))
+			running := g.start(m)
+			settle(time.Second)
+			seen.expect(g, "one", "two")
+			lock.lose()
+			lock.regain()
+			if settle(20 * time.Second); running.returned() != ends {
+				g.Fatalf("after %d failures, returned: %t", failures, running.returned())
+			}
+			if ends {
+				g.expectError(running.err, "SetupEveryTerm failed after a lost lease", "discovery is not back")
+			} else {
+				seen.expect(g, "one", "two")
+			}
+		})
+	}
+}
+
+func TestARunnableThatOutlastsItsRoundEndsTheManager(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		m, lock := g.elected()
+		rounds := g.everyTerm(m, func(_ context.Context, round manager.Manager) { must(g.T, round.Add(onAnyReplica{sweep})) })
+		running := g.start(m)
+		settle(time.Second)
+		lock.lose()
+		lock.regain()
+		if settle(20 * time.Second); !running.returned() || len(rounds()) != 1 {
+			g.Fatalf("returned: %t, after %d rounds", running.returned(), len(rounds()))
+		}
+		g.expectError(running.err, "onAnyReplica did not stop within the manager's GracefulShutdownTimeout")
+		settle(time.Hour)
+	})
+}
+
+func TestEachRoundBuildsACacheThatIsNotOurs(t *testing.T) {
+	for _, usedOutside := range []bool{false, true} {
+		inGarden(t, func(g *garden) {
+			m, lock := g.elected(func(o *manager.Options) { o.Cache.NewInformer = toolscache.NewSharedIndexInformer })
+			var seen journal
+			g.everyTerm(m, func(_ context.Context, round manager.Manager) { g.control(round, seen.inA(round)) })
+			if usedOutside {
+				m.GetClient()
+			}
+			running := g.start(m)
+			settle(time.Second)
+			seen.expect(g, "one", "two")
+			lock.lose()
+			if usedOutside {
+				<-running.done
+				g.expectError(running.err, "the manager's cache is the program's own")
+				return
+			}
+			g.server.Mute("")
+			g.server.Delete("a/one")
+			lock.regain()
+			seen.expect(g, "two")
+		})
+	}
+}
+
+func TestARoundsIndexesAndHandlersAreItsOwn(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		m, lock := g.elected()
+		var number atomic.Int32
+		rounds := g.everyTerm(m, func(ctx context.Context, round manager.Manager) {
+			value := fmt.Sprint(number.Add(1))
+			must(g.T, round.GetFieldIndexer().IndexField(ctx, &gardenv1.Cactus{}, "round", func(client.Object) []string { return []string{value} }))
+		})
+		g.start(m)
+		for n := range 3 {
+			settle(time.Second)
+			round := rounds()[n]
+			apitest.Equal(g.T, "the index", g.keys(round.GetClient(), &gardenv1.CactusList{}, client.InNamespace("a"), client.MatchingFields{"round": fmt.Sprint(n + 1)}), "a/one", "a/two")
+			removed := g.handle(round.GetCache(), &gardenv1.Greenhouse{}, toolscache.ResourceEventHandlerFuncs{})
+			must(g.T, round.GetCache().RemoveInformer(g.Context(), &gardenv1.Greenhouse{}))
+			if synctest.Wait(); !removed.IsStopped() || !round.GetCache().WaitForCacheSync(g.Context()) {
+				g.Error("an informer that was removed runs on, or holds up the others")
+			}
+			lock.lose()
+			lock.regain()
+		}
+	})
+}
+
+// The race detector is the judge.
+func TestALaterRoundsBuilderDoesNotReadTheProgramsScheme(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		m, lock := g.elected()
+		var seen journal
+		g.everyTerm(m, func(_ context.Context, round manager.Manager) { g.control(round, seen.inA(round)) })
+		g.start(m)
+		settle(time.Second)
+		seen.expect(g, "one", "two")
+		lock.lose()
+		lock.down.Store(false)
+		for range 100 {
+			must(g.T, gardenv1.AddToScheme(g.scheme))
+			time.Sleep(100 * time.Millisecond)
+		}
+		seen.expect(g, "one", "two")
+	})
+}
