@@ -130,14 +130,17 @@ func (r *Registration) remove() {
 }
 
 func (r *Registration) start(current *run.Run) {
-	current.Go(r.name, func(ctx context.Context) { r.delivering.Do(ctx, r.deliver) })
+	current.Go(r.name, func(ctx context.Context) {
+		r.delivering.Do(ctx, func(ctx context.Context) { r.deliver(ctx, current) })
+	})
 }
 
 // deliver takes one delta at a time, so that what a stop finds queued stays queued.
-func (r *Registration) deliver(ctx context.Context) {
+func (r *Registration) deliver(ctx context.Context, current *run.Run) {
 	defer r.endCall()
 	var delta store.Delta
-	for ctx.Err() == nil {
+	// The store goes on after a view's end, and the run's context learns of that end a moment late.
+	for ctx.Err() == nil && (!r.inGroup || current.Err() == nil) {
 		next, state := r.take(&delta)
 		switch {
 		case state == removed:
