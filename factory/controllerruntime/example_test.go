@@ -18,6 +18,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/controllerruntime"
+	"github.com/safeinformer/safeinformer/factory/informer"
 )
 
 func ExampleNewManager() {
@@ -38,6 +39,36 @@ func ExampleNewManager() {
 		log.Fatal(err)
 	}
 	log.Fatal(mgr.Start(context.Background()))
+}
+
+// allocator stands for a reconciler with state, which a rival's term would make wrong.
+type allocator struct {
+	client client.Client
+	taken  map[string]bool
+}
+
+func (*allocator) Reconcile(context.Context, reconcile.Request) (reconcile.Result, error) {
+	return reconcile.Result{}, nil
+}
+
+func ExampleManager_setupEveryTerm() {
+	var mgr controllerruntime.Manager // from NewManager
+	err := mgr.SetupEveryTerm(func(ctx context.Context, mgr manager.Manager) error {
+		r := &allocator{client: mgr.GetClient(), taken: map[string]bool{}}
+		return builder.ControllerManagedBy(mgr).For(&corev1.Service{}).Complete(r)
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	log.Fatal(mgr.Start(context.Background()))
+}
+
+func ExampleReadiness() {
+	var mgr controllerruntime.Manager // from NewManager
+	err := mgr.AddReadyzCheck("informers", controllerruntime.Readiness(mgr))
+	if err != nil {
+		log.Fatal(err)
+	}
 }
 
 // A manager can follow the namespaces that have a label.
@@ -71,6 +102,19 @@ func ExampleWithCacheOptions() {
 	}))
 	if err != nil {
 		log.Print("The old scope runs on: ", err)
+	}
+}
+
+// The manager's client may not show a write at once. This waits until it does.
+func ExampleNewManager_ownWrite() {
+	var mgr controllerruntime.Manager // from NewManager
+	ctx, written := context.Background(), &corev1.ConfigMap{}
+	i, err := mgr.GetCache().GetInformer(ctx, written)
+	if err == nil {
+		err = informer.WaitForWrite(ctx, i.(toolscache.SharedInformer), written)
+	}
+	if err != nil {
+		log.Print(err)
 	}
 }
 

@@ -89,7 +89,10 @@ func breaks(old, next map[string]string) (found []string) {
 // option is a function of an unexported type, so no caller can have written one.
 func (u universe) expectDocumentedChanges(t *testing.T, stock, ours map[string]string) {
 	t.Helper()
-	want := []string{"changed tree/SharedInformerOption"}
+	want := []string{"changed tree/SharedInformerOption", "added tree/SharedInformerFactory.View"}
+	if stock["tree/SharedInformerFactory.View"] != "" { // A group has that name.
+		want[1] = "added tree/SharedInformerFactory.NewView"
+	}
 	for method := range types.NewMethodSet(u[library+"/factory"].Scope().Lookup("Lifecycle").Type()).Methods() {
 		want = append(want, "added tree/SharedInformerFactory."+method.Obj().Name())
 	}

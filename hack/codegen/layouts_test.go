@@ -84,6 +84,7 @@ func TestLayoutsThatInformerGenTakes(t *testing.T) {
 			kind("Coupon", "+genclient:noVerbs")),
 		p.writeAPI("apis/shop/v2beta1", shop, kind("Cart")),
 		p.writeAPI("apis/cache.example.com/v1", "// +groupGoName=Caching", kind("Factory")),
+		p.writeAPI("apis/view/v1", "// +groupName=view.example.com", kind("Window")),
 	}
 	internal := p.writeAPI("apis/shop", shop, strings.ReplaceAll(kind("Cart"), jsonTag, ""))
 	p.write("apis/shop/install/install.go", "package install\n\nimport \"k8s.io/apimachinery/pkg/runtime\"\n\nfunc Install(*runtime.Scheme) {}\n")

@@ -23,6 +23,7 @@ var exampleSources = []string{
 	"migrating_test.go", "../controllerruntime/example_test.go",
 	"../testdata/consumer/generate.go", "../testdata/consumer/hack/update-codegen.sh",
 	"../../factory/example_tenants_test.go", "../../factory/informer/example_scope_test.go", "../../scheme/example_test.go",
+	"../../factory/controllerruntime/example_test.go", "../../factory/example_view_test.go", "../controllerruntime/manual_test.go",
 }
 
 func TestTheManualsExamplesAreRealCode(t *testing.T) {
@@ -32,7 +33,7 @@ func TestTheManualsExamplesAreRealCode(t *testing.T) {
 		return string(text)
 	}
 	squeeze := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	for _, page := range []string{"migrating.md", "generating.md", "tenants.md"} {
+	for _, page := range []string{"migrating.md", "generating.md", "tenants.md", "terms.md", "controller-runtime.md"} {
 		examples := regexp.MustCompile("(?s)```(?:go|bash)\r?\n(.+?)```").FindAllStringSubmatch(read("../../docs/"+page), -1)
 		if len(examples) == 0 {
 			t.Errorf("%s has no example", page)
