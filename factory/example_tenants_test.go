@@ -69,7 +69,7 @@ func ExampleFollowNamespaces() {
 		configMap("east", "settings"), configMap("west", "settings"))
 
 	// It begins with no namespaces. Cluster-scoped kinds, such as Namespace, are read all the same.
-	f := kube.NewSharedInformerFactoryWithOptions(client, 0, factory.WithOptionalNamespaces())
+	f := kube.NewSharedInformerFactoryWithOptions(client, 0, factory.WithOptionalNamespaces(), factory.LeftScopeAsDelete(true))
 	defer f.Shutdown()
 	namespaces := f.Core().V1().Namespaces().Informer()
 	_, err := f.Core().V1().ConfigMaps().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(obj any) {
