@@ -287,7 +287,7 @@ func TestEachViewHasItsOwnIndexes(t *testing.T) {
 			f.Error("a controller that looks before it adds would lean on another view's index")
 		}
 		must(f.T, second.informer.AddIndexers(cache.Indexers{"x": func(any) ([]string, error) { return []string{"all"}, nil }}))
-		expectError(f.T, second.informer.AddIndexers(cache.Indexers{cache.NamespaceIndex: waterOf}), "indexer conflict")
+		expectError(f.T, second.informer.AddIndexers(cache.Indexers{"x": waterOf}), "indexer conflict")
 		expect := func(v term, value string, want ...string) {
 			f.Helper()
 			got, err := v.informer.GetIndexer().IndexKeys("x", value)
@@ -354,6 +354,22 @@ func TestAViewsTransformReplacesThatOfTheViewBefore(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAFactoryThatStartsDropsTheTransformOfAViewThatHasEnded(t *testing.T) {
+	onlyViews(t, func(f *fixture) {
+		v := f.term()
+		must(f.T, v.informer.SetTransform(func(obj any) (any, error) {
+			obj.(*gardenv1.Cactus).Spec.Water = 7
+			return obj, nil
+		}))
+		v.start()
+		v.expectLister("a=7", "b=7")
+		v.end()
+		f.lister = f.factory.Garden().V1().Cacti().Lister()
+		f.start()
+		f.expectLister("a=1", "b=1")
+	})
 }
 
 func TestAViewCannotTransformWhatOthersAreReading(t *testing.T) {

@@ -199,7 +199,7 @@ func (c *informerCache) informerFor(ctx context.Context, of key, options []cache
 	if !c.onlyReads {
 		a.watch()
 	}
-	if block := wanted.BlockUntilSynced; (block == nil || *block) && run.IsClosed(c.entries.started) {
+	if block := wanted.BlockUntilSynced; (block == nil || *block) && run.IsClosed(c.entries.started) && (a.views == nil || !a.views.settingUp.Load()) {
 		if err := a.wait(ctx, c.timeout()); err != nil {
 			return nil, err
 		}

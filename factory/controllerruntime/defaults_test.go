@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	goruntime "runtime"
 	"strings"
 	"testing"
 	"time"
+	"weak"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -182,48 +185,119 @@ func TestAReadWaitsOutAnOutage(t *testing.T) {
 	})
 }
 
-// The same program runs on both managers.
 func TestRunnablesStartAndStopInControllerRuntimesOrder(t *testing.T) {
 	failure := errors.New("it broke")
-	for name, build := range map[string]func(*rest.Config, manager.Options) (manager.Manager, error){
-		"stock": manager.New,
-		"ours": func(c *rest.Config, o manager.Options) (manager.Manager, error) {
+	onBothManagers(t, func(t *testing.T, build newManager) {
+		inGarden(t, func(g *garden) {
+			type valueKey struct{}
+			options := g.options()
+			options.BaseContext = func() context.Context { return context.WithValue(context.Background(), valueKey{}, "base") }
+			m, err := build(g.config(), options)
+			must(g.T, err)
+			var seen journal
+			slow := func(what string) manager.RunnableFunc {
+				return func(ctx context.Context) error {
+					<-ctx.Done()
+					seen.add(what + " cancelled, on " + ctx.Value(valueKey{}).(string))
+					time.Sleep(20 * time.Second)
+					return nil
+				}
+			}
+			g.index(m)
+			must(g.T, errors.Join(m.Add(slow("leader")), m.Add(onAnyReplica{slow("other")})))
+			running := g.start(m)
+			settle(time.Second)
+			g.add(m, func(context.Context) error { return failure })
+			seen.expect(g, "other cancelled, on base")
+			settle(21 * time.Second)
+			seen.expect(g, "leader cancelled, on base")
+			must(g.T, g.get(m.GetClient(), "a/one"))
+			g.expectError(m.Add(slow("late")), "stop procedure is already engaged")
+			g.expectRunning(running)
+			if settle(10 * time.Second); !running.returned() || !errors.Is(running.err, failure) {
+				g.Errorf("returned: %t, with %v", running.returned(), running.err)
+			}
+			g.expectError(running.err, "within grace period of 30s")
+			settle(time.Hour)
+		})
+	})
+}
+
+type newManager func(*rest.Config, manager.Options) (manager.Manager, error)
+
+func onBothManagers(t *testing.T, test func(*testing.T, newManager)) {
+	t.Run("stock", func(t *testing.T) { test(t, manager.New) })
+	t.Run("ours", func(t *testing.T) {
+		test(t, func(c *rest.Config, o manager.Options) (manager.Manager, error) {
 			return controllerruntime.NewManager(c, o)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
+		})
+	})
+}
+
+func TestASignalIsNoFailure(t *testing.T) {
+	onBothManagers(t, func(t *testing.T, build newManager) {
+		failures := 0
+		for range 50 {
 			inGarden(t, func(g *garden) {
-				type valueKey struct{}
+				signal, stop := context.WithCancel(g.Context())
 				options := g.options()
-				options.BaseContext = func() context.Context { return context.WithValue(context.Background(), valueKey{}, "base") }
+				options.BaseContext = func() context.Context { return signal }
 				m, err := build(g.config(), options)
 				must(g.T, err)
-				var seen journal
-				slow := func(what string) manager.RunnableFunc {
-					return func(ctx context.Context) error {
-						<-ctx.Done()
-						seen.add(what + " cancelled, on " + ctx.Value(valueKey{}).(string))
-						time.Sleep(20 * time.Second)
-						return nil
-					}
-				}
-				g.index(m)
-				must(g.T, errors.Join(m.Add(slow("leader")), m.Add(onAnyReplica{slow("other")})))
-				running := g.start(m)
+				g.add(m, func(ctx context.Context) error {
+					<-ctx.Done()
+					return ctx.Err()
+				})
+				result := make(chan error)
+				go func() { result <- m.Start(signal) }()
 				settle(time.Second)
-				g.add(m, func(context.Context) error { return failure })
-				seen.expect(g, "other cancelled, on base")
-				settle(21 * time.Second)
-				seen.expect(g, "leader cancelled, on base")
-				must(g.T, g.get(m.GetClient(), "a/one"))
-				g.expectError(m.Add(slow("late")), "stop procedure is already engaged")
-				g.expectRunning(running)
-				if settle(10 * time.Second); !running.returned() || !errors.Is(running.err, failure) {
-					g.Errorf("returned: %t, with %v", running.returned(), running.err)
+				if stop(); <-result != nil {
+					failures++
 				}
-				g.expectError(running.err, "within grace period of 30s")
-				settle(time.Hour)
 			})
+		}
+		if failures > 0 {
+			t.Errorf("Start returned an error in %d of 50 clean stops", failures)
+		}
+	})
+}
+
+// passingCluster is one that a program adds for a while.
+type passingCluster struct {
+	cache.Cache
+	until context.Context
+}
+
+func (c *passingCluster) GetCache() cache.Cache       { return c }
+func (c *passingCluster) Start(context.Context) error { return c.Cache.Start(c.until) }
+
+func TestAClusterThatHasStoppedIsLetGo(t *testing.T) {
+	onBothManagers(t, func(t *testing.T, build newManager) {
+		inGarden(t, func(g *garden) {
+			m, err := build(g.config(), g.options())
+			must(g.T, err)
+			g.start(m)
+			settle(time.Second)
+			var all []weak.Pointer[passingCluster]
+			for range 10 {
+				until, remove := context.WithCancel(g.Context())
+				c := &passingCluster{g.newCache(cache.New, cache.Options{}), until}
+				all = append(all, weak.Make(c))
+				must(g.T, m.Add(c))
+				settle(time.Second)
+				remove()
+				settle(time.Second)
+			}
+			goruntime.GC()
+			held := 0
+			for _, p := range all {
+				if p.Value() != nil {
+					held++
+				}
+			}
+			if held > 1 {
+				g.Errorf("the manager holds the caches of %d of 10 stopped clusters", held)
+			}
 		})
-	}
+	})
 }

@@ -82,7 +82,8 @@ type termManager struct {
 	// election is nil if the options ask for none.
 	election *election
 
-	started atomic.Bool
+	started      atomic.Bool
+	startContext atomic.Pointer[context.Context]
 	// failure gets the first error of a runnable.
 	failure chan error
 	// stopping ends when the manager begins to stop, and over when Start returns.

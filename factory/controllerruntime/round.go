@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -29,6 +30,8 @@ type round struct {
 	views     *views
 	gate      roundGate
 	elected   chan struct{}
+	// controllers has the name of each that has been added.
+	controllers sync.Map
 	// lease is the context of its term, or nil before that.
 	lease atomic.Pointer[context.Context]
 	// aborted ends with abort, and done is closed when run returns.
@@ -52,7 +55,11 @@ func (m *termManager) newRound(setup setupFunc, again bool) (*round, error) {
 
 	mgr, err := newRoundManager(r, again)
 	if err == nil {
+		// A read in the set-up may be waiting with a context of its own.
+		detach := context.AfterFunc(m.stopping, func() { r.views.end(errRoundStopped) })
 		err = mgr.endSetup(setup(r.ctx, mgr))
+		detach()
+		r.views.settingUp.Store(false)
 	}
 	if err != nil {
 		r.abort(err)
@@ -80,25 +87,43 @@ func (r *round) run(ctx context.Context) error {
 	grace, cancel := r.outer.gracePeriod()
 	defer cancel()
 	if stuck := append(r.runnables.wait(grace), r.views.wait(grace)...); len(stuck) > 0 {
-		return fmt.Errorf("leader election lost, and %s did not stop within the manager's GracefulShutdownTimeout: %w",
-			strings.Join(stuck, ", "), context.Cause(r.aborted))
-	}
-	if r.lost() {
-		_, controllers := r.runnables.added()
-		forgetMetricsOf(controllers)
+		// The manager must be stopping before done lets the next round be set up.
+		r.outer.fail(fmt.Errorf("leader election lost, and %s did not stop within the manager's GracefulShutdownTimeout: %w",
+			strings.Join(stuck, ", "), context.Cause(r.aborted)))
+	} else if r.lost() {
+		var names []string
+		for name := range r.controllers.Range {
+			names = append(names, name.(string))
+		}
+		forgetMetricsOf(names)
 	}
 	return nil
 }
 
-// lead starts the leader-only work. With prove, its reads wait until their kinds have the last leader's writes.
+// lead starts the leader-only work. With prove, that waits until the informers which the round holds have the
+// last leader's writes, and a read of any other kind waits for that kind alone.
 func (r *round) lead(lease context.Context, prove bool) {
 	r.lease.Store(&lease)
 	r.gate.leading.Store(true)
-	if prove {
-		r.views.proveAgain()
+	open := func() {
+		r.runnables.leaderOnly.setOpen(true)
+		close(r.elected)
 	}
-	r.runnables.leaderOnly.setOpen(true)
-	close(r.elected)
+	if !prove {
+		open()
+		return
+	}
+	r.views.proveAgain()
+	_ = r.runnables.warmups.add("the proof of freshness", func(ctx context.Context) error { // It fails only once the round is stopping.
+		err := r.views.awaitWatched(ctx, r.runnables.syncTimeout)
+		if ctx.Err() != nil || r.outer.stopping.Err() != nil {
+			return nil
+		}
+		if err == nil {
+			open()
+		}
+		return err
+	})
 }
 
 // lost is true as soon as the elector knows, which may be before abort.

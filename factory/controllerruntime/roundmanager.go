@@ -120,9 +120,11 @@ func (m *roundManager) Add(r manager.Runnable) error {
 		return m.refuse("a webhook server")
 	case everyTerm:
 		return m.Add(r.Runnable)
-	default:
-		return m.round.runnables.add(r)
 	}
+	if name, ok := controllerName(r); ok {
+		m.round.controllers.Store(name, true)
+	}
+	return m.round.runnables.add(r)
 }
 
 func (m *roundManager) Start(context.Context) error { return m.refuse("Start") }

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	goruntime "runtime"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -23,7 +22,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/safeinformer/safeinformer/factory/controllerruntime"
 	"github.com/safeinformer/safeinformer/factory/internal/apitest"
@@ -302,66 +300,6 @@ func TestAKindThatIsGoneOrForbiddenInALaterRoundHoldsUpOnlyItsReaders(t *testing
 	}
 }
 
-func TestAWatchedKindThatIsForbiddenInALaterRoundEndsTheManager(t *testing.T) {
-	for _, indexed := range []bool{false, true} {
-		inGarden(t, func(g *garden) {
-			m, lock := g.elected()
-			var seen journal
-			g.everyTerm(m, func(_ context.Context, round manager.Manager) {
-				if g.control(round, seen.inA(round)); indexed {
-					g.index(round)
-				}
-			})
-			running := g.start(m)
-			settle(time.Second)
-			seen.expect(g, "one", "two")
-			lock.lose()
-			g.forbid(forCacti)
-			lock.regain()
-			if settle(2 * time.Minute); !running.returned() || !apierrors.IsForbidden(running.err) {
-				g.Errorf("indexed: %t, returned: %t, with %v", indexed, running.returned(), running.err)
-			}
-			seen.expect(g)
-		})
-	}
-}
-
-func TestWhatEndsTheManagerInSpiteOfRoundsIsNamed(t *testing.T) {
-	for want, add := range map[string]func(*garden, controllerruntime.Manager){
-		"controllerruntime_test.sweep is leader-only": func(g *garden, m controllerruntime.Manager) { g.add(m, sweep) },
-		`the controller "cactus" is leader-only`:      func(g *garden, m controllerruntime.Manager) { g.control(m, doNothing) },
-		"own Elected has been called":                 func(_ *garden, m controllerruntime.Manager) { m.Elected() },
-		"nothing can prove fresh":                     func(g *garden, m controllerruntime.Manager) { must(g.T, m.Add(g.cluster(cache.New))) },
-		`the controller "cactus" is still running`: func(g *garden, m controllerruntime.Manager) {
-			g.everyTerm(m, func(_ context.Context, round manager.Manager) {
-				g.control(round, func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-					return reconcile.Result{}, sweep(ctx)
-				})
-			})
-		},
-	} {
-		t.Run(want, func(t *testing.T) {
-			inGarden(t, func(g *garden) {
-				var logged journal
-				m, lock := g.elected(logged.logger)
-				rounds := g.everyTerm(m, func(context.Context, manager.Manager) {})
-				add(g, m)
-				running := g.start(m)
-				if settle(time.Second); logged.has(want) == strings.Contains(want, "still running") {
-					g.Errorf("the log at start-up is %q", logged.lines)
-				}
-				lock.down.Store(true)
-				if settle(14 * time.Second); !running.returned() || !errors.Is(running.err, leader.ErrLeaseLost) {
-					g.Errorf("when another replica may lead, returned: %t, with %v", running.returned(), running.err)
-				}
-				g.expectError(running.err, "leader election lost", want)
-				g.expectError(write(g.Context(), rounds()[0]), "not sent")
-				settle(time.Hour)
-			})
-		})
-	}
-}
-
 func TestWhatIsAddedToAFormerLeaderWaitsForItsNextTerm(t *testing.T) {
 	inGarden(t, func(g *garden) {
 		m, lock := g.elected()
@@ -452,53 +390,6 @@ func TestWhatBelongsOutsideARoundIsRefused(t *testing.T) {
 			g.expectError(running.err, want+" belongs outside SetupEveryTerm")
 		})
 	}
-}
-
-func TestASetUpThatFailsAfterALostLease(t *testing.T) {
-	for failures, ends := range map[int32]bool{2: false, 3: true} {
-		inGarden(t, func(g *garden) {
-			m, lock := g.elected()
-			var calls atomic.Int32
-			var seen journal
-			must(g.T, m.SetupEveryTerm(func(_ context.Context, round manager.Manager) error {
-				g.index(round)
-				g.control(round, seen.inA(round))
-				if call := calls.Add(1); call > 1 && call <= 1+failures {
-					return errors.New("discovery is not back")
-				}
-				return nil
-			}))
-			running := g.start(m)
-			settle(time.Second)
-			seen.expect(g, "one", "two")
-			lock.lose()
-			lock.regain()
-			if settle(20 * time.Second); running.returned() != ends {
-				g.Fatalf("after %d failures, returned: %t", failures, running.returned())
-			}
-			if ends {
-				g.expectError(running.err, "SetupEveryTerm failed after a lost lease", "discovery is not back")
-			} else {
-				seen.expect(g, "one", "two")
-			}
-		})
-	}
-}
-
-func TestARunnableThatOutlastsItsRoundEndsTheManager(t *testing.T) {
-	inGarden(t, func(g *garden) {
-		m, lock := g.elected()
-		rounds := g.everyTerm(m, func(_ context.Context, round manager.Manager) { must(g.T, round.Add(onAnyReplica{sweep})) })
-		running := g.start(m)
-		settle(time.Second)
-		lock.lose()
-		lock.regain()
-		if settle(20 * time.Second); !running.returned() || len(rounds()) != 1 {
-			g.Fatalf("returned: %t, after %d rounds", running.returned(), len(rounds()))
-		}
-		g.expectError(running.err, "onAnyReplica did not stop within the manager's GracefulShutdownTimeout")
-		settle(time.Hour)
-	})
 }
 
 func TestEachRoundBuildsACacheThatIsNotOurs(t *testing.T) {

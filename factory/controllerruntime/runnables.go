@@ -22,9 +22,8 @@ type runnables struct {
 	syncTimeout                                   time.Duration
 
 	mu sync.Mutex
-	// caches must sync before others start: the manager's own, and those of its clusters.
-	caches      []cache.Cache
-	controllers []string
+	// caches are the manager's own, and those of its clusters that have not stopped.
+	caches []*cache.Cache
 }
 
 // hasCache is how controller-runtime's manager knows a cluster.
@@ -54,13 +53,11 @@ func needsLeader(r manager.Runnable) bool {
 
 func (rs *runnables) add(r manager.Runnable) error {
 	if cluster, ok := r.(hasCache); ok {
-		rs.addCache(cluster.GetCache())
-		return rs.clusters.add(nameOf(r), r.Start)
-	}
-	if name, ok := controllerName(r); ok {
-		rs.mu.Lock()
-		rs.controllers = append(rs.controllers, name)
-		rs.mu.Unlock()
+		forget := rs.addCache(cluster.GetCache())
+		return rs.clusters.add(nameOf(r), func(ctx context.Context) error {
+			defer forget()
+			return r.Start(ctx)
+		})
 	}
 	if warm, ok := r.(interface{ Warmup(context.Context) error }); ok {
 		if err := rs.warmups.add("the warm-up of "+nameOf(r), warm.Warmup); err != nil {
@@ -73,26 +70,33 @@ func (rs *runnables) add(r manager.Runnable) error {
 	return rs.others.add(nameOf(r), r.Start)
 }
 
-func (rs *runnables) addCache(c cache.Cache) {
+func (rs *runnables) addCache(c cache.Cache) (forget func()) {
 	if ours, ok := c.(*informerCache); ok {
 		ours.syncTimeout.Store(int64(rs.syncTimeout))
 	}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	rs.caches = append(rs.caches, c)
+	rs.caches = append(rs.caches, &c)
+	return func() {
+		rs.mu.Lock()
+		defer rs.mu.Unlock()
+		rs.caches = slices.DeleteFunc(rs.caches, func(other *cache.Cache) bool { return other == &c })
+	}
 }
 
-// added returns the caches, and the names of the controllers.
-func (rs *runnables) added() (caches []cache.Cache, controllers []string) {
+func (rs *runnables) allCaches() (caches []cache.Cache) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	return slices.Clone(rs.caches), slices.Clone(rs.controllers)
+	for _, c := range rs.caches {
+		caches = append(caches, *c)
+	}
+	return caches
 }
 
 // start runs the clusters and, once every cache has synced, all that needs no leader. It returns false
 // if ctx ends first, or with the cause if a cache cannot sync.
 func (rs *runnables) start(ctx context.Context) (bool, error) {
-	caches, _ := rs.added() // A cluster that is added later holds up nothing, and ends nothing.
+	caches := rs.allCaches() // A cluster that is added later holds up nothing, and ends nothing.
 	rs.clusters.setOpen(true)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -150,8 +154,7 @@ func (rs *runnables) wait(ctx context.Context) (stillRunning []string) {
 // whyNotSynced returns what keeps informers of our caches from syncing, or nil if nothing is known to.
 func (rs *runnables) whyNotSynced() error {
 	var errs []error
-	caches, _ := rs.added()
-	for _, c := range caches {
+	for _, c := range rs.allCaches() {
 		if ours, ok := c.(*informerCache); ok {
 			errs = append(errs, ours.whyNotSynced())
 		}

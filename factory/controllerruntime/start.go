@@ -21,6 +21,7 @@ func (m *termManager) Start(ctx context.Context) error {
 		defer registerMetrics(m.cache.set, m.GetLogger())()
 	}
 
+	m.startContext.Store(new(ctx))
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	context.AfterFunc(ctx, m.beginStop)
@@ -133,7 +134,8 @@ func (m *termManager) campaign(ctx context.Context, ready <-chan struct{}) error
 
 // fail ends the manager with an error. One that comes while it is stopping is only logged.
 func (m *termManager) fail(err error) {
-	if m.stopping.Err() == nil {
+	// A runnable may see the end of Start's context before the manager does.
+	if ctx := m.startContext.Load(); m.stopping.Err() == nil && (ctx == nil || (*ctx).Err() == nil) {
 		select {
 		case m.failure <- err:
 			m.beginStop()

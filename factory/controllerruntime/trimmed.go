@@ -2,7 +2,6 @@ package controllerruntime
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/safeinformer/safeinformer/internal/wire"
@@ -70,7 +68,7 @@ func keepsCreationTime(kept *wire.Fields) bool {
 	return whole
 }
 
-func (c *guardedClient) checkUpdate(ctx context.Context, obj client.Object) error {
+func (c *guardedClient) checkUpdate(ctx context.Context, verb string, obj client.Object) error {
 	kept, gvk := c.keptOf(obj)
 	if kept == nil {
 		return nil
@@ -83,8 +81,8 @@ func (c *guardedClient) checkUpdate(ctx context.Context, obj client.Object) erro
 		}
 		what = strings.Join(path, ".") + ", one of the fields"
 	}
-	return fmt.Errorf("the update of %s %s was not sent, since it would erase %s that KeepFields hides: patch it, or get it whole from the API reader first",
-		gvk.Kind, client.ObjectKeyFromObject(obj), what)
+	return fmt.Errorf("the %s of %s %s was not sent, since it would erase %s that KeepFields hides: patch it with client.MergeFrom, or get it whole from the API reader first",
+		verb, gvk.Kind, client.ObjectKeyFromObject(obj), what)
 }
 
 // firstErased compares an object that may or may not be whole with the server's.
@@ -146,53 +144,15 @@ func erasedAt(path []string, kept *wire.Fields, before, after any) []string {
 
 func isEmpty(value any) bool { return value == nil || reflect.ValueOf(value).IsZero() }
 
-// checkPatch refuses a merge patch that is worked out from a trimmed object, and replaces a list that it has not seen whole.
-func (c *guardedClient) checkPatch(obj client.Object, patch client.Patch) error {
-	kept, gvk := c.keptOf(obj)
-	writtenOut := reflect.TypeOf(patch) == reflect.TypeOf(client.RawPatch(types.MergePatchType, nil))
-	if kept == nil || writtenOut || patch.Type() != types.MergePatchType {
-		return nil
-	}
-	var changes map[string]any
-	data, err := patch.Data(obj)
-	if err == nil {
-		err = json.Unmarshal(data, &changes)
-	}
-	if path := replacedAt(nil, kept, changes); path != nil {
-		return fmt.Errorf("the patch of %s %s was not sent, since it would replace the list %s, which KeepFields hides in whole or in part: keep that field, or send a JSON patch",
-			gvk.Kind, client.ObjectKeyFromObject(obj), strings.Join(path, "."))
-	}
-	return err
-}
-
-// replacedAt returns the path of a list in a merge patch that is not kept whole, or nil.
-func replacedAt(path []string, kept *wire.Fields, changes map[string]any) []string {
-	for _, name := range slices.Sorted(maps.Keys(changes)) {
-		inner := append(slices.Clip(path), name)
-		if whole, _ := kept.Keeps(inner...); whole {
-			continue
-		}
-		switch change := changes[name].(type) {
-		case []any:
-			return inner
-		case map[string]any:
-			if found := replacedAt(inner, kept, change); found != nil {
-				return found
-			}
-		}
-	}
-	return nil
-}
-
 func (c *guardedClient) Update(ctx context.Context, obj client.Object, options ...client.UpdateOption) error {
-	if err := c.checkUpdate(ctx, obj); err != nil {
+	if err := c.checkUpdate(ctx, "update", obj); err != nil {
 		return err
 	}
 	return c.Client.Update(ctx, obj, options...)
 }
 
 func (c *guardedClient) Patch(ctx context.Context, obj client.Object, patch client.Patch, options ...client.PatchOption) error {
-	if err := c.checkPatch(obj, patch); err != nil {
+	if err := c.checkPatch(ctx, obj, patch); err != nil {
 		return err
 	}
 	return c.Client.Patch(ctx, obj, patch, options...)
@@ -216,7 +176,7 @@ type guardedWriter struct {
 
 func (w guardedWriter) Update(ctx context.Context, obj client.Object, options ...client.SubResourceUpdateOption) error {
 	if new(client.SubResourceUpdateOptions).ApplyOptions(options).SubResourceBody == nil {
-		if err := w.client.checkUpdate(ctx, obj); err != nil {
+		if err := w.client.checkUpdate(ctx, "update", obj); err != nil {
 			return err
 		}
 	}
@@ -225,7 +185,7 @@ func (w guardedWriter) Update(ctx context.Context, obj client.Object, options ..
 
 func (w guardedWriter) Patch(ctx context.Context, obj client.Object, patch client.Patch, options ...client.SubResourcePatchOption) error {
 	if new(client.SubResourcePatchOptions).ApplyOptions(options).SubResourceBody == nil {
-		if err := w.client.checkPatch(obj, patch); err != nil {
+		if err := w.client.checkPatch(ctx, obj, patch); err != nil {
 			return err
 		}
 	}

@@ -87,7 +87,7 @@ func TestAnUpdateNeverErasesWhatKeepFieldsHides(t *testing.T) {
 	}
 }
 
-func TestAMergePatchNeverReplacesAListThatKeepFieldsHides(t *testing.T) {
+func TestAPatchNeverReplacesAListThatKeepFieldsHides(t *testing.T) {
 	inGarden(t, func(g *garden) {
 		g.serveWholeObjects()
 		m := g.manager(g.options(), factory.KeepFields("metadata.labels"))
@@ -96,8 +96,11 @@ func TestAMergePatchNeverReplacesAListThatKeepFieldsHides(t *testing.T) {
 		must(g.T, m.GetClient().Get(g.Context(), client.ObjectKey{Namespace: "a", Name: "two"}, cactus))
 		edited := cactus.DeepCopy()
 		edited.ManagedFields = append(edited.ManagedFields, metav1.ManagedFieldsEntry{Manager: "us"})
-		g.expectError(m.GetClient().Patch(g.Context(), edited, client.MergeFrom(cactus)), "would replace the list metadata.managedFields")
-		g.expectError(m.GetClient().Status().Patch(g.Context(), edited, client.MergeFrom(cactus)), "would replace the list")
+		g.expectError(m.GetClient().Patch(g.Context(), edited, client.MergeFrom(cactus)), "would replace metadata.managedFields")
+		g.expectError(m.GetClient().Status().Patch(g.Context(), edited, client.MergeFrom(cactus)), "would replace metadata.managedFields")
+		// That list has no merge key, like a Pod's tolerations or a Role's rules.
+		g.expectError(m.GetClient().Patch(g.Context(), edited, client.StrategicMergeFrom(cactus)), "would replace metadata.managedFields")
+		g.expectError(m.GetClient().Patch(g.Context(), cactus, client.Apply), "the apply of Cactus a/two") //nolint:staticcheck // Programs still use it.
 		g.expectNoWrite()
 		must(g.T, m.GetClient().Patch(g.Context(), cactus, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"managedFields":[{}]}}`))))
 	})

@@ -21,6 +21,8 @@ type views struct {
 	// byEntry has an *entryView for each *entry that the round has asked for. It is written under mu.
 	byEntry sync.Map
 	proofs  sync.WaitGroup
+	// settingUp is true until the set-up function returns. As before a cache's start, GetInformer does not wait then.
+	settingUp atomic.Bool
 
 	mu sync.Mutex
 	// prove is false until a lease has been lost. A process that has just started needs no proof.
@@ -46,6 +48,7 @@ type proof struct {
 
 func newViews(prove bool) *views {
 	vs := &views{prove: prove}
+	vs.settingUp.Store(true)
 	vs.ctx, vs.end = context.WithCancelCause(context.Background())
 	return vs
 }
@@ -139,6 +142,20 @@ func (vs *views) proveAgain() {
 			}
 		})
 	}
+}
+
+// awaitWatched waits for the proofs of the informers that the round watches. It fails if one is still refused after the timeout.
+func (vs *views) awaitWatched(ctx context.Context, timeout time.Duration) error {
+	for _, v := range vs.all() {
+		if !v.watched.Load() {
+			continue
+		}
+		err := v.entry.await(ctx, vs, v.pending, func(p *proof) error { return v.entry.refusalAfter(timeout, p) })
+		if err != nil && v.entry.removed.Err() == nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // whyNotFresh returns what keeps the informers that the round watches from being fresh, or nil.

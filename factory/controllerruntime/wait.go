@@ -65,17 +65,21 @@ func (a access) wait(ctx context.Context, timeout time.Duration) error {
 		return nil
 	}
 	return a.await(ctx, a.views, a.pending, func(p *proof) error {
-		switch err, waited := a.failure(), time.Since(p.began); {
 		// A kind that has had objects and is gone would be unknown to the mapper of a new process, at once.
-		case apierrors.IsNotFound(err) && (waited >= timeout || (a.informer.HasSynced() && waited >= checkEvery)):
+		if err, waited := a.failure(), time.Since(p.began); apierrors.IsNotFound(err) && (waited >= timeout || (a.informer.HasSynced() && waited >= checkEvery)) {
 			// The 404 is not wrapped, or a missing CRD would pass for an object that is not found.
 			return fmt.Errorf("%w: %s", &meta.NoKindMatchError{GroupKind: a.gvk.GroupKind(), SearchedVersions: []string{a.gvk.Version}}, err.Error())
-		case waited >= timeout && !mayPass(err):
-			return fmt.Errorf("the %T Informer did not sync in %v: %w", a.example, timeout, err)
-		default:
-			return nil
 		}
+		return a.refusalAfter(timeout, p)
 	})
+}
+
+// refusalAfter returns the informer's failure, if that needs somebody to cure it and has outlasted the timeout.
+func (e *entry) refusalAfter(timeout time.Duration, p *proof) error {
+	if err := e.failure(); time.Since(p.began) >= timeout && !mayPass(err) {
+		return fmt.Errorf("the %T Informer did not sync in %v: %w", e.example, timeout, err)
+	}
+	return nil
 }
 
 // await returns nil once nothing is pending, or the first error of giveUp. vs is nil outside a round.

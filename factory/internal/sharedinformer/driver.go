@@ -32,6 +32,8 @@ type driver struct {
 	due       *generation     // waits for its cut-over; nil if none does
 	gate      <-chan struct{} // holds back the deltas of that cut-over; nil if nothing does
 	reload    *Reload         // nil if there is none
+	// rebuilt is closed when the objects no longer have the transform of a view that has ended. It may be nil.
+	rebuilt <-chan struct{}
 	// afterCutOver is called once the store shows the desired streams.
 	afterCutOver []func()
 	// former has the namespaces that have been in the scope, for [Informer.Find].
@@ -48,6 +50,8 @@ type callbacks struct {
 	ofView *viewTransform
 	// rebuilds counts the changes of ofView since the first run. Each calls for a new list.
 	rebuilds int
+	// rebuild makes that list. It is from the options of a view that has set a transform.
+	rebuild func(context.Context) error
 }
 
 // step reports an event of a stream, unless ctx, which is that of its loop, has ended.

@@ -137,6 +137,18 @@ func (d *driver) holdLocked(hold *run.Hold, consistent bool) bool {
 	return true
 }
 
+// holdForOwnerLocked is holdLocked for the factory, or for the informer's own Run.
+func (d *driver) holdForOwnerLocked(hold *run.Hold) bool {
+	d.dropEndedTransformLocked()
+	if !d.holdLocked(hold, false) {
+		return false
+	}
+	if d.spec.rebuilds != d.callbacks.rebuilds {
+		d.rebuildSoonLocked()
+	}
+	return true
+}
+
 func (d *driver) holdsOfViewsLocked() (holds []*run.Hold) {
 	for _, v := range d.views {
 		if v.hold.Lasts() && !v.options.Passive {
@@ -183,7 +195,7 @@ func (i *Informer) RunWithContext(ctx context.Context) {
 		d.setSpecLocked(i.config.spec(own))
 		d.startLocked(lastRun, false, hold)
 	} else {
-		started = !d.owner.hold.Lasts() && d.holdLocked(hold, false)
+		started = !d.owner.hold.Lasts() && d.holdForOwnerLocked(hold)
 	}
 	if started {
 		d.owner = owner{hold: hold, byRun: true, ever: true}
@@ -219,7 +231,7 @@ func (i *Informer) Start(hold *run.Hold, revive bool) (bool, error) {
 		return false, nil
 	case d.owner.ever && !revive && !errors.Is(d.session.Err(), ErrCannotRun):
 		return false, ErrStoppedOnPurpose
-	case !d.holdLocked(hold, false):
+	case !d.holdForOwnerLocked(hold):
 		return false, nil
 	}
 	d.owner = owner{hold: hold, ever: true}

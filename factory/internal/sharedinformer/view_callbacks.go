@@ -6,12 +6,15 @@ import (
 	"reflect"
 	"slices"
 	"sync/atomic"
+	"time"
 
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 )
 
 // viewTransform is a transform that a view has set. The store is shared, so it shapes every reader's objects.
-// It stays after its view has ended, until the next view of the informer sets another or starts with none.
+// It stays after its view has ended, until the next view sets another, or a view or the factory starts with none.
 type viewTransform struct {
 	// view is the context of the latest view to have set it. The driver's lock guards it.
 	view context.Context
@@ -51,17 +54,64 @@ func (v *View) SetTransform(transform cache.TransformFunc) error {
 		return fmt.Errorf("%w, for its factory or another view: give the transform to the factory, with WithTransform", errStarted)
 	}
 	d.replaceViewTransformLocked(transform)
+	d.callbacks.rebuild = v.options.Rebuild
 	d.callbacks.ofView = &viewTransform{view: v.ctx, overrides: d.spec.transform()}
 	d.callbacks.ofView.function.Store(&transform)
 	return nil
 }
 
-// dropEndedTransformLocked is called as a view starts, which has not asked for the transform of an earlier one.
+// dropEndedTransformLocked is called for a start by somebody who has not asked for the transform of an earlier view.
 func (d *driver) dropEndedTransformLocked() {
 	current := d.callbacks.ofView
 	if current != nil && current.view.Err() != nil && !slices.ContainsFunc(d.views, func(v *View) bool { return v.hold.Lasts() }) {
 		d.replaceViewTransformLocked(d.callbacks.transform)
 		d.callbacks.ofView = nil
+	}
+}
+
+// rebuildSoonLocked reads the objects again in a task of the current run, whose waits cover that.
+func (d *driver) rebuildSoonLocked() {
+	rebuild, done := d.callbacks.rebuild, make(chan struct{})
+	d.rebuilt = done
+	if !d.session.Go("the new list of "+d.description, func(ctx context.Context) {
+		defer close(done)
+		d.retry(ctx, func() error {
+			if !d.needsRebuild() {
+				return nil
+			}
+			return rebuild(ctx)
+		})
+	}) {
+		close(done)
+	}
+}
+
+// awaitRebuild returns once no rebuild of the factory's is in progress, or ctx has ended.
+func (d *driver) awaitRebuild(ctx context.Context) {
+	d.lock()
+	rebuilt := d.rebuilt
+	d.mu.Unlock()
+	if rebuilt != nil {
+		select {
+		case <-rebuilt:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// retry calls try until it succeeds, and reports whether it has before ctx ended.
+func (d *driver) retry(ctx context.Context, try func() error) bool {
+	backoff := wait.Backoff{Duration: time.Second, Factor: 2, Steps: 6, Cap: 30 * time.Second}
+	for {
+		err := try()
+		if ctx.Err() != nil || err == nil {
+			return ctx.Err() == nil
+		}
+		utilruntime.HandleErrorWithContext(ctx, err, "An informer cannot catch up; will retry", "type", d.description)
+		select {
+		case <-time.After(backoff.Step()):
+		case <-ctx.Done():
+		}
 	}
 }
 

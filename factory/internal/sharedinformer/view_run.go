@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/safeinformer/safeinformer/factory/internal/run"
@@ -71,32 +69,27 @@ func (v *View) beginLocked(listsAreFresh bool) {
 
 // catchUp returns true once the store is fit for the view, or false if a run ends first.
 func (v *View) catchUp(ctx context.Context, shared *session, syncWillDo bool) bool {
-	backoff := wait.Backoff{Duration: time.Second, Factor: 2, Steps: 6, Cap: 30 * time.Second}
-	for {
-		var err error
-		switch {
-		case v.driver.needsRebuild():
-			if err = v.options.Rebuild(ctx); err == nil {
-				syncWillDo = false
-				continue
+	d := &v.driver
+	return d.retry(ctx, func() error {
+		for d.needsRebuild() {
+			if err := v.options.Rebuild(ctx); err != nil {
+				return err
 			}
-		case syncWillDo:
+			syncWillDo = false
+		}
+		if syncWillDo {
 			select {
 			case <-v.publisher.Synced():
 			case <-ctx.Done():
 			}
-		default:
-			err = v.waitFor(ctx, shared, proveAsFarAsPossible)
+			return nil
 		}
-		if ended := ctx.Err() != nil || shared.Err() != nil; ended || err == nil {
-			return !ended
+		err := v.waitFor(ctx, shared, proveAsFarAsPossible)
+		if shared.Err() != nil {
+			d.snapshot() // This ends the view's run too.
 		}
-		utilruntime.HandleErrorWithContext(ctx, err, "A view's informer cannot catch up; will retry", "type", v.description)
-		select {
-		case <-time.After(backoff.Step()):
-		case <-ctx.Done():
-		}
-	}
+		return err
+	})
 }
 
 // Run implements cache.SharedInformer.

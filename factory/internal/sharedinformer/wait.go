@@ -53,6 +53,7 @@ func (i *Informer) WaitForFresh(ctx context.Context) error {
 // waitFor proves every desired stream fresh, and waits until the store shows them. If a
 // reload brings other streams meanwhile, it starts again with those.
 func (i *Informer) waitFor(ctx context.Context, s *session, prove func(Loop, context.Context, listwatch.Moment) error) error {
+	i.driver.awaitRebuild(ctx)
 	since := listwatch.Now()
 	for {
 		desired := i.driver.snapshot().desired

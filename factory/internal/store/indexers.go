@@ -59,11 +59,23 @@ func (i *indexer) addLocked(indexers cache.Indexers) error {
 	if i.detached {
 		return ErrStopped
 	}
-	if taken := sets.KeySet(indexers).Intersection(sets.KeySet(i.GetIndexers())); len(taken) > 0 {
+	if taken := i.taken(indexers); len(taken) > 0 {
 		return fmt.Errorf("indexer conflict: %v", taken)
 	}
 	added, err := i.s.table.addIndexes(indexers)
 	i.own.Store(new(slices.Concat(*i.own.Load(), added)))
 	i.s.indexCanFail.Store(slices.ContainsFunc(i.s.table.indexes, (*index).canFail))
 	return err
+}
+
+// taken returns the names that have been added through this indexer already. A view's index may
+// stand in front of a shared one, or the order in which the two were added would matter.
+func (i *indexer) taken(indexers cache.Indexers) sets.Set[string] {
+	taken := sets.Set[string]{}
+	for _, x := range *i.own.Load() {
+		if _, found := indexers[x.name]; found {
+			taken.Insert(x.name)
+		}
+	}
+	return taken
 }
