@@ -133,15 +133,22 @@ func (b timedBody) Read(p []byte) (int, error) {
 }
 
 func TestASlowTransformDoesNotRunOutTheRequestsTime(t *testing.T) {
-	for _, verb := range []string{apitest.StreamedList, apitest.List} {
-		t.Run(verb, func(t *testing.T) {
+	for name, tc := range map[string]struct {
+		streams         bool
+		timeout, within time.Duration
+	}{
+		"a paged list":                   {false, 10 * time.Second, 21 * time.Second},
+		"a streamed list falls back":     {true, 10 * time.Second, 32 * time.Second}, // as in client-go
+		"a server that allows less time": {false, 2 * time.Second, 25 * time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
 			bubble(t, func(f *fixture) {
 				whole := apitest.New()
 				for n := range 2000 {
 					whole.Put(strconv.Itoa(n), 1)
 				}
 				f.server.Intercept(func(r apitest.Request) (*http.Response, error) {
-					if r.Verb() != verb && r.Verb() != apitest.Watch {
+					if r.Verb() == apitest.StreamedList && !tc.streams {
 						return apitest.Failure(noStreamedLists), nil
 					}
 					unpaged := r.Clone(r.Context())
@@ -150,12 +157,12 @@ func TestASlowTransformDoesNotRunOutTheRequestsTime(t *testing.T) {
 					unpaged.URL.RawQuery = query.Encode()
 					response, err := whole.RoundTrip(unpaged)
 					if err == nil {
-						response.Body = timedBody{response.Body, time.Now().Add(10 * time.Second)}
+						response.Body = timedBody{response.Body, time.Now().Add(tc.timeout)}
 					}
 					return response, err
 				})
 				f.factory.StartWithContext(f.Context())
-				must(f.T, f.factory.WaitForCacheSyncWithContext(f.within(21*time.Second)).Err)
+				must(f.T, f.factory.WaitForCacheSyncWithContext(f.within(tc.within)).Err)
 				if got := f.status().Objects; got != 2000 {
 					t.Errorf("got %d objects", got)
 				}

@@ -116,7 +116,7 @@ func TestDroppedConnectionsCostOneCheckFromTheServersCache(t *testing.T) {
 		f.expectCalls("update t0099/a=1>2") // No time has passed.
 		time.Sleep(time.Minute)
 		for _, check := range f.expectCounts(map[string]int{apitest.Watch: 100, apitest.Metadata: 1})[apitest.Metadata] {
-			apitest.Equal(t, "the check", []string{check.Param("resourceVersion"), check.Param("resourceVersionMatch"), check.Param("limit")}, "101", "NotOlderThan", "1")
+			apitest.Equal(t, "the check", []string{check.Param("resourceVersion"), check.Param("resourceVersionMatch"), check.Param("limit")}, "1", "NotOlderThan", "1")
 		}
 	})
 }

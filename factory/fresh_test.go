@@ -118,7 +118,7 @@ func TestFreshIsNotFooledByATweak(t *testing.T) {
 		f.expectCalls("delete b=1")
 		requests := f.server.TakeRequests()
 		for _, r := range requests {
-			if r.Param("labelSelector") != "!kept" || r.Param("resourceVersion") == "0" {
+			if (r.Param("labelSelector") != "!kept" && r.Param("limit") != "1") || r.Param("resourceVersion") == "0" {
 				f.Errorf("%s: %s", r.Verb(), r.URL.RawQuery)
 			}
 		}

@@ -193,13 +193,20 @@ func afterAWatch(end func(*source)) func(*subject) string {
 
 func TestDifferencesInRequests(t *testing.T) {
 	t.Run("an error event", func(t *testing.T) {
-		difference{"A watch that fails or ends at once", "[stream@6]", "[watch@6]"}.check(t, afterAWatch(func(src *source) { src.send(watch.Error, &internal.ErrStatus) }))
+		difference{"A watch that fails or ends at once", "[stream@6]", "[watch@6 list@1/1 list@6]"}.check(t, afterAWatch(func(src *source) {
+			src.version = "6"
+			src.send(watch.Error, &internal.ErrStatus)
+		}))
 	})
 	t.Run("a short watch", func(t *testing.T) {
-		difference{"A watch that fails or ends at once", "[watch@6 stream@6]", "[watch@6 watch@6]"}.check(t, afterAWatch(func(src *source) { src.hangUp(); src.hangUp() }))
+		difference{"A watch that fails or ends at once", "[watch@6 stream@6]", "[watch@6 watch@6 list@1/1 list@6]"}.check(t, afterAWatch(func(src *source) {
+			src.version = "6"
+			src.hangUp()
+			src.hangUp()
+		}))
 	})
 	t.Run("503", func(t *testing.T) {
-		difference{"A watch that gets 502, 503 or 504", "[watch@6 stream@6]", "[watch@6 watch@6 list@6/1]"}.check(t, afterAWatch(func(src *source) {
+		difference{"A watch that gets 502, 503 or 504", "[watch@6 stream@6]", "[watch@6 watch@6 list@1/1 list@6]"}.check(t, afterAWatch(func(src *source) {
 			src.version = "6"
 			src.failing(apierrors.NewServiceUnavailable("away"))
 			src.hangUp()
@@ -275,7 +282,7 @@ func TestDifferencesInRequests(t *testing.T) {
 		})
 	})
 	t.Run("bookmarks that cease", func(t *testing.T) {
-		difference{"A watch whose bookmarks cease", "[]", "[watch@5 list@5/1]"}.check(t, func(s *subject) string {
+		difference{"A watch whose bookmarks cease", "[]", "[watch@5 list@1/1]"}.check(t, func(s *subject) string {
 			src, _ := s.watching()
 			src.send(watch.Bookmark, at("5", "", 0))
 			time.Sleep(151 * time.Second)
@@ -283,7 +290,7 @@ func TestDifferencesInRequests(t *testing.T) {
 		})
 	})
 	t.Run("a restored server", func(t *testing.T) {
-		difference{"Resuming after a lost connection", "[watch@6 watch@6]", "[watch@6 watch@6 list@6/1 list@/1 stream@]"}.check(t, afterAWatch(func(src *source) {
+		difference{"Resuming after a lost connection", "[watch@6 watch@6]", "[watch@6 watch@6 list@1/1 list@/1 stream@]"}.check(t, afterAWatch(func(src *source) {
 			src.failing(errRefused) // It comes back at version 5.
 			src.hangUp()
 		}))

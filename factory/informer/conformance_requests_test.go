@@ -187,7 +187,7 @@ func TestAWatchThatIsTurnedAwayIsTriedAgainUnreported(t *testing.T) {
 			src.hangUp()
 			src.expect(s.T, "stream@ watch@5")
 			time.Sleep(2 * time.Second)
-			calls := slices.DeleteFunc(src.take(), func(c call) bool { return c.String() == "list@5/1" }) // Our check runs beside it.
+			calls := slices.DeleteFunc(src.take(), func(c call) bool { return c.String() == "list@1/1" }) // Our check runs beside it.
 			s.expect("after the back-off", fmt.Sprint(calls) == "[watch@5]", len(errs()) == 0)
 		})
 	}

@@ -64,10 +64,10 @@ func TestDifferencesInWhatReachesTheStoreAndHandlers(t *testing.T) {
 		})
 	})
 	t.Run("a slow transform", func(t *testing.T) {
-		difference{"A transform in a paged list", "read in 0s, 3 objects", "read in 1s, 3 objects"}.check(t, func(s *subject) string {
+		difference{"A transform in a paged list", "read in 0s, 3 objects", "read in 20s, 3 objects"}.check(t, func(s *subject) string {
 			s.typed()
 			must(s.T, s.SetTransform(func(obj any) (any, error) {
-				time.Sleep(time.Second)
+				time.Sleep(10 * time.Second)
 				return obj, nil
 			}))
 			page := &timedBody{Reader: strings.NewReader(`{"apiVersion":"garden.example.com/v1","kind":"CactusList","metadata":{"resourceVersion":"2"},

@@ -48,9 +48,9 @@ func (a *attempt) ask(ctx context.Context) outcome {
 	}
 	var err error
 	if a.refused {
-		_, err = a.requests.cachedVersion(ctx, a.source, anyVersion) // Rights differ, so no peer can tell.
+		_, err = a.requests.listOne(ctx, a.source, anyVersion, true) // Rights differ, so no peer can tell.
 	} else {
-		err = a.requests.served(ctx, a.source, since)
+		_, err = a.requests.cachedVersion(ctx, a.source, since)
 	}
 	err = a.requests.explainNotFound(ctx, a.source, since, err)
 	if a.tuner.get().accepts(err) && a.writer.markAbsent(ctx) == nil {
@@ -69,10 +69,10 @@ func (a *attempt) watch(ctx context.Context, afterList bool) outcome {
 	w := a.newWatch(ctx, a.writer.resume.applied())
 	defer w.close()
 	w.resumed = !afterList
-	endEscort := func() {}
+	endChecks := func() {}
 	if a.source.abilities().resumes {
-		endEscort = a.escort(w, afterList)
-		defer endEscort()
+		endChecks = a.startChecks(w, afterList)
+		defer endChecks()
 	}
 	defer w.endWith(a.server.history)()
 	// Behind a proxy that holds the headers, this takes until the first event.
@@ -84,7 +84,7 @@ func (a *attempt) watch(ctx context.Context, afterList bool) outcome {
 	}
 	o := w.outcome(watching, err)
 	o.afterList = afterList
-	endEscort()
+	endChecks()
 	a.health.watchClosed(!o.sound() && classify(o.err) != interrupted)
 	return o
 }
@@ -134,6 +134,10 @@ func (a *attempt) applyNext(ctx context.Context, w *openWatch, from string) erro
 		a.server.replays = true
 		if w.resumed {
 			return errNotResumed
+		}
+	case a.server.interrupted:
+		if err := a.checkEvent(in.kind, in.item); err != nil {
+			return err
 		}
 	}
 	return a.writer.apply(ctx, Event{Type: in.kind, Item: in.item, More: w.stream.buffered()}, in.hash)

@@ -46,7 +46,8 @@ func (a *attempt) list(ctx context.Context, fill func(*staging) error) error {
 		// Whoever learns of the list from the sink must find it in the status.
 		err = a.writer.replace(ctx, staged, func() { a.health.listed(history, a.tuner.get().OptionalNamespace) })
 		if answered = err == nil; answered {
-			a.server.history, a.server.uncheckedSince, a.server.listsLackVersions = history, 0, !isVersion(version)
+			a.server.history, a.server.listsLackVersions = history, !isVersion(version)
+			a.server.unchecked, a.server.interrupted = interruption{}, false
 		}
 	case a.tuner.get().accepts(staged.listErr):
 		answered = a.writer.markAbsent(ctx) == nil
@@ -111,19 +112,18 @@ func (a *attempt) stageStream(ctx context.Context, w *openWatch, staged *staging
 	paced := &pacedStream{stream: w.stream, stall: stall}
 	w.stream = paced
 	defer func() { w.stream = paced.stream }()
-	items := intake{attempt: a, staged: staged}
 	for {
 		in, err := a.receive(ctx, w, staged)
 		if err == nil && in.kind != watch.Bookmark {
-			err = items.take(ctx, in)
+			a.health.received.Add(1)
+			err = a.stage(ctx, staged, in)
 		}
 		if err != nil {
 			return err
 		}
 		if in.endsList {
-			stall.Stop()
 			staged.list.Version = in.item.Stamp.Version
-			return items.finish(ctx)
+			return nil
 		}
 	}
 }
@@ -271,7 +271,7 @@ func (a *attempt) stagePages(ctx context.Context, staged *staging) error {
 		} else if pages > 1 {
 			staged.reset() // The pager starts over when a continuation expires.
 		}
-		page := intake{attempt: a, staged: staged}
+		page := a.newIntake(staged)
 		position, err := read(ctx, a.source.list, options, func(p payload) error {
 			in, err := a.receiveListed(ctx, staged, p)
 			if err != nil {
@@ -279,9 +279,7 @@ func (a *attempt) stagePages(ctx context.Context, staged *staging) error {
 			}
 			return page.take(ctx, in)
 		})
-		if err == nil {
-			err = page.finish(ctx)
-		}
+		err = page.finish(ctx, err)
 		return position, staged.seen(), err
 	})
 	if err != nil {

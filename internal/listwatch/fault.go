@@ -23,6 +23,7 @@ var (
 	errUnanswered      = errors.New("the server did not answer in time")
 	errSilent          = errors.New("the watch went silent, with no bookmark")
 	errRestored        = errors.New("the server has gone back, as after a restore of etcd")
+	errUnverified      = errors.New("the cache cannot be shown to match the server")
 	errSamePage        = errors.New("the server sent the same page again")
 	errUnreadableError = errors.New("the watch sent an error that cannot be read")
 	errRelistWanted    = errors.New("a waiter needs a new list")
@@ -71,7 +72,7 @@ func classify(err error) fault {
 		return interrupted
 	case errors.Is(err, errListStalled), errors.Is(err, errListUnanswered):
 		return stalled
-	case errors.Is(err, errNotResumed), errors.Is(err, errUnreadableError):
+	case errors.Is(err, errNotResumed), errors.Is(err, errUnverified), errors.Is(err, errUnreadableError):
 		return gap
 	case errors.Is(err, errRestored):
 		return ahead
@@ -121,12 +122,6 @@ func fromProxy(err error) bool {
 	}
 	code := status.Status().Code
 	return code == http.StatusBadGateway || code == http.StatusServiceUnavailable || code == http.StatusGatewayTimeout
-}
-
-// serverWasAway reports whether the server may have been down.
-func serverWasAway(err error) bool {
-	why := classify(err)
-	return why == unreachable || (why == busy && !apierrors.IsTooManyRequests(err))
 }
 
 // asksForDelay reports whether a reply came with a Retry-After.

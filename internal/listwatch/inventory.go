@@ -23,16 +23,20 @@ type inventory struct {
 	differing []string
 }
 
-// takeInventory makes a consistent list of metadata, without the objects that are not kept.
-func (p *parts) takeInventory(ctx context.Context, source Source) (*inventory, error) {
+// takeInventory lists the metadata of the objects that are kept. first has the limit and the version.
+func (p *parts) takeInventory(ctx context.Context, source Source, first metav1.ListOptions) (*inventory, error) {
+	release, err := p.tuner.get().Lists.acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	target, r := &inventory{filtered: p.options.Filter != nil}, &p.requests
 	var skipped sets.Set[uint64]
-	var err error
-	target.version, err = eachPage(ctx, metav1.ListOptions{Limit: metadataPageSize}, func(ctx context.Context, page metav1.ListOptions) (metav1.ListMeta, int, error) {
+	target.version, err = eachPage(ctx, first, func(ctx context.Context, page metav1.ListOptions) (metav1.ListMeta, int, error) {
 		if page.Continue == "" {
 			target.stamps, skipped = map[string]Stamp{}, sets.Set[uint64]{}
 		}
-		position, err := r.readOwnPage(ctx, source.listMetadata, r.consistent(page), func(item payload) error {
+		position, err := r.readOwnPage(ctx, source.listMetadata, r.selecting(page), func(item payload) error {
 			obj, metadata, err := decodeWithMetadata(item)
 			if err != nil {
 				return err
@@ -53,30 +57,33 @@ func (p *parts) takeInventory(ctx context.Context, source Source) (*inventory, e
 
 // matches reports whether the sink and the quarantine hold exactly the inventory.
 func (target *inventory) matches(c *contents) bool {
-	differs := func(key string) bool {
-		item, stored := c.sink.Get(key)
-		if bad := c.quarantine.get(key); bad != nil {
-			item.Stamp, stored = bad.stamp, true
-		}
-		stamp, listed := target.stamps[key]
-		if target.filtered && listed && !stored {
-			// If the watch has passed this version, the filter has seen it.
-			return !Reached(c.resume.applied(), stamp.Version)
-		}
-		return stored != listed || item.Stamp != stamp
-	}
 	// This runs after every event, so it looks at the whole sink only when the last
 	// known difference is gone.
 	for ; len(target.differing) > 0; target.differing = target.differing[1:] {
-		if differs(target.differing[0]) {
+		if target.differs(c, target.differing[0]) {
 			return false
 		}
 	}
-	keys := slices.AppendSeq(c.sink.Keys(), maps.Keys(c.quarantine.all()))
-	for _, key := range slices.AppendSeq(keys, maps.Keys(target.stamps)) {
-		if differs(key) {
-			target.differing = append(target.differing, key)
-		}
-	}
+	target.differing = target.differences(c)
 	return len(target.differing) == 0
+}
+
+// differences returns the keys on which the sink disagrees, some of them twice.
+func (target *inventory) differences(c *contents) []string {
+	keys := slices.AppendSeq(c.sink.Keys(), maps.Keys(c.quarantine.all()))
+	keys = slices.AppendSeq(keys, maps.Keys(target.stamps))
+	return slices.DeleteFunc(keys, func(key string) bool { return !target.differs(c, key) })
+}
+
+func (target *inventory) differs(c *contents, key string) bool {
+	item, stored := c.sink.Get(key)
+	if bad := c.quarantine.get(key); bad != nil {
+		item.Stamp, stored = bad.stamp, true
+	}
+	stamp, listed := target.stamps[key]
+	if target.filtered && listed && !stored {
+		// If the watch has passed this version, the filter has seen it.
+		return !Reached(c.resume.applied(), stamp.Version)
+	}
+	return stored != listed || item.Stamp != stamp
 }

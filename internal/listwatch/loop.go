@@ -41,7 +41,7 @@ func New(sink Sink, options Options) *Loop {
 		waiters: waiters{needsList: map[*waiter]bool{}},
 		health:  health{origin: time.Now()},
 	}, madeOptional: make(chan struct{}, 1)}
-	l.prover.parts, l.requests.tuner = &l.parts, &l.tuner
+	l.prover.parts, l.prover.inventories.costly, l.requests.tuner = &l.parts, true, &l.tuner
 	return l
 }
 
@@ -110,7 +110,7 @@ func (l *Loop) Run(ctx context.Context, source Source) {
 	l.prover.run.Store(&run{source, ctx.Err})
 	p := firstPlan(can, l.writer.beginRun() && l.server.resumes())
 	since := Now()
-	l.server.uncheckedSince = since
+	l.noteInterruption(can)
 	sleep(ctx, time.Until(l.restUntil))
 	for forWaiter, refused := false, false; ctx.Err() == nil; {
 		select {
@@ -137,12 +137,19 @@ func (l *Loop) Run(ctx context.Context, source Source) {
 		p.tuning = l.tuner.get()
 		p = p.after(o, rand.Float64())
 		l.server.stallsLists = l.server.stallsLists || (mayStream && !p.can.streamsLists)
-		if serverWasAway(o.err) {
-			l.server.uncheckedSince = Now()
+		if o.failedWatch() {
+			l.noteInterruption(can)
+		}
+		if o.clientGoRelists() {
+			_ = l.writer.write(context.WithoutCancel(ctx), func() { l.writer.unverified = true }) // Only an ended context fails it.
 		}
 		l.record(ctx, o, p)
 		l.pause(ctx, o, p, absence)
 	}
+}
+
+func (l *Loop) noteInterruption(can abilities) {
+	l.server.unchecked, l.server.interrupted = interruption{Now(), l.Version()}, can.resumes
 }
 
 // pause waits out a delay. Where the loop only polls, a call of WaitForFresh cuts it short,

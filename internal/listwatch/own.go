@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 )
 
 // Our own requests are those that client-go would not make: checks, proofs, probes and
@@ -56,37 +57,56 @@ func (r *requester) readOwnPage(ctx context.Context, read pageReader, options me
 	return r.readPage(ctx, read, options, visit)
 }
 
-func ignore(payload) error { return nil }
-
-// head returns the server's latest version. Where its cache cannot prove that, it reads etcd.
-func (r *requester) head(ctx context.Context, source Source) (string, error) {
-	position, err := r.readOwnPage(ctx, source.listMetadata, r.consistent(metav1.ListOptions{Limit: 1}), ignore)
-	return position.ResourceVersion, err
-}
-
-// cachedVersion returns the version of the server's cache, which the server waits for 3
-// seconds to be at least notOlderThan. A server that has no such list is asked for its head.
-func (r *requester) cachedVersion(ctx context.Context, source Source, notOlderThan string) (string, error) {
-	options := r.consistent(metav1.ListOptions{Limit: 1})
-	options.ResourceVersion, options.ResourceVersionMatch = notOlderThan, metav1.ResourceVersionMatchNotOlderThan
-	position, err := r.readOwnPage(ctx, source.listMetadata, options, ignore)
-	if apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) || classify(err) == expired {
-		return r.head(ctx, source)
+// listOne lists the metadata of at most one object, and returns the version of that list. For
+// anyVersion the server's cache answers at once. For "" the version is the server's latest.
+func (r *requester) listOne(ctx context.Context, source Source, version string, selected bool) (string, error) {
+	options := r.selecting(metav1.ListOptions{Limit: 1})
+	if version != "" {
+		options.ResourceVersion, options.ResourceVersionMatch = version, metav1.ResourceVersionMatchNotOlderThan
 	}
-	return position.ResourceVersion, err
+	list := func(options metav1.ListOptions) (string, error) {
+		position, err := r.readOwnPage(ctx, source.listMetadata, options, func(payload) error { return nil })
+		return position.ResourceVersion, err
+	}
+	broad := withoutSelectors(options)
+	if selected || r.needsSelectors.Load() {
+		broad = options
+	}
+	found, err := list(broad)
+	if err != nil && broad != options && classify(err) == rejected && !apierrors.IsInternalError(err) && !apierrors.IsUnauthorized(err) {
+		found, err = list(options)
+		r.needsSelectors.Store(err == nil)
+	}
+	if version != "" && (apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) || classify(err) == expired) {
+		return r.listOne(ctx, source, "", selected) // The server has no such list.
+	}
+	return found, err
 }
 
-// sharedHead is head, from a request that any of the peers began after since.
-func (r *requester) sharedHead(ctx context.Context, source Source, since Moment) (string, error) {
-	return r.peers.head.ask(ctx, since, holdsForPeers, func() (string, error) { return r.head(ctx, source) })
+// withoutSelectors makes the first object match. A server that has no cache for the kind, as for
+// Events, reads its storage until one does. The terms that stay are those that the server looks
+// up directly, and that a role or the node authorizer may demand.
+func withoutSelectors(options metav1.ListOptions) metav1.ListOptions {
+	kept := fields.Set{}
+	if selector, err := fields.ParseSelector(options.FieldSelector); err == nil {
+		for _, field := range []string{"metadata.name", "spec.nodeName"} {
+			if value, found := selector.RequiresExactMatch(field); found {
+				kept[field] = value
+			}
+		}
+	}
+	options.LabelSelector, options.FieldSelector, options.ShardSelector = "", kept.AsSelector().String(), ""
+	return options
 }
 
-// served returns nil if the server has answered for the resource since then.
-func (r *requester) served(ctx context.Context, source Source, since Moment) error {
-	_, err := r.peers.served.ask(ctx, since, holdsForPeers, func() (string, error) {
-		return r.cachedVersion(ctx, source, anyVersion)
-	})
-	return err
+// latestVersion returns the server's latest version, from a request that any of the peers began after since.
+func (r *requester) latestVersion(ctx context.Context, source Source, since Moment) (string, error) {
+	return r.peers.head.ask(ctx, since, holdsForPeers, func() (string, error) { return r.listOne(ctx, source, "", false) })
+}
+
+// cachedVersion is latestVersion for the server's cache, which may lag, and costs less.
+func (r *requester) cachedVersion(ctx context.Context, source Source, since Moment) (string, error) {
+	return r.peers.cached.ask(ctx, since, holdsForPeers, func() (string, error) { return r.listOne(ctx, source, anyVersion, false) })
 }
 
 // IsClusterScoped asks discovery about the resource of a source that has a namespace. It makes

@@ -2,6 +2,7 @@ package listwatch
 
 import (
 	"context"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -100,11 +101,17 @@ type serverHabits struct {
 	pagesLists        bool // it has no watch cache, so even a list at a version is paged
 	listsLackVersions bool // so the versions of its events are no resume points either
 	replays           bool // it ignores the version of a watch
+	slowPagesCut      int  // how often it ended a page that a slow transform held up
 
 	// history is the one that the last list belongs to.
 	history era
-	// uncheckedSince is the last gap in which it may have been restored, or 0 if there is none.
-	uncheckedSince Moment
+	// unchecked is the last interruption, until the server's version has been checked.
+	unchecked interruption
+	// interrupted says that there has been one since the last list, so each event is checked.
+	interrupted bool
+	// verified is when the contents were last compared, and verifications how often of late.
+	verified      time.Time
+	verifications int
 }
 
 // resumes reports whether, for all that is known, a watch brings every change since its version.

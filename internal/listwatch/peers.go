@@ -12,8 +12,7 @@ import (
 // The zero value is ready for use.
 type Peers struct {
 	head          question[string] // the server's latest version
-	reached       question[string] // a version that the server is known to have
-	served        question[string] // whether it answers for the resource at all
+	cached        question[string] // the version of its cache
 	clusterScoped question[bool]
 
 	// history ends when the server is found to have gone back, and absence when it

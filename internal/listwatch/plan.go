@@ -1,6 +1,8 @@
 package listwatch
 
 import (
+	"errors"
+	"io"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -77,6 +79,27 @@ func (o outcome) sound() bool {
 	}
 	why := classify(o.err)
 	return o.advanced || o.lasted >= longWatch || (o.lasted >= shortWatch && (why == ended || why == unreachable))
+}
+
+// failedWatch reports whether a watch did anything but work and end in good order.
+func (o outcome) failedWatch() bool {
+	why := classify(o.err)
+	return o.step == watching && why != interrupted && (why != ended || !o.sound())
+}
+
+// clientGoRelists reports whether client-go's reflector would list again after the outcome,
+// which would put right whatever a restore of the server has left wrong.
+func (o outcome) clientGoRelists() bool {
+	switch {
+	case !o.failedWatch(), notAboutTheRequest(o.err):
+		return false
+	case errors.Is(o.err, errOverdue), errors.Is(o.err, errSilent), errors.Is(o.err, errUnanswered):
+		return false // It would still be waiting.
+	case utilnet.IsProbableEOF(o.err), errors.Is(o.err, io.ErrUnexpectedEOF), utilnet.IsTimeout(o.err):
+		return o.opened && !o.sound() // It takes these for the end of the stream.
+	default:
+		return true
+	}
 }
 
 // plan says what to do next, and holds what that depends on.

@@ -31,13 +31,11 @@ func (p *parts) probe(ctx context.Context, source Source, retry func(*Error) boo
 
 // probeOnce is not shared with the peers, since a client's rights differ by namespace.
 func (p *parts) probeOnce(ctx context.Context, source Source) *Error {
-	var version string
-	var err error
+	version := ""
 	if Orderable(p.writer.resume.applied()) {
-		version, err = p.requests.cachedVersion(ctx, source, anyVersion)
-	} else {
-		version, err = p.requests.head(ctx, source)
+		version = anyVersion
 	}
+	version, err := p.requests.listOne(ctx, source, version, false)
 	if err != nil {
 		return &Error{Verb: "list", Err: err, Resource: p.options.Description}
 	}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 )
 
@@ -146,10 +147,10 @@ func (p *prover) prove(ctx context.Context, w *waiter, since Moment) error {
 	}
 
 	appliedAt := Now()
-	head, err := p.requests.sharedHead(ctx, source, since)
+	head, err := p.requests.latestVersion(ctx, source, since)
 	if err == nil && Orderable(head) && !Reached(head, applied) {
 		// The watch may have moved on since a peer asked.
-		head, err = p.requests.sharedHead(ctx, source, appliedAt)
+		head, err = p.requests.latestVersion(ctx, source, appliedAt)
 	}
 	if p.tuner.get().accepts(err) {
 		return p.proveByList(ctx, w)
@@ -161,12 +162,14 @@ func (p *prover) prove(ctx context.Context, w *waiter, since Moment) error {
 		// The server is behind us, so its versions and ours mean different things.
 		return p.proveByList(ctx, w)
 	}
-	reachedHead := func(c *contents) bool { return Reached(c.resume.rightAt(), head) }
+	reachedHead := func(c *contents) bool { return !c.unverified && Reached(c.resume.rightAt(), head) }
 	if p.await(ctx, w, headPatience, reachedHead) {
 		return nil
 	}
 
-	target, err := p.inventories.ask(ctx, since, func(error) bool { return true }, func() (*inventory, error) { return p.inventory(ctx, source) })
+	target, err := p.inventories.ask(ctx, since, func(error) bool { return true }, func() (*inventory, error) {
+		return p.takeInventory(ctx, source, metav1.ListOptions{Limit: metadataPageSize})
+	})
 	if p.tuner.get().accepts(err) {
 		return p.proveByList(ctx, w)
 	}
@@ -183,15 +186,6 @@ func (p *prover) prove(ctx context.Context, w *waiter, since Moment) error {
 		return nil
 	}
 	return p.proveByList(ctx, w)
-}
-
-func (p *prover) inventory(ctx context.Context, source Source) (*inventory, error) {
-	release, err := p.tuner.get().Lists.acquire(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
-	return p.takeInventory(ctx, source)
 }
 
 func (p *prover) proveByList(ctx context.Context, w *waiter) error {

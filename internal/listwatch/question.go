@@ -16,66 +16,87 @@ var lastMoment atomic.Int64
 // Now returns a moment that is later than all before it.
 func Now() Moment { return Moment(lastMoment.Add(1)) }
 
-// turnPatience is how long a request that began too early to be of use holds up the next.
-const turnPatience = time.Second
+// patience is how long a request in flight holds up other callers. It may hang for a reason
+// that concerns only its own namespace.
+const patience = time.Second
 
-// question lets those who need to know the same thing share one request.
+// question lets callers who need the same fact share one request. The zero value is ready for use.
 type question[T any] struct {
-	mu     sync.Mutex
-	latest *answer[T]
+	// costly makes callers wait for a request that they can use, however long it takes.
+	costly bool
+
+	mu sync.Mutex
+	// finished is the newest request whose result any caller may use.
+	finished call[T]
+	// running is the newest request in flight, or nil.
+	running *call[T]
+	// changed is closed when a request ends. It is nil if nobody waits.
+	changed chan struct{}
 }
 
-type answer[T any] struct {
-	asked Moment
-	done  chan struct{}
-	// These are set before done is closed.
-	value  T
-	err    error
-	shared bool
+type call[T any] struct {
+	began   Moment
+	overdue time.Time
+	value   T
+	err     error
 }
 
 // ask returns the result of a call of request that began after since, by this caller or by
-// another. Another's error is taken only if holdsForAll accepts it.
+// another. Another caller's error is used only if holdsForAll accepts it.
 func (q *question[T]) ask(ctx context.Context, since Moment, holdsForAll func(error) bool, request func() (T, error)) (value T, err error) {
-	var useless *answer[T]
 	for ctx.Err() == nil {
-		a, mine := q.join(useless)
-		if mine {
-			defer close(a.done)
-			a.value, a.err = request()
-			a.shared = a.err == nil || (ctx.Err() == nil && holdsForAll(a.err))
-			return a.value, a.err
+		q.mu.Lock()
+		finished, running := q.finished, q.running
+		if finished.began > since {
+			q.mu.Unlock()
+			return finished.value, finished.err
 		}
 		var overdue <-chan time.Time
-		if a.asked < since {
-			overdue = time.After(turnPatience)
+		switch {
+		case running != nil && q.costly && running.began > since:
+		case running != nil && time.Now().Before(running.overdue):
+			overdue = time.After(time.Until(running.overdue))
+		default:
+			mine, shared := &call[T]{began: Now(), overdue: time.Now().Add(patience)}, false
+			q.running = mine
+			q.mu.Unlock()
+			defer func() { q.finish(mine, shared) }()
+			mine.value, mine.err = request()
+			shared = mine.err == nil || (ctx.Err() == nil && holdsForAll(mine.err))
+			return mine.value, mine.err
 		}
+		if q.changed == nil {
+			q.changed = make(chan struct{})
+		}
+		changed := q.changed
+		q.mu.Unlock()
 		select {
-		case <-a.done:
-			if a.asked > since && a.shared {
-				return a.value, a.err
-			}
+		case <-changed:
 		case <-overdue:
 		case <-ctx.Done():
 		}
-		useless = a
 	}
 	return value, context.Cause(ctx)
 }
 
-// join returns the latest answer. If that is the useless one, the caller is to give the next.
-func (q *question[T]) join(useless *answer[T]) (a *answer[T], mine bool) {
+func (q *question[T]) finish(c *call[T], shared bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if mine = q.latest == nil || q.latest == useless; mine {
-		q.latest = &answer[T]{asked: Now(), done: make(chan struct{})}
+	if shared && c.began > q.finished.began {
+		q.finished = *c
 	}
-	return q.latest, mine
+	if q.running == c {
+		q.running = nil
+	}
+	if q.changed != nil {
+		close(q.changed)
+		q.changed = nil
+	}
 }
 
-// forget lets go of the latest answer, which may be large.
+// forget lets go of the last result, which may be large.
 func (q *question[T]) forget() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.latest = nil
+	q.finished = call[T]{}
 }

@@ -23,6 +23,8 @@ type requester struct {
 	defaultLimit func() *ListLimit
 	// quietPages counts the pages that were given up for bringing nothing.
 	quietPages atomic.Int32
+	// needsSelectors says that the server refuses a list without the loop's selectors.
+	needsSelectors atomic.Bool
 }
 
 // tweaked returns options as the caller's tweak leaves them.
@@ -57,10 +59,10 @@ func (r *requester) watchOptions(from string) metav1.ListOptions {
 	return options
 }
 
-// consistent returns the tweaked options of a list of the latest state.
-func (r *requester) consistent(page metav1.ListOptions) metav1.ListOptions {
+// selecting returns the tweaked options of a page, with the version and position that it has.
+func (r *requester) selecting(page metav1.ListOptions) metav1.ListOptions {
 	options := r.tweaked(page)
-	options.ResourceVersion, options.ResourceVersionMatch = "", ""
+	options.ResourceVersion, options.ResourceVersionMatch = page.ResourceVersion, page.ResourceVersionMatch
 	options.Limit, options.Continue = page.Limit, page.Continue
 	return options
 }

@@ -1,6 +1,7 @@
 package listwatch
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -52,7 +53,10 @@ func (s *restSource) Server() string {
 }
 
 func (s *restSource) abilities() abilities {
-	return abilities{streamsLists: !s.noWatchList, resumes: true, skipsLimiter: true, mayBeClusterScoped: s.scopeUnknown && s.client.Namespace != ""}
+	return abilities{
+		streamsLists: !s.noWatchList, resumes: true, skipsLimiter: true, mayBeClusterScoped: s.scopeUnknown && s.client.Namespace != "",
+		timeout: cmp.Or(s.client.REST.Client, http.DefaultClient).Timeout,
+	}
 }
 
 func (s *restSource) get(accept string) (*exchange, error) {

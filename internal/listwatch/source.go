@@ -3,6 +3,7 @@ package listwatch
 import (
 	"context"
 	"errors"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -50,6 +51,8 @@ type abilities struct {
 	skipsLimiter bool
 	// mayBeClusterScoped says that it has a namespace, and nobody knows that the resource does.
 	mayBeClusterScoped bool
+	// timeout is the client's limit on a request, the reading of its reply included, or 0.
+	timeout time.Duration
 	// globalScheme is as in [Status].
 	globalScheme string
 }

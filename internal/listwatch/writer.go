@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -23,6 +24,10 @@ type contents struct {
 	resume     resumePoint
 	quarantine quarantine
 	lastList   listResult
+	// unverified says that the sink may hold what a restore of the server has undone.
+	unverified bool
+	// changedKeys has the keys of the events since trackChanges. It is nil unless they are tracked.
+	changedKeys sets.Set[string]
 }
 
 // writer makes a write to the sink and the move of the resume point one step, so that
@@ -54,6 +59,29 @@ func (w *writer) inspect(look func(*contents)) (changed <-chan struct{}, listing
 		w.changed = make(chan struct{})
 	}
 	return w.changed, w.listing
+}
+
+// read is inspect for a caller who does not wait for a change.
+func (w *writer) read(look func(*contents)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	look(&w.contents)
+}
+
+// trackChanges empties changedKeys, turns it on or off, and returns the version that the sink has.
+func (w *writer) trackChanges(on bool) string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.changedKeys = nil; on {
+		w.changedKeys = sets.Set[string]{}
+	}
+	return w.resume.rightAt()
+}
+
+func (w *writer) noteChangeLocked(key string) {
+	if w.changedKeys != nil {
+		w.changedKeys.Insert(key)
+	}
 }
 
 // write makes a change unless ctx has ended, and wakes those who wait for one.
@@ -91,6 +119,9 @@ func (w *writer) beginList(latest bool, ws *waiters) (*staging, []*waiter) {
 	defer w.mu.Unlock()
 	w.listing = true
 	waiting := ws.all()
+	// After a 404 or a 403, the sink may have dropped our list and taken over newer objects from
+	// another loop. Our version then says nothing about which lists would set it back.
+	latest = latest || (w.lastList == absent && w.resume.applied() != "")
 	staged := &staging{mustBeLatest: latest || len(waiting) > 0, stored: w.sink, storedKeys: w.hashes.keys(w.sink)}
 	if version := w.resume.rightAt(); !staged.mustBeLatest && isVersion(version) {
 		staged.notOlderThan = version
@@ -123,7 +154,7 @@ func (w *writer) replace(ctx context.Context, staged *staging, before func()) er
 		}
 		w.resume.reset(staged.list.Version)
 		w.quarantine.replace(staged.bad)
-		w.lastList, w.hashes, w.transient = listed, staged.hashes, nil
+		w.lastList, w.hashes, w.transient, w.unverified = listed, staged.hashes, nil, false
 		w.sink.Replace(staged.list)
 	})
 }
@@ -133,6 +164,7 @@ func (w *writer) apply(ctx context.Context, event Event, hash uint64) error {
 }
 
 func (w *writer) advanceLocked(event Event) {
+	w.noteChangeLocked(event.Item.Key)
 	// A watch from no version starts with the collection as adds, in any order.
 	if event.Type != watch.Added || isVersion(w.resume.applied()) {
 		w.resume.advance(event.Item.Stamp.Version)
@@ -168,6 +200,7 @@ func (w *writer) applyLocked(event Event, hash uint64) {
 // version stands in for the object.
 func (w *writer) setAside(ctx context.Context, kind watch.EventType, bad *badObjectError) error {
 	return w.write(ctx, func() {
+		w.noteChangeLocked(bad.key)
 		last, known := w.sink.Get(bad.key)
 		if life := w.transient[bad.key]; len(life) > 0 {
 			last, known = life[len(life)-1].Item, true

@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 )
@@ -37,6 +38,11 @@ var (
 		most.reports = max(most.reports, streams*e.mostAttempts())
 		most.refusals = max(most.refusals, streams*e.mostAttempts())
 		most.stale = max(most.stale, e.trouble()+e.longestDelay())
+	}}
+
+	// verifiesFirst is the list of metadata, and the wait for the watch, before a restore is relisted.
+	verifiesFirst = allowance{"A watch that fails or ends at once", func(most *figures, _ episode, _ int) {
+		most.stale += 1500 * time.Millisecond
 	}}
 
 	// waitsOutBusyServer is the wait for a watch, while client-go polls with lists.

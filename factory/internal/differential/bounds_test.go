@@ -36,6 +36,7 @@ type expectations struct {
 	right         bool
 	recoverWithin time.Duration
 	sharedChecks  bool // no more checks for 100 streams than mostSharedChecks
+	verifies      bool // but for one list of metadata by each stream, where client-go relists
 }
 
 // mostSharedChecks allows for a question, a second one if the first was not enough, and
@@ -134,6 +135,9 @@ func (e episode) judge(ours, theirs figures, streams int) (faults []string) {
 	failIf(ours.tokens > most.tokens, "%d limiter tokens, want at most %d", ours.tokens, most.tokens)
 	failIf(ours.reports > most.reports, "%d calls of the error handler, want at most %d", ours.reports, most.reports)
 	failIf(e.recoverWithin > 0 && ours.recovery > e.recoverWithin, "recovered in %v, want at most %v", ours.recovery, e.recoverWithin)
-	failIf(e.sharedChecks && ours.checks > mostSharedChecks, "%d checks, want at most %d", ours.checks, mostSharedChecks)
+	if most.checks = mostSharedChecks; e.verifies {
+		most.checks += streams
+	}
+	failIf(e.sharedChecks && ours.checks > most.checks, "%d checks, want at most %d", ours.checks, most.checks)
 	return faults
 }

@@ -25,7 +25,7 @@ type figures struct {
 
 	lists    int // full lists that the server began to send, streamed or paged
 	refusals int // lists and watches that the server, not a proxy, answered with an error
-	checks   int // requests for one object that reached the server; client-go makes none
+	checks   int // requests of our own invention that reached the server; client-go makes none
 	tokens   int // taken from the client's rate limiter
 	reports  int // calls of the watch error handler
 }
@@ -121,9 +121,9 @@ func (m *meter) onWatchError(context.Context, *cache.Reflector, error) {
 	m.count(func(f *figures) { f.reports++ })
 }
 
-// isCheck reports whether a request is of our own invention: discovery, or a list of one object.
+// isCheck reports whether a request is of our own invention: discovery, or a list of metadata.
 func isCheck(r apitest.Request) bool {
-	return r.Param("limit") == "1" || !strings.HasSuffix(r.URL.Path, "/cacti")
+	return r.Verb() == apitest.Metadata || !strings.HasSuffix(r.URL.Path, "/cacti")
 }
 
 // countingLimiter counts the tokens that are asked of a rate limiter.

@@ -37,7 +37,7 @@ func TestFaultsOfKubeAPIServer(t *testing.T) {
 		"dropped, lists get 429": {lasting(outage, fault{lists: status(tooMany), streamedLists: status(tooMany)}), drop, expectations{}},
 		"dropped, lists get 504": {lasting(outage, fault{lists: status(timedOut), streamedLists: status(timedOut)}), drop, expectations{}},
 		"outage behind a proxy": {lasting(outage, everything(proxyError(http.StatusBadGateway))), drop,
-			expectations{backsOff: true, recoverWithin: 3 * time.Second, sharedChecks: true}},
+			expectations{backsOff: true, recoverWithin: 3 * time.Second, sharedChecks: true, verifies: true}},
 		"connections refused": {lasting(outage, everything(connectionRefused)), drop,
 			expectations{backsOff: true, recoverWithin: 3 * time.Second, sharedChecks: true}},
 		"restart":              {lasting(outage, everything(connectionRefused)), restart, backsOff},

@@ -35,6 +35,8 @@ type scenario struct {
 	// extra is how many more cacti the first namespace has. Each has two anyway.
 	extra     int
 	transform cache.TransformFunc
+	// restored makes the server lose some writes just before each episode but the start.
+	restored bool
 	// start is the first episode. Its fault is in place before the informers run.
 	start    episode
 	episodes []episode
@@ -91,7 +93,10 @@ func (s scenario) play(t *testing.T, build library, streams int) (r result) {
 		var running sync.WaitGroup
 		start := s.start
 		start.breakWatches = func(*world) { running.Go(func() { run(ctx) }) }
-		for _, e := range append([]episode{start}, s.episodes...) {
+		for n, e := range append([]episode{start}, s.episodes...) {
+			if s.restored && n > 0 {
+				w.loseWrites()
+			}
 			r.episodes = append(r.episodes, w.live(e))
 		}
 		r.requests = w.network.sent()
