@@ -53,7 +53,7 @@ func New(sink Sink, options Options) *Reflector {
 		OnError:           options.OnError,
 	}
 	if options.OnStatus != nil {
-		inner.OnStatus = func(ctx context.Context, status listwatch.Status) { options.OnStatus(ctx, wrapStatus(status)) }
+		inner.OnAttempt = func(ctx context.Context, status listwatch.Status) { options.OnStatus(ctx, wrapStatus(status)) }
 	}
 	return &Reflector{listwatch.New(sinkAdapter{sink}, inner)}
 }

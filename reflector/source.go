@@ -8,13 +8,14 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/retry"
+	"github.com/safeinformer/safeinformer/internal/source"
 	"github.com/safeinformer/safeinformer/scheme"
 )
 
 // ErrClusterScoped is in the error of a dynamic or metadata client's source that
 // was given a namespace for a resource that has none.
-var ErrClusterScoped = listwatch.ErrClusterScoped
+var ErrClusterScoped = retry.ErrClusterScoped
 
 // Source is a way to list and watch one collection. Get one from
 // [FromListerWatcher] or [FromTypedClient].
@@ -23,12 +24,12 @@ type Source interface {
 	// if that is unknown. Only versions from one server can be compared.
 	Server() string
 
-	unwrap() listwatch.Source
+	unwrap() source.Source
 }
 
-type wrappedSource struct{ listwatch.Source }
+type wrappedSource struct{ source.Source }
 
-func (s wrappedSource) unwrap() listwatch.Source { return s.Source }
+func (s wrappedSource) unwrap() source.Source { return s.Source }
 
 // FromListerWatcher returns a source that calls lw.
 //
@@ -36,7 +37,7 @@ func (s wrappedSource) unwrap() listwatch.Source { return s.Source }
 // is taken for a fake: every run starts with a plain list. A call that ignores
 // the end of its context is abandoned.
 func FromListerWatcher(lw cache.ListerWatcher) Source {
-	return wrappedSource{listwatch.FromListerWatcher(lw)}
+	return wrappedSource{source.FromListerWatcher(lw)}
 }
 
 // TypedClient is the part of a client-gen client that a reflector needs. L is a
@@ -68,7 +69,7 @@ type TypedClientOptions struct {
 //
 // It fails if it needs a kind that the registry lacks.
 func FromTypedClient[L runtime.Object](client TypedClient[L], options TypedClientOptions) (Source, error) {
-	source, err := listwatch.FromTypedClient(client, listwatch.TypedClientOptions(options))
+	source, err := source.FromTypedClient(client, source.TypedClientOptions(options))
 	if err != nil {
 		return nil, err
 	}

@@ -21,7 +21,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/informer"
 	"github.com/safeinformer/safeinformer/factory/internal/config"
-	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/source"
 	"github.com/safeinformer/safeinformer/scheme"
 )
 
@@ -78,7 +78,7 @@ var unusedCodecs = sync.OnceValue(func() serializer.CodecFactory { return serial
 
 // source returns one on a new client. So each stream has a rate limiter of its own unless the
 // rest.Config has one, as in controller-runtime's cache.
-func (c *connection) source(of key, resource, namespace string, options listwatch.TypedClientOptions) (listwatch.Source, error) {
+func (c *connection) source(of key, resource, namespace string, options source.TypedClientOptions) (source.Source, error) {
 	untyped := rest.CopyConfig(c.config)
 	untyped.NegotiatedSerializer = nil
 	switch of.representation {
@@ -87,19 +87,19 @@ func (c *connection) source(of key, resource, namespace string, options listwatc
 		if err != nil {
 			return nil, err
 		}
-		return listwatch.FromTypedClient(client.Resource(of.gvk.GroupVersion().WithResource(resource)).Namespace(namespace), options)
+		return source.FromTypedClient(client.Resource(of.gvk.GroupVersion().WithResource(resource)).Namespace(namespace), options)
 	case config.Metadata:
 		client, err := metadata.NewForConfigAndClient(untyped, c.httpClient)
 		if err != nil {
 			return nil, err
 		}
-		return listwatch.FromTypedClient(client.Resource(of.gvk.GroupVersion().WithResource(resource)).Namespace(namespace), options)
+		return source.FromTypedClient(client.Resource(of.gvk.GroupVersion().WithResource(resource)).Namespace(namespace), options)
 	default:
 		client, err := apiutil.RESTClientForGVK(of.gvk, false, false, c.config, unusedCodecs(), c.httpClient)
 		if err != nil {
 			return nil, err
 		}
-		return listwatch.FromRESTClient(client.(*rest.RESTClient), listwatch.Collection{Kind: of.gvk, Resource: resource, Namespace: namespace}, options)
+		return source.FromRESTClient(client.(*rest.RESTClient), source.Collection{Kind: of.gvk, Resource: resource, Namespace: namespace}, options)
 	}
 }
 

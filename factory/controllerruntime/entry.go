@@ -24,7 +24,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/informerset"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
-	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/source"
 	"github.com/safeinformer/safeinformer/scheme"
 )
 
@@ -35,7 +35,7 @@ type entry struct {
 	example runtime.Object
 	// One of mapping and late is nil. late is for an optional kind that the mapper did not know.
 	mapping *meta.RESTMapping
-	late    *listwatch.LateResource
+	late    *source.LateResource
 	// jitter keeps the resyncs of different kinds apart.
 	jitter float64
 	// ownWrites, trimmed and logger are the cache's.
@@ -65,7 +65,7 @@ func (c *informerCache) newEntry(of key) (*entry, informerset.Request, error) {
 	}
 	e.mapping, err = c.mapper.RESTMapping(of.gvk.GroupKind(), of.gvk.Version)
 	if meta.IsNoMatchError(err) && config.Value(settings.For(of.inFactory().Kind).Optional) {
-		e.mapping, e.late, err = nil, &listwatch.LateResource{Kind: of.gvk}, nil
+		e.mapping, e.late, err = nil, &source.LateResource{Kind: of.gvk}, nil
 	}
 	var registry *scheme.Registry
 	if err == nil && of.representation == typed {
@@ -104,13 +104,13 @@ func (e *entry) namespaced() bool {
 }
 
 func (e *entry) sources(c *connection, registry *scheme.Registry) sharedinformer.SourceFactory {
-	return sharedinformer.ConnectByKey(func(stream watchset.Key) (listwatch.Source, error) {
+	return sharedinformer.ConnectByKey(func(stream watchset.Key) (source.Source, error) {
 		namespace := stream.Namespace
 		if namespace == metav1.NamespaceAll && e.mapping != nil && e.namespaced() {
 			namespace = namespaceInSelector(stream.Selection)
 		}
-		connect := func(resource string) (listwatch.Source, error) {
-			return c.source(e.key, resource, namespace, listwatch.TypedClientOptions{
+		connect := func(resource string) (source.Source, error) {
+			return c.source(e.key, resource, namespace, source.TypedClientOptions{
 				Registry:          cmp.Or(config.Value(stream.Objects.Registry), registry),
 				DropManagedFields: config.Value(stream.Objects.DropManagedFields),
 			})

@@ -19,7 +19,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
-	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/source"
 )
 
 type listerFunc func(cache.Indexer, schema.GroupVersionResource) cache.GenericLister
@@ -29,7 +29,7 @@ type flavor[C any] struct {
 	representation config.Representation
 	example        runtime.Object
 	newClient      func(*rest.Config) (C, error)
-	source         func(client C, resource schema.GroupVersionResource, namespace string, options listwatch.TypedClientOptions) (listwatch.Source, error)
+	source         func(client C, resource schema.GroupVersionResource, namespace string, options source.TypedClientOptions) (source.Source, error)
 	lister         listerFunc
 }
 
@@ -37,8 +37,8 @@ var wholeObjects = flavor[dynamic.Interface]{
 	representation: config.Unstructured,
 	example:        &unstructured.Unstructured{},
 	newClient:      func(config *rest.Config) (dynamic.Interface, error) { return dynamic.NewForConfig(config) },
-	source: func(client dynamic.Interface, resource schema.GroupVersionResource, namespace string, options listwatch.TypedClientOptions) (listwatch.Source, error) {
-		return listwatch.FromTypedClient(client.Resource(resource).Namespace(namespace), options)
+	source: func(client dynamic.Interface, resource schema.GroupVersionResource, namespace string, options source.TypedClientOptions) (source.Source, error) {
+		return source.FromTypedClient(client.Resource(resource).Namespace(namespace), options)
 	},
 	lister: func(indexer cache.Indexer, resource schema.GroupVersionResource) cache.GenericLister {
 		return dynamiclister.NewRuntimeObjectShim(dynamiclister.New(indexer, resource))
@@ -49,8 +49,8 @@ var metadataOnly = flavor[metadata.Interface]{
 	representation: config.Metadata,
 	example:        &metav1.PartialObjectMetadata{},
 	newClient:      metadata.NewForConfig,
-	source: func(client metadata.Interface, resource schema.GroupVersionResource, namespace string, options listwatch.TypedClientOptions) (listwatch.Source, error) {
-		return listwatch.FromTypedClient(client.Resource(resource).Namespace(namespace), options)
+	source: func(client metadata.Interface, resource schema.GroupVersionResource, namespace string, options source.TypedClientOptions) (source.Source, error) {
+		return source.FromTypedClient(client.Resource(resource).Namespace(namespace), options)
 	},
 	lister: func(indexer cache.Indexer, resource schema.GroupVersionResource) cache.GenericLister {
 		return metadatalister.NewRuntimeObjectShim(metadatalister.New(indexer, resource))
@@ -59,7 +59,7 @@ var metadataOnly = flavor[metadata.Interface]{
 
 func (f flavor[C]) newInformer(client any, resource schema.GroupVersionResource, resync time.Duration) cache.SharedIndexInformer {
 	sources := func(client any) sharedinformer.SourceFactory {
-		return sharedinformer.Connect(func(namespace string, objects config.ObjectOptions) (listwatch.Source, error) {
+		return sharedinformer.Connect(func(namespace string, objects config.ObjectOptions) (source.Source, error) {
 			typed, ok := client.(C)
 			switch {
 			case !ok:
@@ -67,7 +67,7 @@ func (f flavor[C]) newInformer(client any, resource schema.GroupVersionResource,
 			case resource.Version == "" || resource.Resource == "":
 				return nil, fmt.Errorf("%q lacks a version or a resource", resource)
 			}
-			return f.source(typed, resource, namespace, listwatch.TypedClientOptions{
+			return f.source(typed, resource, namespace, source.TypedClientOptions{
 				NoWatchList:       watchlist.DoesClientNotSupportWatchListSemantics(client),
 				DropManagedFields: config.Value(objects.DropManagedFields),
 			})

@@ -14,12 +14,12 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
-	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/source"
 	"github.com/safeinformer/safeinformer/scheme"
 )
 
 // Client is the typed client of a kind whose list type is L.
-type Client[L runtime.Object] = listwatch.TypedClient[L]
+type Client[L runtime.Object] = source.TypedClient[L]
 
 // Kind describes one kind that the clientset C serves, whose list type is L.
 type Kind[C any, L runtime.Object] struct {
@@ -49,7 +49,7 @@ func (o InformerOptions) forResource(resource schema.GroupVersionResource) cache
 func NewInformer[C any, L runtime.Object](kind Kind[C, L], clientset C, namespace string, options InformerOptions) cache.SharedIndexInformer {
 	private := sync.OnceValues(func() (*scheme.Registry, error) { return scheme.New(kind.AddToScheme) })
 	sources := func(clientset C) sharedinformer.SourceFactory {
-		return sharedinformer.Connect(func(namespace string, objects config.ObjectOptions) (listwatch.Source, error) {
+		return sharedinformer.Connect(func(namespace string, objects config.ObjectOptions) (source.Source, error) {
 			if any(clientset) == nil {
 				return nil, errors.New("the clientset is nil")
 			}
@@ -60,7 +60,7 @@ func NewInformer[C any, L runtime.Object](kind Kind[C, L], clientset C, namespac
 					return nil, err
 				}
 			}
-			return listwatch.FromTypedClient(kind.Client(clientset, namespace), listwatch.TypedClientOptions{
+			return source.FromTypedClient(kind.Client(clientset, namespace), source.TypedClientOptions{
 				Registry:          registry,
 				NoWatchList:       watchlist.DoesClientNotSupportWatchListSemantics(clientset),
 				DropManagedFields: config.Value(objects.DropManagedFields),

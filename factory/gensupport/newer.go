@@ -14,8 +14,8 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
-	"github.com/safeinformer/safeinformer/internal/listwatch"
 	"github.com/safeinformer/safeinformer/internal/peek"
+	"github.com/safeinformer/safeinformer/internal/source"
 	"github.com/safeinformer/safeinformer/scheme"
 )
 
@@ -69,7 +69,7 @@ func (k newerKind) newInformer(clientset any, namespace string, options Informer
 		Resource:                   k.resource,
 		Namespace:                  namespace,
 		Tweak:                      options.TweakListOptions,
-		Sources: sharedinformer.Connect(func(namespace string, objects config.ObjectOptions) (listwatch.Source, error) {
+		Sources: sharedinformer.Connect(func(namespace string, objects config.ObjectOptions) (source.Source, error) {
 			client := peek.GroupClient(clientset, k.kind.GroupVersion())
 			if client == nil {
 				return nil, errors.New("the kind is newer than the generated factory, so ForResource needs a clientset that is neither a fake nor wrapped: use the kind's accessor, or upgrade safeinformer")
@@ -78,8 +78,8 @@ func (k newerKind) newInformer(clientset any, namespace string, options Informer
 			if err != nil {
 				return nil, err
 			}
-			return listwatch.FromRESTClient(client, listwatch.Collection{Kind: k.kind, Resource: k.resource.Resource, Namespace: namespace, PrefersProtobuf: true},
-				listwatch.TypedClientOptions{Registry: registry, DropManagedFields: config.Value(objects.DropManagedFields)})
+			return source.FromRESTClient(client, source.Collection{Kind: k.kind, Resource: k.resource.Resource, Namespace: namespace, PrefersProtobuf: true},
+				source.TypedClientOptions{Registry: registry, DropManagedFields: config.Value(objects.DropManagedFields)})
 		}),
 	})
 }

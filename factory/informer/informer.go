@@ -9,7 +9,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
-	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/source"
 )
 
 // Unbounded is the backlog bound under which updates never merge.
@@ -48,11 +48,11 @@ func NewWithOptions(lw cache.ListerWatcher, example runtime.Object, options Opti
 		Example:    example,
 		FixedScope: true,
 		Backlog:    options.Backlog,
-		Sources: sharedinformer.Connect(func(string, config.ObjectOptions) (listwatch.Source, error) {
+		Sources: sharedinformer.Connect(func(string, config.ObjectOptions) (source.Source, error) {
 			if lw == nil {
 				return nil, errors.New("the ListerWatcher is nil")
 			}
-			return listwatch.FromListerWatcher(lw), nil
+			return source.FromListerWatcher(lw), nil
 		}),
 	})
 }

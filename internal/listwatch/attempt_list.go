@@ -9,6 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/util/consistencydetector"
+
+	"github.com/safeinformer/safeinformer/internal/coalesce"
+	"github.com/safeinformer/safeinformer/internal/retry"
+	"github.com/safeinformer/safeinformer/internal/source"
 )
 
 const (
@@ -27,29 +31,30 @@ func (a *attempt) list(ctx context.Context, fill func(*staging) error) error {
 	defer release()
 
 	a.health.received.Store(0)
-	a.health.edit(func(s *Status) { s.Listing = true })
-	defer a.health.edit(func(s *Status) { s.Listing = false })
-	staged, waiting := a.writer.beginList(a.latest || (a.options.Consistent && a.writer.resume.applied() == ""), &a.waiters)
+	a.health.listing.Store(true)
+	defer a.health.listing.Store(false)
+	staged, waiting := a.writer.beginList(a.latest || (a.consistent && a.writer.resume.applied() == ""), a.waiters)
 	defer a.writer.endList()
 	staged.trustContents = a.forWaiter
 	staged.isProof = a.waiters.listWanted() && a.health.snapshot().Lists > 0
-	history := a.requests.peers.history.current()
+	restore := a.requests.peers.restore.next()
 
 	err = fill(staged)
 	answered := false
 	switch {
 	case err == nil:
 		version := staged.list.Version
-		if staged.mustBeLatest && a.showsRestore(version) {
-			history = a.requests.peers.history.current()
+		if staged.mustBeLatest && a.src.Abilities().Resumes && a.server.resumes() && a.checker.showsRestore(version) {
+			restore = a.requests.peers.restore.next()
 		}
 		// Whoever learns of the list from the sink must find it in the status.
-		err = a.writer.replace(ctx, staged, func() { a.health.listed(history, a.tuner.get().OptionalNamespace) })
+		err = a.writer.replace(ctx, staged, func() { a.health.listed(restore) })
 		if answered = err == nil; answered {
-			a.server.history, a.server.listsLackVersions = history, !isVersion(version)
-			a.server.unchecked, a.server.interrupted = interruption{}, false
+			a.server.listsLackVersions = !isVersion(version)
+			a.checker.noteList(restore)
+			a.notifier.ifChanged(ctx)
 		}
-	case a.tuner.get().accepts(staged.listErr):
+	case a.tuner.policy().Accepts(staged.listErr):
 		answered = a.writer.markAbsent(ctx) == nil
 	}
 	if answered {
@@ -58,20 +63,7 @@ func (a *attempt) list(ctx context.Context, fill func(*staging) error) error {
 	return err
 }
 
-// showsRestore reports whether the server's latest version is the first sign that it has gone
-// back, and if so ends the peers' history. It may have passed their versions again, so that
-// they cannot tell for themselves.
-func (a *attempt) showsRestore(latest string) bool {
-	applied := a.writer.resume.applied()
-	if !a.source.abilities().resumes || !a.server.resumes() || !Orderable(applied) || !Orderable(latest) ||
-		Reached(latest, applied) || a.server.history.Err() != nil {
-		return false
-	}
-	a.server.history.end(restored(latest, applied))
-	return true
-}
-
-func (a *attempt) streamList(ctx context.Context) outcome {
+func (a *attempt) streamList(ctx context.Context) retry.Outcome {
 	var w *openWatch
 	defer func() {
 		if w != nil {
@@ -81,7 +73,7 @@ func (a *attempt) streamList(ctx context.Context) outcome {
 	err := a.list(ctx, func(staged *staging) error {
 		options := a.requests.tweaked(streamedListOptions(staged.notOlderThan))
 		options.ResourceVersion = staged.notOlderThan
-		w = newWatch(ctx, a.source, options)
+		w = newWatch(ctx, a.src, options)
 		if err := a.stageStream(ctx, w, staged); err != nil {
 			return err
 		}
@@ -90,33 +82,33 @@ func (a *attempt) streamList(ctx context.Context) outcome {
 	})
 	switch {
 	case err == nil:
-		defer w.endWith(a.server.history)()
+		defer w.endWith(a.checker.restore)()
 		return a.follow(ctx, w)
 	case w == nil:
-		return outcome{step: streamedList, err: err}
+		return retry.Outcome{Step: retry.StreamedList, Err: err}
 	default:
-		return w.outcome(streamedList, err)
+		return w.outcome(retry.StreamedList, err)
 	}
 }
 
 // stageStream opens w and reads it up to the bookmark that closes the list.
 func (a *attempt) stageStream(ctx context.Context, w *openWatch, staged *staging) error {
-	unanswered := time.AfterFunc(stallAfter, func() { w.cancel(errListUnanswered) })
+	unanswered := time.AfterFunc(stallAfter, func() { w.cancel(retry.ErrListUnanswered) })
 	err := w.open()
 	unanswered.Stop()
 	if err != nil {
 		return err
 	}
-	stall := time.AfterFunc(stallAfter, func() { w.cancel(errListStalled) })
+	stall := time.AfterFunc(stallAfter, func() { w.cancel(retry.ErrListStalled) })
 	defer stall.Stop()
-	paced := &pacedStream{stream: w.stream, stall: stall}
+	paced := &pacedStream{Stream: w.stream, stall: stall}
 	w.stream = paced
-	defer func() { w.stream = paced.stream }()
+	defer func() { w.stream = paced.Stream }()
 	for {
 		in, err := a.receive(ctx, w, staged)
 		if err == nil && in.kind != watch.Bookmark {
 			a.health.received.Add(1)
-			err = a.stage(ctx, staged, in)
+			err = a.converter.stage(ctx, staged, in)
 		}
 		if err != nil {
 			return err
@@ -134,16 +126,16 @@ func (a *attempt) stageStream(ctx context.Context, w *openWatch, staged *staging
 // A list is all adds. Anything else means that the server has moved on to
 // changes, which must not keep us waiting for a bookmark that was dropped.
 type pacedStream struct {
-	stream
+	source.Stream
 	stall   *time.Timer
 	movedOn bool
 }
 
-func (s *pacedStream) next() (watch.EventType, payload, error) {
+func (s *pacedStream) Next() (watch.EventType, source.Payload, error) {
 	if !s.movedOn {
 		s.stall.Reset(stallAfter)
 	}
-	kind, p, err := s.stream.next()
+	kind, p, err := s.Stream.Next()
 	s.movedOn = s.movedOn || kind != watch.Added
 	if !s.movedOn {
 		s.stall.Stop()
@@ -157,36 +149,23 @@ func (a *attempt) checkConsistency(ctx context.Context, staged *staging) {
 		return
 	}
 	var transform consistencydetector.TransformFunc
-	if a.options.Transform != nil {
-		transform = func(obj any) (any, error) { return a.options.converter().transformOwn(obj.(runtime.Object)) }
+	if a.converter.options.Transform != nil {
+		transform = func(obj any) (any, error) { return a.converter.transformCopy(obj.(runtime.Object)) }
 	}
-	consistencydetector.CheckDataConsistency(ctx, a.options.Description, staged.list.Version,
+	consistencydetector.CheckDataConsistency(ctx, a.requests.description, staged.list.Version,
 		func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			whole := &metav1.List{}
 			var err error
-			whole.ListMeta, err = a.source.list(ctx, a.requests.tweaked(options), func(p payload) error {
-				obj, err := p.Decode()
+			whole.ListMeta, err = a.src.List(ctx, a.requests.tweaked(options), func(p source.Payload) error {
+				obj, metadata, err := decodeWithMetadata(p)
 				if err != nil {
 					return err
 				}
-				if a.mustPrune() {
-					obj = a.options.Fields.Prune(obj)
+				in, err := a.converter.prepare(incoming{object: obj, metadata: metadata})
+				if in.object != nil {
+					whole.Items = append(whole.Items, runtime.RawExtension{Object: in.object})
 				}
-				if kept, err := a.options.keeps(obj); err != nil || !kept {
-					return err
-				}
-				metadata, ok := obj.(metav1.Object)
-				if ok && a.options.Filter != nil && !a.options.Filter(metadata) {
-					return nil
-				}
-				if ok && a.options.DropManagedFields {
-					metadata.SetManagedFields(nil)
-				}
-				if a.options.Complete != nil {
-					a.options.Complete(obj)
-				}
-				whole.Items = append(whole.Items, runtime.RawExtension{Object: obj})
-				return nil
+				return err
 			})
 			return whole, err
 		},
@@ -199,7 +178,7 @@ func (a *attempt) checkConsistency(ctx context.Context, staged *staging) {
 		})
 }
 
-func (a *attempt) pageList(ctx context.Context) outcome {
+func (a *attempt) pageList(ctx context.Context) retry.Outcome {
 	began := time.Now()
 	var w *openWatch
 	defer func() {
@@ -209,12 +188,12 @@ func (a *attempt) pageList(ctx context.Context) outcome {
 	}()
 	var refused error
 	err := a.list(ctx, func(staged *staging) error {
-		since := Now()
-		if err := a.requests.explainNotFound(ctx, a.source, since, a.stagePages(ctx, staged)); err != nil {
+		since := coalesce.Now()
+		if err := a.requests.explainNotFound(ctx, a.src, since, a.stagePages(ctx, staged)); err != nil {
 			staged.listErr = err
 			return err
 		}
-		if !a.source.abilities().resumes {
+		if !a.src.Abilities().Resumes {
 			// A fake loses what is deleted before its watch opens, so nobody may learn of
 			// the list, and act on it, until then.
 			w = a.newWatch(ctx, staged.list.Version)
@@ -224,12 +203,12 @@ func (a *attempt) pageList(ctx context.Context) outcome {
 	})
 	switch {
 	case err != nil:
-		return outcome{step: pagedList, err: err, lasted: time.Since(began)}
+		return retry.Outcome{Step: retry.PagedList, Err: err, Lasted: time.Since(began)}
 	case w == nil:
 		return a.watch(ctx, true)
 	case refused != nil:
-		o := w.outcome(watching, refused)
-		o.afterList = true
+		o := w.outcome(retry.Watch, refused)
+		o.AfterList = true
 		return o
 	default:
 		return a.follow(ctx, w)
@@ -256,7 +235,7 @@ func (a *attempt) firstPage(staged *staging) metav1.ListOptions {
 func (a *attempt) stagePages(ctx context.Context, staged *staging) error {
 	read := a.requests.readPage
 	if staged.isProof {
-		read = a.requests.readOwnPage
+		read = a.requests.readExtraPage
 	}
 	first, pages := a.firstPage(staged), 0
 	version, err := eachPage(ctx, first, func(ctx context.Context, options metav1.ListOptions) (metav1.ListMeta, int, error) {
@@ -271,15 +250,20 @@ func (a *attempt) stagePages(ctx context.Context, staged *staging) error {
 		} else if pages > 1 {
 			staged.reset() // The pager starts over when a continuation expires.
 		}
-		page := a.newIntake(staged)
-		position, err := read(ctx, a.source.list, options, func(p payload) error {
-			in, err := a.receiveListed(ctx, staged, p)
+		page := newPageBuffer(a.converter, staged, a.src.Abilities().Timeout, a.server.slowPagesCut)
+		position, err := read(ctx, a.src.List, options, func(p source.Payload) error {
+			in, err := a.converter.decodeListed(ctx, staged, p)
 			if err != nil {
 				return err
 			}
+			a.health.received.Add(1)
 			return page.take(ctx, in)
 		})
-		err = page.finish(ctx, err)
+		if err == nil {
+			err = page.finish(ctx)
+		} else if page.mayHaveCaused(err) {
+			a.server.slowPagesCut++
+		}
 		return position, staged.seen(), err
 	})
 	if err != nil {

@@ -8,6 +8,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/safeinformer/safeinformer/internal/retry"
+	"github.com/safeinformer/safeinformer/internal/source"
 )
 
 const (
@@ -15,6 +18,9 @@ const (
 	minWatchTimeout = 5 * time.Minute
 	// openWithin is how long a server may take to accept a watch.
 	openWithin = time.Minute
+	// heldAfter is how long a watch may have no reply, from a server that answers other
+	// requests, before it counts as open. Some proxies hold the headers until the first event.
+	heldAfter = 3 * time.Second
 	// minSilence is how long a watch that has brought a bookmark each minute may bring nothing.
 	minSilence = 150 * time.Second
 	// pagePatience is how long a page may bring nothing. A server gives up after a
@@ -23,7 +29,7 @@ const (
 )
 
 func watchTimeout() *int64 {
-	return new(int64(stretch(minWatchTimeout, rand.Float64()).Seconds()))
+	return new(int64(retry.Stretch(minWatchTimeout, rand.Float64()).Seconds()))
 }
 
 // overdueAfter returns when to hang up on a request that has a timeout: once the
@@ -38,14 +44,14 @@ func overdueAfter(options metav1.ListOptions, otherwise time.Duration) time.Dura
 
 // openWatch is one watch request, with the means to end it from outside.
 type openWatch struct {
-	source  Source
+	src     source.Source
 	options metav1.ListOptions
 	// resumed says that it does not directly follow a list.
 	resumed bool
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	began   time.Time
-	stream  stream // nil until opened
+	stream  source.Stream // nil until opened
 	events  int
 
 	// answered is closed when it has been opened, or presumed so, by whoever stops unanswered.
@@ -59,16 +65,16 @@ type openWatch struct {
 	lastBookmark time.Time
 }
 
-func newWatch(ctx context.Context, source Source, options metav1.ListOptions) *openWatch {
-	w := &openWatch{source: source, options: options, began: time.Now(), answered: make(chan struct{})}
+func newWatch(ctx context.Context, src source.Source, options metav1.ListOptions) *openWatch {
+	w := &openWatch{src: src, options: options, began: time.Now(), answered: make(chan struct{})}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
-	w.unanswered = time.AfterFunc(openWithin, func() { w.cancel(errUnanswered) })
-	w.overdue = time.AfterFunc(overdueAfter(options, 2*minWatchTimeout), func() { w.cancel(errOverdue) })
+	w.unanswered = time.AfterFunc(openWithin, func() { w.cancel(retry.ErrUnanswered) })
+	w.overdue = time.AfterFunc(overdueAfter(options, 2*minWatchTimeout), func() { w.cancel(retry.ErrOverdue) })
 	return w
 }
 
 func (w *openWatch) open() (err error) {
-	w.stream, err = w.source.watch(w.ctx, w.options)
+	w.stream, err = w.src.Watch(w.ctx, w.options)
 	if err == nil {
 		w.presumeOpen()
 	}
@@ -104,24 +110,24 @@ func (w *openWatch) expectMore() {
 	if w.silence != nil {
 		w.silence.Reset(w.silentAfter)
 	} else if w.silentAfter > 0 {
-		w.silence = time.AfterFunc(w.silentAfter, func() { w.cancel(errSilent) })
+		w.silence = time.AfterFunc(w.silentAfter, func() { w.cancel(retry.ErrSilent) })
 	}
 }
 
 // outcome prefers our reason for ending the watch to the error that this caused.
-func (w *openWatch) outcome(s step, err error) outcome {
-	o := outcome{step: s, err: err, opened: w.stream != nil, lasted: time.Since(w.began)}
+func (w *openWatch) outcome(s retry.Step, err error) retry.Outcome {
+	o := retry.Outcome{Step: s, Err: err, Opened: w.stream != nil, Lasted: time.Since(w.began)}
 	cause := context.Cause(w.ctx)
 	if cause != nil {
-		o.err = cause
+		o.Err = cause
 	}
 	select {
 	case <-w.answered:
-		o.opened = o.opened || classify(o.err) == unreachable
+		o.Opened = o.Opened || retry.Classify(o.Err) == retry.Unreachable
 	default:
 	}
-	if s == watching && o.opened && cause == nil && errors.Is(err, context.DeadlineExceeded) {
-		o.err = io.EOF // The client's own timeout is no sign of trouble.
+	if s == retry.Watch && o.Opened && cause == nil && errors.Is(err, context.DeadlineExceeded) {
+		o.Err = io.EOF // The client's own timeout is no sign of trouble.
 	}
 	return o
 }
@@ -134,6 +140,17 @@ func (w *openWatch) close() {
 	}
 	w.cancel(nil)
 	if w.stream != nil {
-		w.stream.close()
+		w.stream.Close()
+	}
+}
+
+// sleep waits for d, or until ctx ends.
+func sleep(ctx context.Context, d time.Duration) {
+	if d <= 0 {
+		return
+	}
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
 	}
 }

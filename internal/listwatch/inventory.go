@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/internal/source"
 )
 
 // metadataPageSize is large because a further page may have to be read from etcd.
@@ -24,26 +26,26 @@ type inventory struct {
 }
 
 // takeInventory lists the metadata of the objects that are kept. first has the limit and the version.
-func (p *parts) takeInventory(ctx context.Context, source Source, first metav1.ListOptions) (*inventory, error) {
-	release, err := p.tuner.get().Lists.acquire(ctx)
+func (r *requester) takeInventory(ctx context.Context, src source.Source, first metav1.ListOptions, c *converter) (*inventory, error) {
+	release, err := r.tuner.get().Lists.acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	target, r := &inventory{filtered: p.options.Filter != nil}, &p.requests
+	target := &inventory{filtered: c.options.Filter != nil}
 	var skipped sets.Set[uint64]
 	target.version, err = eachPage(ctx, first, func(ctx context.Context, page metav1.ListOptions) (metav1.ListMeta, int, error) {
 		if page.Continue == "" {
 			target.stamps, skipped = map[string]Stamp{}, sets.Set[uint64]{}
 		}
-		position, err := r.readOwnPage(ctx, source.listMetadata, r.selecting(page), func(item payload) error {
+		position, err := r.readExtraPage(ctx, src.ListMetadata, r.selecting(page), func(item source.Payload) error {
 			obj, metadata, err := decodeWithMetadata(item)
 			if err != nil {
 				return err
 			}
 			key := cache.MetaObjectToName(metadata).String()
 			// The quarantine has the objects that cannot be decoded, kept or not.
-			if kept, err := p.options.keeps(obj); kept || err != nil || p.writer.quarantine.get(key) != nil {
+			if kept, err := c.options.keeps(obj); kept || err != nil || c.quarantine.get(key) != nil {
 				target.stamps[key] = StampOf(metadata)
 			} else {
 				skipped.Insert(hashString(key))

@@ -3,21 +3,41 @@ package listwatch
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/features"
 	"k8s.io/klog/v2"
+
+	"github.com/safeinformer/safeinformer/internal/coalesce"
+	"github.com/safeinformer/safeinformer/internal/retry"
+	"github.com/safeinformer/safeinformer/internal/source"
 )
+
+// Moment orders the times at which something needs to be known. No two are equal.
+type Moment = coalesce.Moment
+
+// Now returns a moment that is later than all before it.
+func Now() Moment { return coalesce.Now() }
+
+// Error is a failed list or watch.
+type Error = retry.Error
 
 // Loop copies a collection into a [Sink], and can be stopped and run again.
 type Loop struct {
-	parts
-	prover prover
+	options   Options
+	tuner     tuner
+	requests  requester
+	converter converter
+	writer    writer
+	waiters   waiters
+	health    health
+	notifier  notifier
+	checker   checker
+	prover    prover
+	server    serverTraits
 	// restUntil delays a run whose predecessor ended during OnError. A handler that
 	// restarts the loop would otherwise skip every back-off. Only Run touches it.
 	restUntil time.Time
@@ -30,33 +50,43 @@ func New(sink Sink, options Options) *Loop {
 	if options.Description == "" {
 		options.Description = fmt.Sprintf("%T", options.Example)
 	}
-	l := &Loop{parts: parts{
-		options:  options,
-		expected: expect(options.Example),
-		requests: requester{
-			tweak: options.Tweak, shard: options.Shard, peers: cmp.Or(options.Peers, &Peers{}),
-			defaultLimit: sync.OnceValue(func() *ListLimit { return NewListLimit(OwnRequestLimit) }),
-		},
-		writer:  writer{contents: contents{sink: sink}},
-		waiters: waiters{needsList: map[*waiter]bool{}},
-		health:  health{origin: time.Now()},
-	}, madeOptional: make(chan struct{}, 1)}
-	l.prover.parts, l.prover.inventories.costly, l.requests.tuner = &l.parts, true, &l.tuner
+	l := &Loop{
+		options: options, madeOptional: make(chan struct{}, 1),
+		writer: writer{contents: contents{sink: sink}}, waiters: waiters{needsList: map[*waiter]bool{}},
+	}
+	l.requests = requester{
+		description: options.Description, tweak: options.Tweak, shard: options.Shard, tuner: &l.tuner,
+		peers: cmp.Or(options.Peers, &Peers{}), defaultLimit: NewListLimit(ExtraRequestLimit),
+	}
+	l.converter = converter{options: &l.options, expected: expect(options.Example), tuner: &l.tuner, quarantine: &l.writer.quarantine}
+	l.health = health{tuner: &l.tuner, origin: time.Now()}
+	l.notifier = notifier{options: &l.options, status: l.Status, turn: make(chan struct{}, 1)}
+	l.checker = checker{requests: &l.requests, converter: &l.converter, writer: &l.writer, tuner: &l.tuner}
+	l.prover = prover{requests: &l.requests, converter: &l.converter, writer: &l.writer, waiters: &l.waiters, health: &l.health, tuner: &l.tuner}
+	l.prover.inventories.Identical = true
 	return l
 }
 
-// Tune replaces the tuning.
+// Tune replaces the tuning. It calls none of the options' functions itself.
 func (l *Loop) Tune(tuning Tuning) {
-	if old := l.tuner.current.Swap(&tuning); old != nil && !old.OptionalNamespace && tuning.OptionalNamespace {
+	old := l.tuner.current.Swap(&tuning)
+	if old != nil && !old.OptionalNamespace && tuning.OptionalNamespace {
 		select {
 		case l.madeOptional <- struct{}{}:
 		default:
 		}
 	}
+	if old == nil || old.Policy() != tuning.Policy() {
+		l.notifier.ifChangedAfter(0)
+	}
 }
 
 // Status returns what the loop is doing. It never waits for the sink.
-func (l *Loop) Status() Status { return l.status() }
+func (l *Loop) Status() Status {
+	status := l.health.snapshot()
+	status.SetAside = l.writer.quarantine.errors()
+	return status
+}
 
 // Version returns the version of the last list, change or bookmark. It is empty
 // before the first list, and may be just ahead of the sink.
@@ -66,20 +96,20 @@ func (l *Loop) Version() string { return l.writer.resume.applied() }
 // waits for a write in progress, and no write begins once the context of Run has
 // ended. So after that the answer is final, though Run may not have returned.
 func (l *Loop) Applied() (version string) {
-	l.writer.inspect(func(c *contents) { version = c.resume.rightAt() })
+	l.writer.read(func(c *contents) { version = c.resume.rightAt() })
 	return version
 }
 
 // WaitForFresh returns nil once the sink holds at least what the server held at a moment
 // that has passed. That takes a Run in progress. Peers that are given the same moment share
 // requests. If ctx ends first, the error wraps its cause and the last failure.
-func (l *Loop) WaitForFresh(ctx context.Context, since Moment) error {
+func (l *Loop) WaitForFresh(ctx context.Context, since coalesce.Moment) error {
 	return l.prover.waitForFresh(ctx, since)
 }
 
 // WaitForVersion is WaitForFresh for a caller who needs only a version that the
 // server had sent by then. It makes no request if the watch gets there promptly.
-func (l *Loop) WaitForVersion(ctx context.Context, version string, since Moment) error {
+func (l *Loop) WaitForVersion(ctx context.Context, version string, since coalesce.Moment) error {
 	return l.prover.waitForVersion(ctx, version, since)
 }
 
@@ -87,137 +117,117 @@ func (l *Loop) WaitForVersion(ctx context.Context, version string, since Moment)
 // of at most one object, and opens and closes a watch. It may be called during a
 // Run.
 //
-// It tries again, with Run's back-off, until retry returns false for a failure, and
+// It tries again, with Run's back-off, until again returns false for a failure, and
 // returns that. If ctx ends first, the error wraps its cause and the last failure.
-func (l *Loop) Probe(ctx context.Context, source Source, retry func(*Error) bool) error {
-	return l.probe(ctx, source, retry)
+func (l *Loop) Probe(ctx context.Context, src source.Source, again func(*retry.Error) bool) error {
+	return l.requests.probe(ctx, src, Orderable(l.Version()), again)
 }
 
 // Run reads from source until ctx ends. It never gives up.
 //
 // Run may be called again once it has returned, with any source for the same
 // collection on the same server. It then resumes without a list if it can.
-func (l *Loop) Run(ctx context.Context, source Source) {
-	if decoding, ok := source.(decodingSource); ok {
-		source = decoding.decodingWith(l.options.decoding())
+func (l *Loop) Run(ctx context.Context, src source.Source) {
+	defer l.notifier.begin(ctx)()
+	decoding, decodes := src.(source.Decoder)
+	if l.converter.mustPrune = !decodes && l.options.Fields != nil; decodes {
+		src = decoding.DecodingWith(l.options.decoding())
 	}
-	can := source.abilities()
-	mayStream := can.streamsLists && !l.server.stallsLists && l.requests.tweakAllowsStreaming() &&
+	can := src.Abilities()
+	mayStream := can.StreamsLists && !l.server.stallsLists && l.requests.tweakAllowsStreaming() &&
 		features.FeatureGates().Enabled(features.WatchListClient)
-	can.streamsLists = mayStream
+	can.StreamsLists = mayStream
 
-	l.health.edit(func(s *Status) { s.Err, s.GlobalScheme, s.Fake = nil, can.globalScheme, !can.resumes })
-	l.prover.run.Store(&run{source, ctx.Err})
-	p := firstPlan(can, l.writer.beginRun() && l.server.resumes())
-	since := Now()
-	l.noteInterruption(can)
+	l.health.runBegan(can)
+	l.prover.run.Store(&run{src, ctx.Err})
+	p := retry.FirstPlan(can.Abilities, l.writer.beginRun() && l.server.resumes())
+	a := attempt{
+		src: src, since: coalesce.Now(), requests: &l.requests, converter: &l.converter, writer: &l.writer, waiters: &l.waiters,
+		health: &l.health, notifier: &l.notifier, checker: &l.checker, tuner: &l.tuner, server: &l.server,
+		consistent: l.options.Consistent,
+	}
+	l.checker.noteInterruption(can.Resumes, false)
+	l.notifier.ifChanged(ctx)
 	sleep(ctx, time.Until(l.restUntil))
-	for forWaiter, refused := false, false; ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		select {
 		case <-l.madeOptional:
 		default:
 		}
-		absence, began := l.requests.peers.absence.current(), Now()
-		a := attempt{parts: &l.parts, source: source, latest: p.latest, forWaiter: forWaiter, refused: refused, since: since}
-		o := a.run(ctx, p.step)
+		comeback, began := l.requests.peers.comeback.next(), coalesce.Now()
+		o := a.run(ctx, p.Step)
 		if ctx.Err() != nil {
 			return
 		}
-		since, refused = began, apierrors.IsForbidden(o.err)
-		switch o.step {
-		case watching:
-			forWaiter, o.noResumePoint = classify(o.err) == interrupted, can.resumes && !l.server.resumes()
-		case asking:
-			since = Now()
-			if p.lastAsked == notThere && o.err == nil && !a.refused {
-				absence.end(nil)
+		switch o.Step {
+		case retry.Watch:
+			a.forWaiter, o.NoResumePoint = retry.Classify(o.Err) == retry.Interrupted, can.Resumes && !l.server.resumes()
+		case retry.Ask:
+			began = coalesce.Now()
+			if p.IsComeback(o) && !a.refused {
+				comeback.fire(nil)
 			}
 		default:
 		}
-		p.tuning = l.tuner.get()
-		p = p.after(o, rand.Float64())
-		l.server.stallsLists = l.server.stallsLists || (mayStream && !p.can.streamsLists)
-		if o.failedWatch() {
-			l.noteInterruption(can)
+		p.Policy = l.tuner.policy()
+		p = p.After(o, rand.Float64())
+		a.since, a.refused, a.latest = began, apierrors.IsForbidden(o.Err), p.Latest
+		l.server.stallsLists = l.server.stallsLists || (mayStream && !p.Can.StreamsLists)
+		if o.FailedWatch() {
+			l.checker.noteInterruption(can.Resumes, o.ClientGoRelists())
 		}
-		if o.clientGoRelists() {
-			_ = l.writer.write(context.WithoutCancel(ctx), func() { l.writer.unverified = true }) // Only an ended context fails it.
-		}
-		l.record(ctx, o, p)
-		l.pause(ctx, o, p, absence)
+		l.report(ctx, o, p)
+		l.pause(ctx, o, p, comeback)
 	}
-}
-
-func (l *Loop) noteInterruption(can abilities) {
-	l.server.unchecked, l.server.interrupted = interruption{Now(), l.Version()}, can.resumes
 }
 
 // pause waits out a delay. Where the loop only polls, a call of WaitForFresh cuts it short,
 // and so does a peer that finds that the resource, or the server, is back.
-func (l *Loop) pause(ctx context.Context, o outcome, next plan, absence era) {
+func (l *Loop) pause(ctx context.Context, o retry.Outcome, next retry.Plan, comeback signal) {
 	ctx, wake := context.WithCancel(ctx)
 	defer wake()
-	absent := next.tuning.Optional && o.notServed()
-	refused := next.tuning.acceptsRefusal(o.err)
-	if absent || (next.lastAsked == notThere && !refused) {
-		defer context.AfterFunc(absence, wake)()
+	if next.AwaitsComeback(o) {
+		defer context.AfterFunc(comeback, wake)()
 	}
-	if absent || refused || (o.step == watching && l.health.snapshot().HasNoWatch()) {
+	if now := l.health.snapshot().Condition; (now.Excused && next.Policy.Accepts(o.Err)) || (now.State == retry.Unwatchable && o.Step == retry.Watch) {
 		defer l.waiters.onListWanted(wake)()
 	}
-	if !apierrors.IsForbidden(o.err) || next.delay <= 0 {
-		sleep(ctx, next.delay)
+	if !apierrors.IsForbidden(o.Err) || next.Delay <= 0 {
+		sleep(ctx, next.Delay)
 		return
 	}
 	select {
-	case <-time.After(next.delay):
+	case <-time.After(next.Delay):
 	case <-l.madeOptional: // Only a 403 from now on is an answer for the waiters.
 	case <-ctx.Done():
 	}
 }
 
-// record makes the end of an attempt known.
-func (l *Loop) record(ctx context.Context, o outcome, next plan) {
-	why := classify(o.err)
-	failure := &Error{Verb: o.verb(), Err: o.err, Resource: l.options.Description}
-	notable := why == stalled || errors.Is(o.err, errRestored) || why == gap || (why == unreachable && o.step == watching) ||
-		(next.delay > 0 && why != interrupted && (why != expired || next.failures > 1) && (why != ended || !o.sound()))
-	if notable {
-		l.health.edit(func(s *Status) {
-			if s.IsForbidden() && next.tuning.OptionalNamespace && !next.tuning.accepts(o.err) {
-				s.Down = time.Now()
-			}
-			s.Err = failure
-			if o.lists() {
-				if s.Missing && why != missing && next.tuning.Optional {
-					s.Down = time.Now()
-				}
-				s.Missing = why == missing
-			}
-			s.Polling = o.step == watching && watchRefused(o) && (o.afterList || s.Polling)
-			if o.afterList && s.HasNoWatch() {
-				s.Down = time.Now()
-			}
-		})
-		l.notify(ctx)
+// report passes the end of an attempt to the status, and to the error handler or the log.
+func (l *Loop) report(ctx context.Context, o retry.Outcome, next retry.Plan) {
+	failure := l.requests.failure(o.Verb(), o.Err)
+	if next.Failed {
+		l.health.failed(o, failure, next.Policy)
+		l.notifier.attempted(ctx)
+	} else {
+		l.notifier.ifChanged(ctx)
 	}
 
-	if next.report && l.options.OnError != nil && ctx.Err() == nil {
+	if next.Report && l.options.OnError != nil && ctx.Err() == nil {
 		var err error = failure
-		if o.step == watching {
-			err = o.err // client-go wraps only the errors of lists.
+		if o.Step == retry.Watch {
+			err = o.Err // client-go wraps only the errors of lists.
 		}
 		l.options.OnError(ctx, err)
 		if ctx.Err() != nil {
-			l.restUntil = time.Now().Add(min(next.delay, next.tuning.firstDelay()))
+			l.restUntil = time.Now().Add(min(next.Delay, next.Policy.ErrorDelay(0)))
 		}
 		return
 	}
-	// An outage is tried often, so only its start is logged by default.
-	level := 0
-	if !notable || ctx.Err() != nil || (why == unreachable && next.failures != 1) || ((why == missing || next.tuning.accepts(o.err)) && next.failures > 1) {
-		level = 2
+	level := 2
+	if next.News && ctx.Err() == nil {
+		level = 0
 	}
 	klog.FromContext(ctx).V(level).Info("Reflector step ended", "type", l.options.Description,
-		"step", o.step, "err", o.err, "next", next.step, "delay", next.delay)
+		"step", o.Step, "err", o.Err, "next", next.Step, "delay", next.Delay)
 }

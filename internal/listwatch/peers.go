@@ -4,44 +4,38 @@ import (
 	"context"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"github.com/safeinformer/safeinformer/internal/coalesce"
 )
 
 // Peers is shared by the loops that read one resource from one server, each in its own
 // namespace. What holds for the resource is then asked once, by whichever needs it first.
 // The zero value is ready for use.
 type Peers struct {
-	head          question[string] // the server's latest version
-	cached        question[string] // the version of its cache
-	clusterScoped question[bool]
+	latestVersion, cachedVersion coalesce.Request[string]
+	clusterScoped                coalesce.Request[bool]
 
-	// history ends when the server is found to have gone back, and absence when it
-	// answers for the resource after a 404 or an outage.
-	history, absence eras
+	// restore fires when the server is found to have gone back, and comeback when it
+	// serves the resource again after a 404 or an outage.
+	restore, comeback signals
 }
 
-// holdsForPeers reports whether a request in another namespace would fail too. Rights differ.
-func holdsForPeers(err error) bool {
-	return !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err)
-}
-
-// era is a period that any of the peers may end for all.
-type era struct {
+// signal is news that any of the peers may give to all. Its context ends when it fires.
+type signal struct {
 	context.Context
-	end context.CancelCauseFunc
+	fire context.CancelCauseFunc
 }
 
-type eras struct {
+type signals struct {
 	mu     sync.Mutex
-	latest era
+	latest signal
 }
 
-// current begins an era if the last has ended.
-func (e *eras) current() era {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.latest.Context == nil || e.latest.Err() != nil {
-		e.latest.Context, e.latest.end = context.WithCancelCause(context.Background())
+// next returns the signal that has yet to fire.
+func (s *signals) next() signal {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.latest.Context == nil || s.latest.Err() != nil {
+		s.latest.Context, s.latest.fire = context.WithCancelCause(context.Background())
 	}
-	return e.latest
+	return s.latest
 }

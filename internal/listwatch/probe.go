@@ -5,23 +5,26 @@ import (
 	"errors"
 	"math/rand/v2"
 	"time"
+
+	"github.com/safeinformer/safeinformer/internal/retry"
+	"github.com/safeinformer/safeinformer/internal/source"
 )
 
-// probe implements [Loop.Probe].
-func (p *parts) probe(ctx context.Context, source Source, retry func(*Error) bool) error {
-	var retries backoff
+// probe implements [Loop.Probe]. numbered says that the server's versions are known to be numbers.
+func (r *requester) probe(ctx context.Context, src source.Source, numbered bool, again func(*retry.Error) bool) error {
+	var retries retry.Backoff
 	var last error
 	for ctx.Err() == nil {
 		began := time.Now()
-		switch failure := p.probeOnce(ctx, source); {
+		switch failure := r.probeOnce(ctx, src, numbered); {
 		case failure == nil:
 			return nil
 		case ctx.Err() != nil:
-		case !retry(failure):
+		case !again(failure):
 			return failure
 		default:
 			var delay time.Duration
-			retries, delay = retries.after(failure.Err, time.Since(began), p.tuner.get(), rand.Float64())
+			retries, delay = retries.After(failure.Err, time.Since(began), r.tuner.policy(), rand.Float64())
 			last = failure
 			sleep(ctx, delay)
 		}
@@ -30,22 +33,22 @@ func (p *parts) probe(ctx context.Context, source Source, retry func(*Error) boo
 }
 
 // probeOnce is not shared with the peers, since a client's rights differ by namespace.
-func (p *parts) probeOnce(ctx context.Context, source Source) *Error {
+func (r *requester) probeOnce(ctx context.Context, src source.Source, numbered bool) *retry.Error {
 	version := ""
-	if Orderable(p.writer.resume.applied()) {
+	if numbered {
 		version = anyVersion
 	}
-	version, err := p.requests.listOne(ctx, source, version, false)
+	version, err := r.listOne(ctx, src, version, false)
 	if err != nil {
-		return &Error{Verb: "list", Err: err, Resource: p.options.Description}
+		return r.failure("list", err)
 	}
-	w := newWatch(ctx, source, p.requests.watchOptions(version))
+	w := newWatch(ctx, src, r.watchOptions(version))
 	defer w.close()
 	// A refusal would have a body, which makes any proxy pass on the headers.
 	errHeld := errors.New("the watch's headers are held back")
 	defer time.AfterFunc(heldAfter, func() { w.cancel(errHeld) }).Stop()
 	if err := w.open(); err != nil && !errors.Is(context.Cause(w.ctx), errHeld) {
-		return &Error{Verb: "watch", Err: w.outcome(watching, err).err, Resource: p.options.Description}
+		return r.failure("watch", w.outcome(retry.Watch, err).Err)
 	}
 	return nil
 }

@@ -9,6 +9,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
+
+	"github.com/safeinformer/safeinformer/internal/coalesce"
+	"github.com/safeinformer/safeinformer/internal/retry"
+	"github.com/safeinformer/safeinformer/internal/source"
 )
 
 const (
@@ -22,8 +26,8 @@ const (
 
 // run is one call of Run.
 type run struct {
-	source Source
-	err    func() error // the Err of its context
+	src source.Source
+	err func() error // the Err of its context
 }
 
 // prover shows that the sink is fresh. A watch has no mark for "caught up", so there
@@ -34,26 +38,31 @@ type run struct {
 //  2. The sink comes to match a consistent list of names and versions.
 //  3. Run makes a consistent list. For a fake this is the only proof.
 type prover struct {
-	*parts
+	requests  *requester
+	converter *converter
+	writer    *writer
+	waiters   *waiters
+	health    *health
+	tuner     *tuner
 	// run is the latest. It is set before the first list.
 	run         atomic.Pointer[run]
-	inventories question[*inventory]
+	inventories coalesce.Request[*inventory]
 }
 
-func (p *prover) waitForVersion(ctx context.Context, version string, since Moment) error {
+func (p *prover) waitForVersion(ctx context.Context, version string, since coalesce.Moment) error {
 	if Orderable(version) && p.await(ctx, &waiter{}, headPatience, func(c *contents) bool {
-		return c.lastList == listed && p.run.Load().source.abilities().resumes && Reached(c.resume.rightAt(), version)
+		return c.lastList == listed && p.run.Load().src.Abilities().Resumes && Reached(c.resume.rightAt(), version)
 	}) {
 		return nil
 	}
 	return p.waitForFresh(ctx, since)
 }
 
-func (p *prover) waitForFresh(ctx context.Context, since Moment) (err error) {
+func (p *prover) waitForFresh(ctx context.Context, since coalesce.Moment) (err error) {
 	w := p.waiters.join(since)
 	defer func() {
 		if p.waiters.leave(w) == 0 {
-			p.inventories.forget()
+			p.inventories.Forget()
 		}
 		if err == nil {
 			p.health.proved(nil)
@@ -62,8 +71,8 @@ func (p *prover) waitForFresh(ctx context.Context, since Moment) (err error) {
 
 	// The source of an ended run may have credentials that were withdrawn.
 	provable := func(c *contents) bool { return c.lastList != neverListed && p.run.Load().err() == nil }
-	var retries backoff
-	var failure *Error
+	var retries retry.Backoff
+	var failure *retry.Error
 	logged := time.Now()
 	for ctx.Err() == nil && p.await(ctx, w, 0, provable) {
 		began := time.Now()
@@ -77,15 +86,15 @@ func (p *prover) waitForFresh(ctx context.Context, since Moment) (err error) {
 		if failure == nil {
 			defer p.health.retryProof()()
 		}
-		failure = &Error{Verb: "list", Err: err, Resource: p.options.Description}
+		failure = p.requests.failure("list", err)
 		p.health.proved(failure)
-		since = Now()
+		since = coalesce.Now()
 		if time.Since(logged) >= logEvery {
 			logged = time.Now()
 			klog.FromContext(ctx).Info("Cannot yet tell whether a cache is fresh", "err", failure)
 		}
 		var delay time.Duration
-		retries, delay = retries.after(err, time.Since(began), p.tuner.get(), rand.Float64())
+		retries, delay = retries.After(err, time.Since(began), p.tuner.policy(), rand.Float64())
 		select {
 		case <-time.After(delay):
 		case <-w.answered:
@@ -94,7 +103,7 @@ func (p *prover) waitForFresh(ctx context.Context, since Moment) (err error) {
 		}
 	}
 	if failure == nil {
-		failure = p.status().Err
+		failure = p.health.snapshot().Err
 	}
 	if failure == nil {
 		return context.Cause(ctx)
@@ -132,27 +141,26 @@ func (p *prover) await(ctx context.Context, w *waiter, patience time.Duration, d
 }
 
 // prove returns nil once the sink is fresh, or the error of a request.
-func (p *prover) prove(ctx context.Context, w *waiter, since Moment) error {
+func (p *prover) prove(ctx context.Context, w *waiter, since coalesce.Moment) error {
 	var applied string
 	var lastList listResult
-	p.writer.inspect(func(c *contents) { applied, lastList = c.resume.applied(), c.lastList })
-	source := p.run.Load().source
+	p.writer.read(func(c *contents) { applied, lastList = c.resume.applied(), c.lastList })
+	src := p.run.Load().src
 	if w.isAnswered() {
 		return nil
 	}
 	status := p.health.snapshot()
-	if lastList == absent || !Orderable(applied) || !source.abilities().resumes || status.HasNoWatch() || status.Restored ||
-		(status.IsForbidden() && p.tuner.get().OptionalNamespace) {
+	if lastList == absent || !Orderable(applied) || !src.Abilities().Resumes || status.HasNoWatch() || status.Restored || status.Condition.Excused {
 		return p.proveByList(ctx, w)
 	}
 
-	appliedAt := Now()
-	head, err := p.requests.latestVersion(ctx, source, since)
+	appliedAt := coalesce.Now()
+	head, err := p.requests.latestVersion(ctx, src, since)
 	if err == nil && Orderable(head) && !Reached(head, applied) {
 		// The watch may have moved on since a peer asked.
-		head, err = p.requests.latestVersion(ctx, source, appliedAt)
+		head, err = p.requests.latestVersion(ctx, src, appliedAt)
 	}
-	if p.tuner.get().accepts(err) {
+	if p.tuner.policy().Accepts(err) {
 		return p.proveByList(ctx, w)
 	}
 	if err != nil {
@@ -167,10 +175,10 @@ func (p *prover) prove(ctx context.Context, w *waiter, since Moment) error {
 		return nil
 	}
 
-	target, err := p.inventories.ask(ctx, since, func(error) bool { return true }, func() (*inventory, error) {
-		return p.takeInventory(ctx, source, metav1.ListOptions{Limit: metadataPageSize})
+	target, err := p.inventories.Do(ctx, since, func() (*inventory, error) {
+		return p.requests.takeInventory(ctx, src, metav1.ListOptions{Limit: metadataPageSize}, p.converter)
 	})
-	if p.tuner.get().accepts(err) {
+	if p.tuner.policy().Accepts(err) {
 		return p.proveByList(ctx, w)
 	}
 	if err != nil {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 // badObjectError is about an object that cannot be decoded or transformed.
@@ -14,8 +16,8 @@ type badObjectError struct {
 	err   error // names the object
 }
 
-func (e *badObjectError) Error() string   { return fmt.Sprintf("%v: %v", errBadObject, e.err) }
-func (e *badObjectError) Unwrap() []error { return []error{errBadObject, e.err} }
+func (e *badObjectError) Error() string   { return fmt.Sprintf("%v: %v", retry.ErrBadObject, e.err) }
+func (e *badObjectError) Unwrap() []error { return []error{retry.ErrBadObject, e.err} }
 
 // quarantine has the bad objects that are set aside and still exist on the server.
 type quarantine struct {

@@ -2,6 +2,7 @@ package listwatch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -11,20 +12,28 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/pager"
+
+	"github.com/safeinformer/safeinformer/internal/retry"
+	"github.com/safeinformer/safeinformer/internal/source"
 )
 
 // requester makes the options of one loop's requests, and reads its pages.
 type requester struct {
-	tweak func(*metav1.ListOptions) // may be nil
-	shard string
-	tuner *tuner
-	peers *Peers
-	// defaultLimit caps our own requests if the tuning does not.
-	defaultLimit func() *ListLimit
+	description string
+	tweak       func(*metav1.ListOptions) // may be nil
+	shard       string
+	tuner       *tuner
+	peers       *Peers
+	// defaultLimit caps the extra requests if the tuning does not.
+	defaultLimit *ListLimit
 	// quietPages counts the pages that were given up for bringing nothing.
 	quietPages atomic.Int32
 	// needsSelectors says that the server refuses a list without the loop's selectors.
 	needsSelectors atomic.Bool
+}
+
+func (r *requester) failure(verb string, err error) *retry.Error {
+	return &retry.Error{Verb: verb, Resource: r.description, Err: err}
 }
 
 // tweaked returns options as the caller's tweak leaves them.
@@ -68,22 +77,22 @@ func (r *requester) selecting(page metav1.ListOptions) metav1.ListOptions {
 }
 
 // pageReader is a source's list or listMetadata.
-type pageReader func(context.Context, metav1.ListOptions, func(payload) error) (metav1.ListMeta, error)
+type pageReader func(context.Context, metav1.ListOptions, func(source.Payload) error) (metav1.ListMeta, error)
 
 // readPage reads one page, and gives up on one that goes quiet. Each time that it
 // does it grows more patient, so that a list that is only slow gets through.
-func (r *requester) readPage(ctx context.Context, read pageReader, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
+func (r *requester) readPage(ctx context.Context, read pageReader, options metav1.ListOptions, visit func(source.Payload) error) (metav1.ListMeta, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	patience := overdueAfter(options, pagePatience<<min(r.quietPages.Load(), 4))
 	quiet := time.AfterFunc(patience, func() {
 		r.quietPages.Add(1)
-		cancel(errUnanswered)
+		cancel(retry.ErrUnanswered)
 	})
 	defer quiet.Stop()
 
 	reset := time.Now()
-	position, err := read(ctx, options, func(p payload) error {
+	position, err := read(ctx, options, func(p source.Payload) error {
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
@@ -108,6 +117,8 @@ const (
 	idlePages = 10
 	idlePause = 200 * time.Millisecond
 )
+
+var errSamePage = errors.New("the server sent the same page again")
 
 // eachPage pages through a list and returns its version. read also returns how many different
 // items there have been so far. The pager is shown none, so it holds none.

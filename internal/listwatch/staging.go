@@ -10,7 +10,7 @@ type staging struct {
 	notOlderThan string
 	// trustContents lets equal contents make up for a missing version.
 	trustContents bool
-	// isProof says that it is made only for a waiter, so its requests are our own.
+	// isProof says that it is made only for a waiter, so its requests are extra ones.
 	isProof bool
 	// stored is where to look for objects that have not changed, and storedKeys has the
 	// keys of some of them by content hash.

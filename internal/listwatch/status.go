@@ -2,29 +2,21 @@ package listwatch
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/safeinformer/safeinformer/internal/retry"
+	"github.com/safeinformer/safeinformer/internal/source"
 )
-
-// Error is a failed list or watch. Package reflector exports it, so it must not change.
-type Error struct {
-	// Verb is "list" or "watch".
-	Verb string
-	// Resource is [Options.Description].
-	Resource string
-	Err      error
-}
-
-func (e *Error) Error() string { return fmt.Sprintf("failed to %s %s: %v", e.Verb, e.Resource, e.Err) }
-
-func (e *Error) Unwrap() error { return e.Err }
 
 // Status is what a [Loop] is doing.
 type Status struct {
+	// Condition says whether the loop has its answer from the server, and what that is.
+	Condition retry.Condition
+
 	// Watching says that a watch is open. After watches that failed as soon as they
 	// opened, it must also have brought something or lasted a second.
 	Watching bool
@@ -32,7 +24,7 @@ type Status struct {
 	// getting a 404. It is zero while Watching, and before the first list or 404.
 	Down time.Time
 	// Err is the last failure since then, or nil.
-	Err *Error
+	Err *retry.Error
 	// Polling says that the server allows lists and refuses watches.
 	Polling bool
 	// Missing says that the last list got a 404.
@@ -59,14 +51,12 @@ type Status struct {
 
 	// ProofErr is why freshness cannot be proved, and ProofFailedFor for how long that has been
 	// tried. They are cleared by a proof, or some time after the last try.
-	ProofErr       *Error
+	ProofErr       *retry.Error
 	ProofFailedFor time.Duration
 }
 
 // HasNoWatch reports whether the loop is polling a resource that nobody can watch.
-func (s Status) HasNoWatch() bool {
-	return s.Polling && s.Err != nil && apierrors.IsMethodNotSupported(s.Err)
-}
+func (s Status) HasNoWatch() bool { return s.Condition.State == retry.Unwatchable }
 
 // IsForbidden reports whether the last failure was a 403.
 func (s Status) IsForbidden() bool { return s.Err != nil && apierrors.IsForbidden(s.Err) }
@@ -76,19 +66,23 @@ const proofErrorLife = 75 * time.Second
 
 // health is the record behind Status.
 type health struct {
+	tuner *tuner
 	// These change with every object, so they take no lock.
 	contact  atomic.Int64 // since origin, plus one; zero for never
 	received atomic.Int64
+	listing  atomic.Bool
 	origin   time.Time
 
-	mu     sync.Mutex
-	status Status
-	opened time.Time // of the open watch; zero if there is none
-	// history is the one that the last list belongs to, or nil.
-	history context.Context
-	// flapping says that the last watch was accepted, and came to nothing.
-	flapping bool
-	// firstProof and lastProof are those that failed. retrying counts the waits that will try again.
+	mu       sync.Mutex
+	attempts retry.Health
+	// These describe the source of the latest run.
+	globalScheme string
+	fake         bool
+	// restore ends if the server is found to have gone back since the last list. It is nil before the first.
+	restore context.Context
+	// proofErr is the last failure of a proof. firstProof and lastProof are the times of
+	// those that failed, and retrying counts the waits that will try again.
+	proofErr              *retry.Error
 	firstProof, lastProof time.Time
 	retrying              int
 }
@@ -97,98 +91,75 @@ type health struct {
 func (h *health) snapshot() Status {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	s := h.status
-	if h.watchingLocked() {
-		s.Watching, s.Down, s.Err, s.Polling = true, time.Time{}, nil, false
+	a := &h.attempts
+	s := Status{
+		Condition: a.Condition(h.tuner.policy(), time.Now()), Missing: a.Missing, Lists: a.Lists,
+		Restored: h.restore != nil && h.restore.Err() != nil,
+		Listing:  h.listing.Load(), Received: int(h.received.Load()), GlobalScheme: h.globalScheme, Fake: h.fake,
 	}
-	switch {
-	case s.ProofErr == nil || time.Since(h.lastProof) > proofErrorLife:
-		s.ProofErr = nil
-	case h.retrying > 0:
-		s.ProofFailedFor = time.Since(h.firstProof)
-	default:
-		s.ProofFailedFor = h.lastProof.Sub(h.firstProof)
+	if s.Watching = s.Condition.State == retry.Watching; !s.Watching {
+		s.Down, s.Err, s.Polling = a.Down, a.Err, a.Polling
 	}
-	s.Restored = h.history != nil && h.history.Err() != nil
-	s.LastContact, s.Received = h.lastContact(), int(h.received.Load())
+	if since := h.contact.Load(); since != 0 {
+		s.LastContact = h.origin.Add(time.Duration(since - 1))
+	}
+	if h.proofErr != nil && time.Since(h.lastProof) <= proofErrorLife {
+		s.ProofErr, s.ProofFailedFor = h.proofErr, h.lastProof.Sub(h.firstProof)
+		if h.retrying > 0 {
+			s.ProofFailedFor = time.Since(h.firstProof)
+		}
+	}
 	return s
 }
 
 func (h *health) heard() { h.contact.Store(int64(time.Since(h.origin)) + 1) }
 
-func (h *health) lastContact() time.Time {
-	if since := h.contact.Load(); since != 0 {
-		return h.origin.Add(time.Duration(since - 1))
-	}
-	return time.Time{}
-}
-
-func (h *health) watchingLocked() bool {
-	return !h.opened.IsZero() && (!h.flapping || time.Since(h.opened) >= shortWatch)
-}
-
-func (h *health) edit(change func(*Status)) {
+// edit calls change under the lock.
+func (h *health) edit(change func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	change(&h.status)
+	change()
+}
+
+func (h *health) runBegan(can source.Abilities) {
+	h.edit(func() { h.attempts.Err, h.globalScheme, h.fake = nil, can.GlobalScheme, !can.Resumes })
+}
+
+func (h *health) failed(o retry.Outcome, failure *retry.Error, policy retry.Policy) {
+	h.edit(func() { h.attempts.Failed(o, failure, policy, time.Now()) })
+}
+
+func (h *health) listed(restore context.Context) {
+	h.heard()
+	h.edit(func() {
+		h.restore = restore
+		h.attempts.Listed(h.tuner.policy(), time.Now())
+	})
+}
+
+// watchOpened returns how long the watch must last to count as working.
+func (h *health) watchOpened(broughtSomething bool) (trial time.Duration) {
+	h.heard()
+	h.edit(func() { trial = h.attempts.WatchOpened(broughtSomething, time.Now()) })
+	return trial
+}
+
+func (h *health) watchClosed(cameToNothing bool) {
+	h.edit(func() { h.attempts.WatchClosed(cameToNothing, time.Now()) })
 }
 
 // proved notes how a try at a freshness proof went.
-func (h *health) proved(failure *Error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.status.ProofErr == nil || time.Since(h.lastProof) > proofErrorLife {
-		h.firstProof = time.Now()
-	}
-	h.status.ProofErr, h.lastProof = failure, time.Now()
+func (h *health) proved(failure *retry.Error) {
+	h.edit(func() {
+		if h.proofErr == nil || time.Since(h.lastProof) > proofErrorLife {
+			h.firstProof = time.Now()
+		}
+		h.proofErr, h.lastProof = failure, time.Now()
+	})
 }
 
 // retryProof notes a wait that goes on after a failure, until done is called.
 func (h *health) retryProof() (done func()) {
-	h.edit(func(*Status) { h.retrying++ })
-	return func() { h.edit(func(*Status) { h.retrying-- }) }
-}
-
-// listed notes a finished list. That ends the refusal of an optional namespace, unless it is
-// only the watch that is refused.
-func (h *health) listed(history context.Context, optionalNamespace bool) {
-	h.heard()
-	h.edit(func(s *Status) {
-		h.history = history
-		s.Lists++
-		if s.Lists == 1 || s.Missing {
-			s.Down = time.Now()
-		}
-		if optionalNamespace && s.IsForbidden() && !s.Polling {
-			s.Err, s.Down = nil, time.Now()
-		}
-		s.Missing = false
-	})
-}
-
-// watchOpened notes an open watch. One that has just brought a list is proven.
-func (h *health) watchOpened(proven bool) {
-	h.heard()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.opened, h.flapping = time.Now(), h.flapping && !proven
-}
-
-func (h *health) watchProven() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.flapping = false
-}
-
-// watchClosed notes the end of the open watch, and whether that was a failure.
-func (h *health) watchClosed(cameToNothing bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.opened.IsZero() {
-		return
-	}
-	if h.watchingLocked() {
-		h.status.Down, h.status.Err, h.status.Polling = time.Now(), nil, false
-	}
-	h.opened, h.flapping = time.Time{}, cameToNothing
+	h.edit(func() { h.retrying++ })
+	return func() { h.edit(func() { h.retrying-- }) }
 }

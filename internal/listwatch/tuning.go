@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 // Tuning is the settings that can change while a [Loop] runs.
@@ -16,8 +16,9 @@ type Tuning struct {
 	FirstDelay, MaxDelay time.Duration
 	// Lists, if set, caps the lists in progress among the loops that share it.
 	Lists *ListLimit
-	// OwnRequests, if set, replaces the loop's own cap of [OwnRequestLimit].
-	OwnRequests *ListLimit
+	// ExtraRequests, if set, caps checks, proofs and probes among the loops that share it.
+	// Otherwise the loop has [ExtraRequestLimit] to itself.
+	ExtraRequests *ListLimit
 	// Optional makes a 404 an answer rather than an error. It satisfies
 	// WaitForFresh, leaves the sink as it is, and is asked again within 10 seconds.
 	Optional bool
@@ -28,13 +29,9 @@ type Tuning struct {
 	SetAside bool
 }
 
-// accepts reports whether an error is an answer that will do in place of a list.
-func (t Tuning) accepts(err error) bool {
-	return (t.Optional && classify(err) == missing) || t.acceptsRefusal(err)
-}
-
-func (t Tuning) acceptsRefusal(err error) bool {
-	return t.OptionalNamespace && apierrors.IsForbidden(err)
+// Policy returns the part of the tuning that package retry reads.
+func (t Tuning) Policy() retry.Policy {
+	return retry.Policy{FirstDelay: t.FirstDelay, MaxDelay: t.MaxDelay, Optional: t.Optional, OptionalNamespace: t.OptionalNamespace}
 }
 
 // tuner holds the current tuning.
@@ -46,6 +43,8 @@ func (t *tuner) get() Tuning {
 	}
 	return Tuning{}
 }
+
+func (t *tuner) policy() retry.Policy { return t.get().Policy() }
 
 // ListLimit is a number of lists that may be in progress at once.
 type ListLimit struct{ taken chan struct{} }

@@ -4,11 +4,13 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/safeinformer/safeinformer/internal/coalesce"
 )
 
 // waiter is one call of WaitForFresh.
 type waiter struct {
-	since Moment
+	since coalesce.Moment
 	// answered is closed when a list that began during the call has reached the sink.
 	answered chan struct{}
 }
@@ -32,7 +34,7 @@ type waiters struct {
 	interrupt func()
 }
 
-func (ws *waiters) join(since Moment) *waiter {
+func (ws *waiters) join(since coalesce.Moment) *waiter {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	w := &waiter{since: since, answered: make(chan struct{})}

@@ -68,6 +68,12 @@ func (w *writer) read(look func(*contents)) {
 	look(&w.contents)
 }
 
+func (w *writer) markUnverified() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.unverified = true
+}
+
 // trackChanges empties changedKeys, turns it on or off, and returns the version that the sink has.
 func (w *writer) trackChanges(on bool) string {
 	w.mu.Lock()

@@ -73,7 +73,7 @@ type Config struct {
 	Settings
 	InformerName   *cache.InformerName
 	Lists          *listwatch.ListLimit
-	OwnRequests    *listwatch.ListLimit
+	ExtraRequests  *listwatch.ListLimit
 	ReadinessGrace *time.Duration
 	// Cache is nil unless the factory is that of controller-runtime's cache.
 	Cache CacheOptions
@@ -96,10 +96,10 @@ type Config struct {
 // New returns the configuration of a factory that has been given no option.
 func New[C any](client C, resync time.Duration, byResource bool) Config {
 	return Config{
-		Settings:    Settings{Client: new(any(client)), Namespaces: &[]string{metav1.NamespaceAll}, Resync: &resync},
-		OwnRequests: listwatch.NewListLimit(listwatch.OwnRequestLimit),
-		ByResource:  byResource,
-		clientType:  reflect.TypeFor[C](),
+		Settings:      Settings{Client: new(any(client)), Namespaces: &[]string{metav1.NamespaceAll}, Resync: &resync},
+		ExtraRequests: listwatch.NewListLimit(listwatch.ExtraRequestLimit),
+		ByResource:    byResource,
+		clientType:    reflect.TypeFor[C](),
 	}
 }
 

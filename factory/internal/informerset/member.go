@@ -17,6 +17,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/source"
 	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
@@ -108,12 +109,12 @@ func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
 		// The handlers of controller-runtime's cache never hear of what leaves the scope.
 		LeftScopeAsDelete: config.Value(settings.LeftScopeAsDelete) || c.Cache != nil,
 		Tuning: listwatch.Tuning{
-			FirstDelay:  backoff.First,
-			MaxDelay:    backoff.Max,
-			Lists:       c.Lists,
-			OwnRequests: c.OwnRequests,
-			Optional:    config.Value(settings.Optional),
-			SetAside:    config.Value(settings.SetAside),
+			FirstDelay:    backoff.First,
+			MaxDelay:      backoff.Max,
+			Lists:         c.Lists,
+			ExtraRequests: c.ExtraRequests,
+			Optional:      config.Value(settings.Optional),
+			SetAside:      config.Value(settings.SetAside),
 		},
 	}
 	if m.followsResync {
@@ -167,7 +168,7 @@ func (m *member) adopt(c *config.Config) {
 	if err == nil {
 		m.binding = bound
 	} else {
-		spec.Sources = sharedinformer.Connect(func(string, config.ObjectOptions) (listwatch.Source, error) { return nil, err })
+		spec.Sources = sharedinformer.Connect(func(string, config.ObjectOptions) (source.Source, error) { return nil, err })
 	}
 	m.informer.Adopt(spec)
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
-	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/source"
 )
 
 // cluster is a server that holds a/x and b/x, and a running set that reads namespace a.
@@ -48,8 +48,8 @@ func (c *cluster) request(representation config.Representation) cache.SharedInde
 		Scope: &c.set.Config().Settings,
 		Construct: func(any, time.Duration) cache.SharedIndexInformer {
 			return sharedinformer.New(sharedinformer.Config{
-				Sources: sharedinformer.Connect(func(namespace string, _ config.ObjectOptions) (listwatch.Source, error) {
-					return listwatch.FromTypedClient(c.Clientset().GardenV1().Cacti(namespace), listwatch.TypedClientOptions{})
+				Sources: sharedinformer.Connect(func(namespace string, _ config.ObjectOptions) (source.Source, error) {
+					return source.FromTypedClient(c.Clientset().GardenV1().Cacti(namespace), source.TypedClientOptions{})
 				}),
 			})
 		},

@@ -9,6 +9,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 // A failed request to discovery is made again after askAgainFirst, doubling up to askAgainLongest.
@@ -30,7 +31,7 @@ func (l *nowhereLoop) Run(ctx context.Context, from SourceFactory) error {
 		switch {
 		case ctx.Err() != nil:
 		case clusterScoped:
-			l.options.OnStatus(ctx, listwatch.Status{Err: &listwatch.Error{Verb: "list", Err: listwatch.ErrClusterScoped}})
+			l.options.OnStatus(ctx, listwatch.Status{Err: &listwatch.Error{Verb: "list", Err: retry.ErrClusterScoped}})
 		case l.mustKnowScope() && err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err):
 			if l.failure.Swap(&listwatch.Error{Verb: "discover", Err: err}) == nil {
 				klog.FromContext(ctx).Info("Cannot yet tell whether a resource has namespaces", "type", l.options.Description, "err", err)

@@ -13,7 +13,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
-	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/source"
 )
 
 func selecting(t *testing.T, labels, fields string) watchset.Target {
@@ -31,8 +31,8 @@ func TestEachStreamHasItsOwnSelectorsAndOneTakesTheOtherNamespaces(t *testing.T)
 			server.Put(namespace+"/odd", 1)
 			server.Put(namespace+"/even", 2)
 		}
-		sources := Connect(func(namespace string, _ config.ObjectOptions) (listwatch.Source, error) {
-			return listwatch.FromTypedClient(server.Clientset().GardenV1().Cacti(namespace), listwatch.TypedClientOptions{})
+		sources := Connect(func(namespace string, _ config.ObjectOptions) (source.Source, error) {
+			return source.FromTypedClient(server.Clientset().GardenV1().Cacti(namespace), source.TypedClientOptions{})
 		})
 		expectRequests := func(want ...string) {
 			t.Helper()

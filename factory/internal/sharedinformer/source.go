@@ -9,6 +9,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/source"
 )
 
 // SourceFactory is where an informer's objects come from. Another client means a
@@ -16,7 +17,7 @@ import (
 type SourceFactory interface {
 	// NewLoop makes no request, and calls no code of the program's.
 	NewLoop(listwatch.Sink, LoopOptions) Loop
-	// Server is as in [listwatch.Source]. While it is known and stays the same, loops
+	// Server is as in [source.Source]. While it is known and stays the same, loops
 	// are kept when the factory changes.
 	Server(watchset.Key) string
 	// IsClusterScoped asks discovery, unless the constructor knew the resource's scope.
@@ -51,17 +52,17 @@ type LoopOptions struct {
 
 // Connect returns a factory of our own loops. It calls connect, which makes no request,
 // for each run of each stream.
-func Connect(connect func(namespace string, objects config.ObjectOptions) (listwatch.Source, error)) SourceFactory {
-	return &connector{func(key watchset.Key) (listwatch.Source, error) { return connect(key.Namespace, key.Objects) }}
+func Connect(connect func(namespace string, objects config.ObjectOptions) (source.Source, error)) SourceFactory {
+	return &connector{func(key watchset.Key) (source.Source, error) { return connect(key.Namespace, key.Objects) }}
 }
 
 // ConnectByKey is [Connect] for sources that depend on a stream's selectors too.
-func ConnectByKey(connect func(watchset.Key) (listwatch.Source, error)) SourceFactory {
+func ConnectByKey(connect func(watchset.Key) (source.Source, error)) SourceFactory {
 	return &connector{connect}
 }
 
 type connector struct {
-	connect func(watchset.Key) (listwatch.Source, error)
+	connect func(watchset.Key) (source.Source, error)
 }
 
 func (c *connector) Server(key watchset.Key) string {
@@ -73,11 +74,11 @@ func (c *connector) Server(key watchset.Key) string {
 }
 
 func (c *connector) IsClusterScoped(ctx context.Context, key watchset.Key) (bool, error) {
-	source, err := c.connect(key)
+	src, err := c.connect(key)
 	if err != nil {
 		return false, err
 	}
-	return listwatch.IsClusterScoped(ctx, source)
+	return source.IsClusterScoped(ctx, src)
 }
 
 func (*connector) NewLoop(sink listwatch.Sink, options LoopOptions) Loop {

@@ -15,6 +15,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 // stream is the list/watch loop of one namespace, or of all. What it is doing is known
@@ -102,7 +103,7 @@ func (s *stream) answered(status listwatch.Status) watchset.Answered {
 	event.Err = s.explain(status.Err)
 	incurable := apierrors.IsBadRequest(status.Err) || apierrors.IsUnauthorized(status.Err)
 	switch {
-	case errors.Is(status.Err, listwatch.ErrClusterScoped):
+	case errors.Is(status.Err, retry.ErrClusterScoped):
 		event.Answer = watchset.ClusterScoped
 	case status.IsForbidden() && status.Polling:
 		event.Answer = watchset.WatchForbidden

@@ -2,7 +2,6 @@ package listwatch
 
 import (
 	"context"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -54,13 +53,11 @@ type Options struct {
 	// OnError is called, before the back-off, with the errors that client-go passes
 	// to a watch error handler. Other errors are logged.
 	OnError func(context.Context, error)
-	// OnStatus is called, on the goroutine of Run, when a watch has opened and when
-	// an attempt has failed.
+	// OnStatus is called during Run whenever the condition changes, and also when a watch has
+	// opened and when an attempt has failed. Calls come from any goroutine, one at a time.
 	OnStatus func(context.Context, Status)
-}
-
-func (o *Options) converter() converter {
-	return converter{o.DropManagedFields, o.ShareEqualParts, o.Complete, o.Transform}
+	// OnAttempt is called for those last two alone, on the goroutine of Run.
+	OnAttempt func(context.Context, Status)
 }
 
 // decoding returns what a source is to do as it decodes.
@@ -80,52 +77,4 @@ func (o *Options) keeps(obj runtime.Object) (bool, error) {
 		return true, nil
 	}
 	return o.Keep(obj)
-}
-
-// parts is what a loop's attempts, proofs and probes share. It outlives a run.
-type parts struct {
-	options  Options
-	expected expectation
-	requests requester
-	writer   writer
-	waiters  waiters
-	health   health
-	tuner    tuner
-	// server is touched only by Run, and while it watches by that watch's escort.
-	server serverHabits
-}
-
-// serverHabits is what earlier attempts have learned about the server.
-type serverHabits struct {
-	stallsLists       bool // it leaves streamed lists unfinished
-	pagesLists        bool // it has no watch cache, so even a list at a version is paged
-	listsLackVersions bool // so the versions of its events are no resume points either
-	replays           bool // it ignores the version of a watch
-	slowPagesCut      int  // how often it ended a page that a slow transform held up
-
-	// history is the one that the last list belongs to.
-	history era
-	// unchecked is the last interruption, until the server's version has been checked.
-	unchecked interruption
-	// interrupted says that there has been one since the last list, so each event is checked.
-	interrupted bool
-	// verified is when the contents were last compared, and verifications how often of late.
-	verified      time.Time
-	verifications int
-}
-
-// resumes reports whether, for all that is known, a watch brings every change since its version.
-func (s *serverHabits) resumes() bool { return !s.listsLackVersions && !s.replays }
-
-// status never waits for the sink.
-func (p *parts) status() Status {
-	status := p.health.snapshot()
-	status.SetAside = p.writer.quarantine.errors()
-	return status
-}
-
-func (p *parts) notify(ctx context.Context) {
-	if p.options.OnStatus != nil {
-		p.options.OnStatus(ctx, p.status())
-	}
 }

@@ -1,4 +1,4 @@
-package listwatch
+package source
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"go.uber.org/goleak"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -23,8 +24,11 @@ import (
 	restwatch "k8s.io/client-go/rest/watch"
 	"k8s.io/client-go/util/flowcontrol"
 
+	"github.com/safeinformer/safeinformer/internal/retry"
 	"github.com/safeinformer/safeinformer/scheme"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -97,19 +101,19 @@ func TestRepliesAreDecodedAsTheirContentTypeSays(t *testing.T) {
 		t.Run(mediaType, func(t *testing.T) {
 			_, source := configMaps(t, &rest.Config{Host: serve(t, mediaType), WarningHandler: rest.NoWarnings{}})
 			var got []runtime.Object
-			keep := func(p payload) error {
+			keep := func(p Payload) error {
 				obj, err := p.Decode()
 				got = append(got, obj)
 				return err
 			}
-			_, err := source.list(t.Context(), metav1.ListOptions{}, keep)
+			_, err := source.List(t.Context(), metav1.ListOptions{}, keep)
 			must(t, err)
-			_, err = source.listMetadata(t.Context(), metav1.ListOptions{}, keep)
+			_, err = source.ListMetadata(t.Context(), metav1.ListOptions{}, keep)
 			must(t, err)
-			events, err := source.watch(t.Context(), metav1.ListOptions{})
+			events, err := source.Watch(t.Context(), metav1.ListOptions{})
 			must(t, err)
-			defer events.close()
-			kind, event, err := events.next()
+			defer events.Close()
+			kind, event, err := events.Next()
 			must(t, err)
 			must(t, keep(event))
 
@@ -117,7 +121,7 @@ func TestRepliesAreDecodedAsTheirContentTypeSays(t *testing.T) {
 			if diff := cmp.Diff(want, got); diff != "" || kind != watch.Added {
 				t.Errorf("got a %s event; objects (-want +got):\n%s", kind, diff)
 			}
-			if _, _, err := events.next(); classify(err) != ended {
+			if _, _, err := events.Next(); retry.Classify(err) != retry.Ended {
 				t.Errorf("the stream ended with %v", err)
 			}
 		})
@@ -169,7 +173,10 @@ func TestRequestsAreThoseOfTheTypedClient(t *testing.T) {
 				o.Waits = limiter.waits
 				return o
 			}
-			listOptions, watchOptions := metav1.ListOptions{Limit: 500, LabelSelector: "a=b"}, streamedListOptions("5")
+			listOptions, watchOptions := metav1.ListOptions{Limit: 500, LabelSelector: "a=b"}, metav1.ListOptions{
+				ResourceVersion: "5", ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
+				SendInitialEvents: new(true), AllowWatchBookmarks: true, TimeoutSeconds: new(int64(300)),
+			}
 
 			want := observe(func(client TypedClient[*corev1.ConfigMapList], _ Source) {
 				_, err := client.List(t.Context(), listOptions)
@@ -179,11 +186,11 @@ func TestRequestsAreThoseOfTheTypedClient(t *testing.T) {
 				w.Stop()
 			})
 			got := observe(func(_ TypedClient[*corev1.ConfigMapList], source Source) {
-				_, err := source.list(t.Context(), listOptions, func(payload) error { return nil })
+				_, err := source.List(t.Context(), listOptions, func(Payload) error { return nil })
 				must(t, err)
-				w, err := source.watch(t.Context(), watchOptions)
+				w, err := source.Watch(t.Context(), watchOptions)
 				must(t, err)
-				w.close()
+				w.Close()
 			})
 			if diff := cmp.Diff(want, got); diff != "" || len(want.URLs) != 2 || len(want.Warnings) != 2 || want.Waits != 1 {
 				t.Errorf("typed: %+v\n(-typed +ours):\n%s", want, diff)
@@ -203,9 +210,9 @@ func TestACutStreamIsNeverABadObject(t *testing.T) {
 				frames, err := source.(*restSource).decoder.Stream(iotest.OneByteReader(body), mediaType)
 				must(t, err)
 				events := &wireStream{events: frames}
-				_, _, err = events.next()
+				_, _, err = events.Next()
 				must(t, err)
-				if _, _, err := events.next(); err == nil || (classify(err) != ended && classify(err) != unreachable) {
+				if _, _, err := events.Next(); err == nil || (retry.Classify(err) != retry.Ended && retry.Classify(err) != retry.Unreachable) {
 					t.Errorf("%s cut at %d by %v: %v", mediaType, cut, end, err)
 				}
 			}

@@ -1,4 +1,4 @@
-package listwatch
+package source
 
 import (
 	"context"
@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/watchlist"
+
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 // abandonAfter is how long a caller's function gets to notice a cancellation.
@@ -33,19 +35,19 @@ func FromListerWatcher(lw cache.ListerWatcher) Source {
 type callerSource struct {
 	lw   cache.ListerWatcherWithContext
 	fake bool
-	// globalScheme is as in [Status].
+	// globalScheme is as in [Abilities].
 	globalScheme string
 }
 
-func (s *callerSource) abilities() abilities {
-	return abilities{streamsLists: !s.fake, resumes: !s.fake, globalScheme: s.globalScheme}
+func (s *callerSource) Abilities() Abilities {
+	return Abilities{Abilities: retry.Abilities{StreamsLists: !s.fake, Resumes: !s.fake}, GlobalScheme: s.globalScheme}
 }
 
 func (*callerSource) Server() string { return "" }
 
-func (*callerSource) isClusterScoped(context.Context) (bool, error) { return false, nil }
+func (*callerSource) IsClusterScoped(context.Context) (bool, error) { return false, nil }
 
-func (s *callerSource) list(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
+func (s *callerSource) List(ctx context.Context, options metav1.ListOptions, visit func(Payload) error) (metav1.ListMeta, error) {
 	page, err := callOrAbandon(ctx,
 		func() (runtime.Object, error) { return s.lw.ListWithContext(ctx, options) },
 		func(runtime.Object) {})
@@ -55,8 +57,8 @@ func (s *callerSource) list(ctx context.Context, options metav1.ListOptions, vis
 	return visitPage(page, visit)
 }
 
-func visitPage(page runtime.Object, visit func(payload) error) (metav1.ListMeta, error) {
-	if page == nil || isTable(page) {
+func visitPage(page runtime.Object, visit func(Payload) error) (metav1.ListMeta, error) {
+	if page == nil || IsTable(page) {
 		return metav1.ListMeta{}, fmt.Errorf("the reply is a %T, not a list of objects", page)
 	}
 	position, err := meta.ListAccessor(page)
@@ -72,11 +74,11 @@ func visitPage(page runtime.Object, visit func(payload) error) (metav1.ListMeta,
 	return listMeta, err
 }
 
-func (s *callerSource) listMetadata(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
-	return s.list(ctx, options, visit)
+func (s *callerSource) ListMetadata(ctx context.Context, options metav1.ListOptions, visit func(Payload) error) (metav1.ListMeta, error) {
+	return s.List(ctx, options, visit)
 }
 
-func (s *callerSource) watch(ctx context.Context, options metav1.ListOptions) (stream, error) {
+func (s *callerSource) Watch(ctx context.Context, options metav1.ListOptions) (Stream, error) {
 	w, err := callOrAbandon(ctx,
 		func() (watch.Interface, error) {
 			w, err := s.lw.WatchWithContext(ctx, options)
@@ -146,18 +148,18 @@ type channelStream struct {
 	unread  int // once ending: the buffered events still to hand out
 }
 
-func (s *channelStream) next() (watch.EventType, payload, error) {
+func (s *channelStream) Next() (watch.EventType, Payload, error) {
 	event, err := s.receive()
 	s.current = decoded{event.Object}
 	return event.Type, &s.current, err
 }
 
-func (s *channelStream) buffered() bool { return len(s.events) > 0 }
+func (s *channelStream) Buffered() bool { return len(s.events) > 0 }
 
 // receive hands out what was already buffered when the context ended. A fake
 // cannot send those events again.
 func (s *channelStream) receive() (watch.Event, error) {
-	if s.buffered() && s.ctx.Err() == nil {
+	if s.Buffered() && s.ctx.Err() == nil {
 		// In a burst, this is several times cheaper than choosing between two channels.
 		select {
 		case event, open := <-s.events:
@@ -199,7 +201,7 @@ func closesItsChannel(w watch.Interface) bool {
 	return decodes || reflect.TypeOf(w).String() == "*watch.filteredWatch"
 }
 
-func (s *channelStream) close() {
+func (s *channelStream) Close() {
 	s.watch.Stop()
 	if !closesItsChannel(s.watch) {
 		return

@@ -1,4 +1,4 @@
-package listwatch
+package source
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/safeinformer/safeinformer/internal/coalesce"
 	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
@@ -18,7 +19,7 @@ type LateResource struct {
 	Kind schema.GroupVersionKind
 
 	found  atomic.Pointer[metav1.APIResource]
-	lookup question[*metav1.APIResource]
+	lookup coalesce.Request[*metav1.APIResource]
 }
 
 // Found returns the resource, or nil if it has not been seen yet.
@@ -46,8 +47,8 @@ func (r *LateResource) find(ctx context.Context, discovery *restSource) (*metav1
 	if found := r.Found(); found != nil {
 		return found, nil
 	}
-	return r.lookup.ask(ctx, Now(), holdsForPeers, func() (*metav1.APIResource, error) {
-		served, err := discovery.discover(context.WithValue(ctx, ownKey{}, true))
+	return r.lookup.Do(ctx, coalesce.Now(), func() (*metav1.APIResource, error) {
+		served, err := discovery.discover(Unthrottled(ctx))
 		if err != nil {
 			return nil, err
 		}
@@ -84,32 +85,32 @@ func onceFound[T any](ctx context.Context, s *lateSource, request func(Source) (
 	return request(*s.connected.Load())
 }
 
-func (s *lateSource) list(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
-	return onceFound(ctx, s, func(source Source) (metav1.ListMeta, error) { return source.list(ctx, options, visit) })
+func (s *lateSource) List(ctx context.Context, options metav1.ListOptions, visit func(Payload) error) (metav1.ListMeta, error) {
+	return onceFound(ctx, s, func(source Source) (metav1.ListMeta, error) { return source.List(ctx, options, visit) })
 }
 
-func (s *lateSource) listMetadata(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
-	return onceFound(ctx, s, func(source Source) (metav1.ListMeta, error) { return source.listMetadata(ctx, options, visit) })
+func (s *lateSource) ListMetadata(ctx context.Context, options metav1.ListOptions, visit func(Payload) error) (metav1.ListMeta, error) {
+	return onceFound(ctx, s, func(source Source) (metav1.ListMeta, error) { return source.ListMetadata(ctx, options, visit) })
 }
 
-func (s *lateSource) watch(ctx context.Context, options metav1.ListOptions) (stream, error) {
-	return onceFound(ctx, s, func(source Source) (stream, error) { return source.watch(ctx, options) })
+func (s *lateSource) Watch(ctx context.Context, options metav1.ListOptions) (Stream, error) {
+	return onceFound(ctx, s, func(source Source) (Stream, error) { return source.Watch(ctx, options) })
 }
 
-func (s *lateSource) isClusterScoped(ctx context.Context) (bool, error) {
+func (s *lateSource) IsClusterScoped(ctx context.Context) (bool, error) {
 	found, err := s.resource.find(ctx, s.discovery)
 	return err == nil && !found.Namespaced, err
 }
 
-func (s *lateSource) decodingWith(options wire.Options) Source {
+func (s *lateSource) DecodingWith(options wire.Options) Source {
 	return &lateSource{resource: s.resource, discovery: s.discovery, connect: func(resource string) (Source, error) {
 		source, err := s.connect(resource)
 		if err != nil {
 			return nil, err
 		}
-		return source.(decodingSource).decodingWith(options), nil
+		return source.(Decoder).DecodingWith(options), nil
 	}}
 }
 
-func (s *lateSource) abilities() abilities { return s.discovery.abilities() }
+func (s *lateSource) Abilities() Abilities { return s.discovery.Abilities() }
 func (s *lateSource) Server() string       { return s.discovery.Server() }

@@ -1,6 +1,7 @@
 package listwatch
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -8,15 +9,19 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/safeinformer/safeinformer/internal/coalesce"
+	"github.com/safeinformer/safeinformer/internal/retry"
+	"github.com/safeinformer/safeinformer/internal/source"
 )
 
-// Our own requests are those that client-go would not make: checks, proofs, probes and
+// Extra requests are those that client-go would not make: checks, proofs, probes and
 // discovery. They stay outside the client's rate limiter, which the program's calls need,
 // and have a cap on how many are in flight instead.
 
 const (
-	// OwnRequestLimit is that cap.
-	OwnRequestLimit = 16
+	// ExtraRequestLimit is the cap on extra requests in flight.
+	ExtraRequestLimit = 16
 	// slotTime is how long a request counts against the cap. Otherwise a few that hang
 	// would hold up those for every other resource.
 	slotTime = 10 * time.Second
@@ -25,31 +30,23 @@ const (
 	anyVersion = "1"
 )
 
-type ownKey struct{}
-
-func isOwn(ctx context.Context) bool { return ctx.Value(ownKey{}) != nil }
-
-// own waits for a slot, and returns the context for one of our own requests.
-func (r *requester) own(ctx context.Context) (_ context.Context, done func(), err error) {
-	limit := r.tuner.get().OwnRequests
-	if limit == nil {
-		limit = r.defaultLimit()
-	}
-	release, err := limit.acquire(ctx)
+// beginExtra waits for a slot, and returns the context for an extra request.
+func (r *requester) beginExtra(ctx context.Context) (_ context.Context, done func(), err error) {
+	release, err := cmp.Or(r.tuner.get().ExtraRequests, r.defaultLimit).acquire(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	release = sync.OnceFunc(release)
 	slow := time.AfterFunc(slotTime, release)
-	return context.WithValue(ctx, ownKey{}, true), func() {
+	return source.Unthrottled(ctx), func() {
 		slow.Stop()
 		release()
 	}, nil
 }
 
-// readOwnPage is readPage for one of our own requests.
-func (r *requester) readOwnPage(ctx context.Context, read pageReader, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
-	ctx, done, err := r.own(ctx)
+// readExtraPage is readPage for an extra request.
+func (r *requester) readExtraPage(ctx context.Context, read pageReader, options metav1.ListOptions, visit func(source.Payload) error) (metav1.ListMeta, error) {
+	ctx, done, err := r.beginExtra(ctx)
 	if err != nil {
 		return metav1.ListMeta{}, err
 	}
@@ -59,13 +56,13 @@ func (r *requester) readOwnPage(ctx context.Context, read pageReader, options me
 
 // listOne lists the metadata of at most one object, and returns the version of that list. For
 // anyVersion the server's cache answers at once. For "" the version is the server's latest.
-func (r *requester) listOne(ctx context.Context, source Source, version string, selected bool) (string, error) {
+func (r *requester) listOne(ctx context.Context, src source.Source, version string, selected bool) (string, error) {
 	options := r.selecting(metav1.ListOptions{Limit: 1})
 	if version != "" {
 		options.ResourceVersion, options.ResourceVersionMatch = version, metav1.ResourceVersionMatchNotOlderThan
 	}
 	list := func(options metav1.ListOptions) (string, error) {
-		position, err := r.readOwnPage(ctx, source.listMetadata, options, func(payload) error { return nil })
+		position, err := r.readExtraPage(ctx, src.ListMetadata, options, func(source.Payload) error { return nil })
 		return position.ResourceVersion, err
 	}
 	broad := withoutSelectors(options)
@@ -73,12 +70,12 @@ func (r *requester) listOne(ctx context.Context, source Source, version string, 
 		broad = options
 	}
 	found, err := list(broad)
-	if err != nil && broad != options && classify(err) == rejected && !apierrors.IsInternalError(err) && !apierrors.IsUnauthorized(err) {
+	if err != nil && broad != options && retry.Classify(err) == retry.Rejected && !apierrors.IsInternalError(err) && !apierrors.IsUnauthorized(err) {
 		found, err = list(options)
 		r.needsSelectors.Store(err == nil)
 	}
-	if version != "" && (apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) || classify(err) == expired) {
-		return r.listOne(ctx, source, "", selected) // The server has no such list.
+	if version != "" && (apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) || retry.Classify(err) == retry.Expired) {
+		return r.listOne(ctx, src, "", selected) // The server has no such list.
 	}
 	return found, err
 }
@@ -100,45 +97,31 @@ func withoutSelectors(options metav1.ListOptions) metav1.ListOptions {
 }
 
 // latestVersion returns the server's latest version, from a request that any of the peers began after since.
-func (r *requester) latestVersion(ctx context.Context, source Source, since Moment) (string, error) {
-	return r.peers.head.ask(ctx, since, holdsForPeers, func() (string, error) { return r.listOne(ctx, source, "", false) })
+func (r *requester) latestVersion(ctx context.Context, src source.Source, since coalesce.Moment) (string, error) {
+	return r.peers.latestVersion.Do(ctx, since, func() (string, error) { return r.listOne(ctx, src, "", false) })
 }
 
 // cachedVersion is latestVersion for the server's cache, which may lag, and costs less.
-func (r *requester) cachedVersion(ctx context.Context, source Source, since Moment) (string, error) {
-	return r.peers.cached.ask(ctx, since, holdsForPeers, func() (string, error) { return r.listOne(ctx, source, anyVersion, false) })
-}
-
-// IsClusterScoped asks discovery about the resource of a source that has a namespace. It makes
-// no request if the source is for a kind that is known to have namespaces. A resource that is
-// not installed gives a 404.
-func IsClusterScoped(ctx context.Context, source Source) (bool, error) {
-	if !source.abilities().mayBeClusterScoped {
-		return false, nil
-	}
-	ctx, cancel := context.WithTimeout(context.WithValue(ctx, ownKey{}, true), slotTime)
-	defer cancel()
-	return source.isClusterScoped(ctx)
+func (r *requester) cachedVersion(ctx context.Context, src source.Source, since coalesce.Moment) (string, error) {
+	return r.peers.cachedVersion.Do(ctx, since, func() (string, error) { return r.listOne(ctx, src, anyVersion, false) })
 }
 
 // explainNotFound returns ErrClusterScoped in place of a 404 that a namespace has caused.
 // since is from before the request that got err.
-func (r *requester) explainNotFound(ctx context.Context, source Source, since Moment, err error) error {
-	if classify(err) != missing || !source.abilities().mayBeClusterScoped {
+func (r *requester) explainNotFound(ctx context.Context, src source.Source, since coalesce.Moment, err error) error {
+	if retry.Classify(err) != retry.Missing || !src.Abilities().MayBeClusterScoped {
 		return err
 	}
 	// Without an answer, the 404 stands.
-	if clusterScoped, _ := r.peers.clusterScoped.ask(ctx, since, holdsForPeers, func() (bool, error) {
-		ctx, done, err := r.own(ctx)
+	if clusterScoped, _ := r.peers.clusterScoped.Do(ctx, since, func() (bool, error) {
+		ctx, done, err := r.beginExtra(ctx)
 		if err != nil {
 			return false, err
 		}
 		defer done()
-		ctx, cancel := context.WithTimeout(ctx, openWithin)
-		defer cancel()
-		return source.isClusterScoped(ctx)
+		return source.IsClusterScoped(ctx, src)
 	}); clusterScoped {
-		return ErrClusterScoped
+		return retry.ErrClusterScoped
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-package listwatch
+package source
 
 import (
 	"cmp"
@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/safeinformer/safeinformer/internal/peek"
+	"github.com/safeinformer/safeinformer/internal/retry"
 	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
@@ -40,7 +41,7 @@ type restSource struct {
 	listAccept, watchAccept string
 }
 
-func (s *restSource) decodingWith(options wire.Options) Source {
+func (s *restSource) DecodingWith(options wire.Options) Source {
 	other := *s
 	options.DropManagedFields = options.DropManagedFields || s.decoder.DropsManagedFields()
 	other.decoder = s.decoder.With(options)
@@ -52,10 +53,11 @@ func (s *restSource) Server() string {
 	return root.Scheme + "://" + root.Host + root.Path
 }
 
-func (s *restSource) abilities() abilities {
-	return abilities{
-		streamsLists: !s.noWatchList, resumes: true, skipsLimiter: true, mayBeClusterScoped: s.scopeUnknown && s.client.Namespace != "",
-		timeout: cmp.Or(s.client.REST.Client, http.DefaultClient).Timeout,
+func (s *restSource) Abilities() Abilities {
+	return Abilities{
+		Abilities:          retry.Abilities{StreamsLists: !s.noWatchList, Resumes: true, SkipsLimiter: true},
+		MayBeClusterScoped: s.scopeUnknown && s.client.Namespace != "",
+		Timeout:            cmp.Or(s.client.REST.Client, http.DefaultClient).Timeout,
 	}
 }
 
@@ -89,11 +91,11 @@ func (s *restSource) getCollection(accept string, options metav1.ListOptions) (*
 	return e, nil
 }
 
-func (s *restSource) list(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
+func (s *restSource) List(ctx context.Context, options metav1.ListOptions, visit func(Payload) error) (metav1.ListMeta, error) {
 	return s.readList(ctx, s.listAccept, s.decoder, options, visit)
 }
 
-func (s *restSource) listMetadata(ctx context.Context, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
+func (s *restSource) ListMetadata(ctx context.Context, options metav1.ListOptions, visit func(Payload) error) (metav1.ListMeta, error) {
 	accept := acceptMetadata("PartialObjectMetadataList", strings.Contains(s.listAccept, runtime.ContentTypeProtobuf))
 	return s.readList(ctx, accept, wire.NewMetadataDecoder(wire.Options{DropManagedFields: true}), options, visit)
 }
@@ -109,7 +111,7 @@ func acceptMetadata(kind string, protobuf bool) string {
 	return accept
 }
 
-func (s *restSource) readList(ctx context.Context, accept string, decoder *wire.Decoder, options metav1.ListOptions, visit func(payload) error) (metav1.ListMeta, error) {
+func (s *restSource) readList(ctx context.Context, accept string, decoder *wire.Decoder, options metav1.ListOptions, visit func(Payload) error) (metav1.ListMeta, error) {
 	e, err := s.getCollection(accept, options)
 	if err != nil {
 		return metav1.ListMeta{}, err
@@ -125,7 +127,7 @@ func (s *restSource) readList(ctx context.Context, accept string, decoder *wire.
 		return err
 	})
 	if errors.Is(err, wire.ErrTruncated) {
-		return position, fmt.Errorf("%w: %w", errListCut, err)
+		return position, fmt.Errorf("%w: %w", retry.ErrListCut, err)
 	}
 	return position, fromWire(err)
 }
@@ -156,7 +158,7 @@ var errNotDiscovered = &apierrors.StatusError{ErrStatus: metav1.Status{
 	Status: metav1.StatusFailure, Code: http.StatusNotFound, Reason: metav1.StatusReasonNotFound, Message: "discovery does not list the resource",
 }}
 
-func (s *restSource) isClusterScoped(ctx context.Context) (bool, error) {
+func (s *restSource) IsClusterScoped(ctx context.Context) (bool, error) {
 	served, err := s.discover(ctx)
 	if err != nil {
 		return false, err
@@ -168,7 +170,7 @@ func (s *restSource) isClusterScoped(ctx context.Context) (bool, error) {
 	return !served[at].Namespaced, nil
 }
 
-func (s *restSource) watch(ctx context.Context, options metav1.ListOptions) (stream, error) {
+func (s *restSource) Watch(ctx context.Context, options metav1.ListOptions) (Stream, error) {
 	options.Watch = true
 	e, err := s.getCollection(s.watchAccept, options)
 	if err != nil {
@@ -181,7 +183,7 @@ func (s *restSource) watch(ctx context.Context, options metav1.ListOptions) (str
 	}
 	w := &wireStream{body: body}
 	if w.events, err = s.decoder.Stream(body, e.contentType()); err != nil {
-		w.close()
+		w.Close()
 		return nil, err
 	}
 	return w, nil
@@ -194,14 +196,14 @@ type wireStream struct {
 	frame  wire.Frame
 }
 
-func (w *wireStream) next() (kind watch.EventType, _ payload, err error) {
+func (w *wireStream) Next() (kind watch.EventType, _ Payload, err error) {
 	kind, w.frame, err = w.events.Next()
 	return kind, &w.frame, fromWire(err)
 }
 
-func (w *wireStream) buffered() bool { return w.events.Buffered() }
+func (w *wireStream) Buffered() bool { return w.events.Buffered() }
 
-func (w *wireStream) close() { _ = w.body.Close() } // We want nothing more from it.
+func (w *wireStream) Close() { _ = w.body.Close() } // We want nothing more from it.
 
 // fromWire tells a broken connection, after which a watch can resume, from bytes
 // that it would fail on again.
@@ -210,9 +212,9 @@ func fromWire(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, wire.ErrTruncated):
-		return fmt.Errorf("%w: %w", errConnectionLost, err)
+		return fmt.Errorf("%w: %w", retry.ErrConnectionLost, err)
 	case errors.Is(err, wire.ErrTooLarge):
-		return fmt.Errorf("%w: %w", errBadObject, err)
+		return fmt.Errorf("%w: %w", retry.ErrBadObject, err)
 	default:
 		return err
 	}

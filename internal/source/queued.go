@@ -1,4 +1,4 @@
-package listwatch
+package source
 
 import (
 	"context"
@@ -50,7 +50,7 @@ func (s *queuedStream) put(event watch.Event, err error) bool {
 	return err == nil
 }
 
-func (s *queuedStream) next() (watch.EventType, payload, error) {
+func (s *queuedStream) Next() (watch.EventType, Payload, error) {
 	for {
 		s.mu.Lock()
 		event, found := s.queue.ReadOne()
@@ -67,14 +67,14 @@ func (s *queuedStream) next() (watch.EventType, payload, error) {
 	}
 }
 
-func (s *queuedStream) buffered() bool {
+func (s *queuedStream) Buffered() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.queue.Len() > 0
 }
 
-func (s *queuedStream) close() {
+func (s *queuedStream) Close() {
 	s.end()
 	s.reader.Wait()
-	s.inner.close()
+	s.inner.Close()
 }

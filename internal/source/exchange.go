@@ -1,4 +1,4 @@
-package listwatch
+package source
 
 import (
 	"cmp"
@@ -61,7 +61,7 @@ func (e *exchange) contentType() string { return e.header.Get("Content-Type") }
 
 // open sends the request and returns the body of a successful reply.
 func (e *exchange) open(ctx context.Context) (io.ReadCloser, error) {
-	if isOwn(ctx) {
+	if ctx.Value(unthrottledKey{}) != nil {
 		e.request.Throttle(nil)
 	}
 	body, err := e.request.Stream(ctx)

@@ -1,4 +1,4 @@
-package listwatch
+package retry
 
 import (
 	"errors"
@@ -15,20 +15,20 @@ import (
 const silentRetries = 10
 
 // reports reports whether client-go would pass the error to an informer's error handler.
-func (p plan) reports(o outcome) bool {
-	if (asksForDelay(o.err) || brokenConnection(o.err)) && p.failures < silentRetries {
+func (p Plan) reports(o Outcome) bool {
+	if (asksForDelay(o.Err) || brokenConnection(o.Err)) && p.failures < silentRetries {
 		return false
 	}
-	if p.tuning.accepts(o.err) {
+	if p.Policy.Accepts(o.Err) {
 		return false
 	}
-	switch o.step {
-	case pagedList, asking:
+	switch o.Step {
+	case PagedList, Ask:
 		return true
-	case watching:
-		return !o.opened && !notAboutTheRequest(o.err) && !utilnet.IsTimeout(o.err) &&
-			!brokenConnection(o.err) && classify(o.err) != interrupted &&
-			!errors.Is(o.err, errRestored) && !errors.Is(o.err, errUnanswered) && !errors.Is(o.err, errOverdue)
+	case Watch:
+		return !o.Opened && !notAboutTheRequest(o.Err) && !utilnet.IsTimeout(o.Err) &&
+			!brokenConnection(o.Err) && Classify(o.Err) != Interrupted &&
+			!errors.Is(o.Err, ErrRestored) && !errors.Is(o.Err, ErrUnanswered) && !errors.Is(o.Err, ErrOverdue)
 	default:
 		return false
 	}
@@ -42,11 +42,11 @@ type reportHistory struct {
 }
 
 // admit reports whether it is time to pass on another error, and returns the new history.
-func (h reportHistory) admit(inOutage bool, tuning Tuning) (reportHistory, bool) {
-	if h.count == 0 || h.sinceLast > max(backoffWindow, 4*tuning.maxDelay()) {
+func (h reportHistory) admit(inOutage bool, policy Policy) (reportHistory, bool) {
+	if h.count == 0 || h.sinceLast > max(BackoffWindow, 4*policy.maxDelay()) {
 		return reportHistory{count: 1}, true
 	}
-	gap := tuning.errorDelay(h.count - 1)
+	gap := policy.ErrorDelay(h.count - 1)
 	if inOutage {
 		gap *= 2 // That is the longest that client-go's jitter makes it.
 	}

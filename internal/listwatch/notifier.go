@@ -1,0 +1,76 @@
+package listwatch
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+
+	"github.com/safeinformer/safeinformer/internal/retry"
+)
+
+// notifier makes the calls of [Options.OnStatus] and [Options.OnAttempt], during a run.
+type notifier struct {
+	options *Options
+	status  func() Status
+
+	// turn has a value during a call of OnStatus, and guards last.
+	turn chan struct{}
+	last retry.Condition
+
+	mu      sync.Mutex
+	run     context.Context // nil between runs
+	waiting sync.WaitGroup
+}
+
+// begin starts a run. The returned function ends it, and waits for the calls in progress.
+func (n *notifier) begin(run context.Context) (end func()) {
+	run, cancel := context.WithCancel(run)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.run = run
+	return func() {
+		n.mu.Lock()
+		n.run = nil
+		n.mu.Unlock()
+		cancel()
+		n.waiting.Wait()
+	}
+}
+
+// attempted tells of a watch that has opened, or an attempt that has failed.
+func (n *notifier) attempted(run context.Context) {
+	n.push(run, true)
+	if n.options.OnAttempt != nil {
+		n.options.OnAttempt(run, n.status())
+	}
+}
+
+// ifChanged tells of the condition, unless it is the one that was last told.
+func (n *notifier) ifChanged(run context.Context) { n.push(run, false) }
+
+// ifChangedAfter is ifChanged on another goroutine, once d has passed.
+func (n *notifier) ifChangedAfter(d time.Duration) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if run := n.run; run != nil {
+		n.waiting.Go(func() {
+			defer utilruntime.HandleCrashWithContext(run)
+			sleep(run, d)
+			n.ifChanged(run)
+		})
+	}
+}
+
+func (n *notifier) push(run context.Context, always bool) {
+	n.turn <- struct{}{}
+	defer func() { <-n.turn }()
+	if n.options.OnStatus == nil || run.Err() != nil {
+		return
+	}
+	if status := n.status(); always || status.Condition != n.last {
+		n.last = status.Condition
+		n.options.OnStatus(run, status)
+	}
+}

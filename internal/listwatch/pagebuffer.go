@@ -1,0 +1,65 @@
+package listwatch
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/safeinformer/safeinformer/internal/retry"
+)
+
+// convertBudget is how long the program's transform, filter and index functions may hold up the
+// reading of one page. The server's timeout, a minute by default, covers that reading.
+const convertBudget = 5 * time.Second
+
+// pageBuffer stages the items of one page. It converts them as they arrive, so that a transform
+// bounds the heap. Only if that would run out the request's time are the rest held whole until
+// the page has been read, as client-go holds every page.
+type pageBuffer struct {
+	converter *converter
+	staged    *staging
+	budget    time.Duration
+	// spent counts no call for longer than the one before it. A pause of the process
+	// hits one call, and a slow function makes them all slow.
+	spent, lastCall time.Duration
+	deferred        []incoming
+}
+
+// newPageBuffer takes the client's timeout, or 0, and how many slow pages the server has cut short.
+func newPageBuffer(c *converter, staged *staging, timeout time.Duration, pagesCut int) *pageBuffer {
+	budget := min(convertBudget, cmp.Or(timeout/4, convertBudget))
+	return &pageBuffer{converter: c, staged: staged, budget: budget >> (4 * pagesCut)}
+}
+
+func (b *pageBuffer) take(ctx context.Context, in incoming) (err error) {
+	if b.spent > b.budget {
+		b.deferred = append(b.deferred, in)
+		return nil
+	}
+	if in.object != nil {
+		began := time.Now()
+		if in, err = b.converter.convert(ctx, in); err != nil {
+			return err
+		}
+		if b.converter.options.Transform != nil || b.converter.options.Filter != nil || in.item.Indexed != nil {
+			took := time.Since(began)
+			b.spent, b.lastCall = b.spent+min(took, b.lastCall), took
+		}
+	}
+	return b.converter.stage(ctx, b.staged, in)
+}
+
+// finish stages the items that were held, once the page has been read.
+func (b *pageBuffer) finish(ctx context.Context) (err error) {
+	for n := 0; err == nil && n < len(b.deferred); n++ {
+		err = b.converter.stage(ctx, b.staged, b.deferred[n])
+		b.deferred[n] = incoming{}
+	}
+	return err
+}
+
+// mayHaveCaused reports whether the page may have failed on a timeout shorter than the default.
+func (b *pageBuffer) mayHaveCaused(err error) bool {
+	why := retry.Classify(err)
+	return (why == retry.Busy || why == retry.Unreachable) && b.spent > b.budget/16
+}
