@@ -136,12 +136,15 @@ func TestASlowTransformDoesNotRunOutTheRequestsTime(t *testing.T) {
 	for name, tc := range map[string]struct {
 		streams         bool
 		timeout, within time.Duration
+		slowEvery       int
 	}{
-		"a paged list":                   {false, 10 * time.Second, 21 * time.Second},
-		"a streamed list falls back":     {true, 10 * time.Second, 32 * time.Second}, // as in client-go
-		"a server that allows less time": {false, 2 * time.Second, 25 * time.Second},
+		"a paged list":                   {false, 10 * time.Second, 21 * time.Second, 1},
+		"a streamed list falls back":     {true, 10 * time.Second, 32 * time.Second, 1}, // as in client-go
+		"only some objects are slow":     {false, 10 * time.Second, 32 * time.Second, 2},
+		"a server that allows less time": {false, 2 * time.Second, 25 * time.Second, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
+			calls := 0
 			bubble(t, func(f *fixture) {
 				whole := apitest.New()
 				for n := range 2000 {
@@ -167,7 +170,9 @@ func TestASlowTransformDoesNotRunOutTheRequestsTime(t *testing.T) {
 					t.Errorf("got %d objects", got)
 				}
 			}, externalversions.WithTransform(func(obj any) (any, error) {
-				time.Sleep(10 * time.Millisecond)
+				if calls++; calls%tc.slowEvery == 0 {
+					time.Sleep(time.Duration(tc.slowEvery) * 10 * time.Millisecond)
+				}
 				return obj, nil
 			}))
 		})

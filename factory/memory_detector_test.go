@@ -53,7 +53,7 @@ func TestTheConsistencyDetectorComparesObjectsAsTheyAreStored(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(f *fixture) {
 				cacti := f.server.Clientset().GardenV1().Cacti(apitest.Namespace)
-				source := source.FromListerWatcher(&cache.ListWatch{
+				src := source.FromListerWatcher(&cache.ListWatch{
 					ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 						return cacti.List(ctx, options)
 					},
@@ -65,7 +65,7 @@ func TestTheConsistencyDetectorComparesObjectsAsTheyAreStored(t *testing.T) {
 				f.factory.InformerFor(&gardenv1.Cactus{}, func(versioned.Interface, time.Duration) cache.SharedIndexInformer {
 					return sharedinformer.New(sharedinformer.Config{
 						Example: &gardenv1.Cactus{}, Complete: tc.complete, FixedScope: true,
-						Sources: sharedinformer.Connect(func(string, config.ObjectOptions) (source.Source, error) { return source, nil }),
+						Sources: sharedinformer.Connect(func(string, config.ObjectOptions) (source.Source, error) { return src, nil }),
 					})
 				})
 				f.start()

@@ -146,6 +146,19 @@ func TestAnEventThatContradictsTheStoreCausesARelist(t *testing.T) {
 	}
 }
 
+func TestAHandlerHearsOfADeleteThatTheProgramHasAnticipated(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		time.Sleep(time.Minute)
+		f.server.Disconnect()
+		time.Sleep(time.Minute)
+		must(t, f.informer.GetStore().Delete(f.get("a")))
+		f.server.Delete("a")
+		time.Sleep(time.Minute)
+		f.expectCalls("delete a=1")
+	})
+}
+
 func TestVerifyingAHundredNamespacesUnderWritesCostsNoListAndNoToken(t *testing.T) {
 	withTenants(t, 100, func(f *tenants) {
 		f.sync()

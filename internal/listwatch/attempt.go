@@ -24,7 +24,6 @@ type attempt struct {
 	health    *health
 	notifier  *notifier
 	checker   *checker
-	tuner     *tuner
 	server    *serverTraits
 	// consistent is [Options.Consistent].
 	consistent bool
@@ -45,7 +44,7 @@ type serverTraits struct {
 	pagesLists        bool // it has no watch cache, so even a list at a version is paged
 	listsLackVersions bool // so the versions of its events are no resume points either
 	replays           bool // it ignores the version of a watch
-	slowPagesCut      int  // how often it ended a page that a slow transform held up
+	cutsSlowPages     bool // it has ended a page that a slow transform held up
 }
 
 // resumes reports whether, for all that is known, a watch brings every change since its version.
@@ -82,7 +81,7 @@ func (a *attempt) ask(ctx context.Context) retry.Outcome {
 		_, err = a.requests.cachedVersion(ctx, a.src, since)
 	}
 	err = a.requests.explainNotFound(ctx, a.src, since, err)
-	if a.tuner.policy().Accepts(err) && a.writer.markAbsent(ctx) == nil {
+	if a.requests.tuner.policy().Accepts(err) && a.writer.markAbsent(ctx) == nil {
 		a.waiters.answer(waiting)
 	}
 	return retry.Outcome{Step: retry.Ask, Err: err, Lasted: time.Since(began)}
@@ -226,6 +225,7 @@ func (a *attempt) applyNext(ctx context.Context, w *openWatch, from string) erro
 	if err == nil {
 		in, err = a.converter.convert(ctx, in)
 	}
+	event := Event{Type: in.kind, Item: in.item, More: w.stream.Buffered()}
 	switch {
 	case err != nil:
 		return err
@@ -233,23 +233,19 @@ func (a *attempt) applyNext(ctx context.Context, w *openWatch, from string) erro
 		w.heardBookmark()
 		return a.writer.bookmark(ctx, in.item.Stamp.Version)
 	case in.skipped:
-		return a.writer.skip(ctx, Event{Type: in.kind, Item: in.item, More: w.stream.Buffered()}, in.rejected)
+		return a.writer.skip(ctx, event, in.rejected)
 	case in.bad != nil:
 		return a.writer.setAside(ctx, in.kind, in.bad)
 	case in.kind == watch.Deleted && a.converter.options.Filter != nil && !a.writer.knows(in.item.Key):
-		// Only its last state gets past the filter.
-		return a.writer.skip(ctx, Event{Type: in.kind, Item: in.item, More: w.stream.Buffered()}, true)
+		return a.writer.skip(ctx, event, true) // Only its last state gets past the filter.
 	case in.kind == watch.Added && a.isReplay(in.item, from):
-		a.server.replays = true
-		if w.resumed {
+		if a.server.replays = true; w.resumed {
 			return retry.ErrNotResumed
 		}
 	case a.checker.interrupted:
-		if err := a.checker.checkEvent(in.kind, in.item); err != nil {
-			return err
-		}
+		return a.checker.applyChecked(ctx, event, in.hash)
 	}
-	return a.writer.apply(ctx, Event{Type: in.kind, Item: in.item, More: w.stream.Buffered()}, in.hash)
+	return a.writer.apply(ctx, event, in.hash)
 }
 
 // isReplay reports whether an add shows that the server ignored the version of a watch. Such

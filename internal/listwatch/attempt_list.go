@@ -24,7 +24,7 @@ const (
 // list waits for its turn under the cap on lists, has fill stage the collection, and
 // gives that to the sink.
 func (a *attempt) list(ctx context.Context, fill func(*staging) error) error {
-	release, err := a.tuner.get().Lists.acquire(ctx)
+	release, err := a.requests.tuner.get().Lists.acquire(ctx)
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func (a *attempt) list(ctx context.Context, fill func(*staging) error) error {
 			a.checker.noteList(restore)
 			a.notifier.ifChanged(ctx)
 		}
-	case a.tuner.policy().Accepts(staged.listErr):
+	case a.requests.tuner.policy().Accepts(staged.listErr):
 		answered = a.writer.markAbsent(ctx) == nil
 	}
 	if answered {
@@ -250,7 +250,7 @@ func (a *attempt) stagePages(ctx context.Context, staged *staging) error {
 		} else if pages > 1 {
 			staged.reset() // The pager starts over when a continuation expires.
 		}
-		page := newPageBuffer(a.converter, staged, a.src.Abilities().Timeout, a.server.slowPagesCut)
+		page := newPageBuffer(a.converter, staged, a.src.Abilities().Timeout, a.server.cutsSlowPages)
 		position, err := read(ctx, a.src.List, options, func(p source.Payload) error {
 			in, err := a.converter.decodeListed(ctx, staged, p)
 			if err != nil {
@@ -262,7 +262,7 @@ func (a *attempt) stagePages(ctx context.Context, staged *staging) error {
 		if err == nil {
 			err = page.finish(ctx)
 		} else if page.mayHaveCaused(err) {
-			a.server.slowPagesCut++
+			a.server.cutsSlowPages = true
 		}
 		return position, staged.seen(), err
 	})

@@ -1,9 +1,9 @@
 package listwatch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -29,7 +29,6 @@ type checker struct {
 	requests  *requester
 	converter *converter
 	writer    *writer
-	tuner     *tuner
 
 	// restore fires if the server is found to have gone back since the last list.
 	restore signal
@@ -66,8 +65,8 @@ func (k *checker) showsRestore(latest string) bool {
 	return true
 }
 
-// checkVersion makes sure, after an interruption, that the server is not behind us. A server accepts a
-// watch from its future, and says nothing. If it is behind, all of the peers list again.
+// checkVersion makes sure, after an interruption, that the server is not behind us. A server
+// accepts a watch from its future, and says nothing. If it is behind, all of the peers list again.
 func (k *checker) checkVersion(ctx context.Context, src source.Source) {
 	since, sent := k.uncheckedSince, k.uncheckedVersion
 	if since == 0 || !Orderable(sent) {
@@ -75,7 +74,7 @@ func (k *checker) checkVersion(ctx context.Context, src source.Source) {
 	}
 	sleep(ctx, gatherFor)
 	// A client that may only watch cannot check, so the error is of no use.
-	_ = k.keepTrying(ctx, func() error {
+	_ = k.requests.keepTrying(ctx, mayPass, func() error {
 		defer func() { since = coalesce.Now() }() // The next try must not share this one's failure.
 		version, err := k.requests.cachedVersion(ctx, src, since)
 		behind := func() bool { return err == nil && Orderable(version) && !Reached(version, sent) }
@@ -105,7 +104,7 @@ func (k *checker) verify(ctx context.Context, src source.Source, paged bool) err
 	if time.Since(k.verified) > retry.BackoffWindow {
 		k.verifications = 0
 	}
-	sleep(ctx, time.Until(k.verified.Add(k.tuner.policy().ErrorDelay(k.verifications))))
+	sleep(ctx, time.Until(k.verified.Add(k.requests.tuner.policy().ErrorDelay(k.verifications))))
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -116,7 +115,7 @@ func (k *checker) verify(ctx context.Context, src source.Source, paged bool) err
 
 	defer k.writer.trackChanges(false)
 	var target *inventory
-	if err := k.keepTrying(ctx, func() (err error) {
+	if err := k.requests.keepTrying(ctx, mayPass, func() (err error) {
 		// This is the list that client-go would make: the server's cache can answer it.
 		var first metav1.ListOptions
 		if version := k.writer.trackChanges(true); Orderable(version) {
@@ -146,37 +145,32 @@ func (k *checker) verify(ctx context.Context, src source.Source, paged bool) err
 	}
 }
 
-// keepTrying repeats a request with the usual back-off, until it succeeds or cannot.
-func (k *checker) keepTrying(ctx context.Context, request func() error) error {
-	for retries := (retry.Backoff{}); ctx.Err() == nil; {
-		err := request()
-		why := retry.Classify(err)
-		if err == nil || why == retry.Ahead || why == retry.Expired || apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err) {
-			return err
-		}
-		var delay time.Duration
-		retries, delay = retries.After(err, 0, k.tuner.policy(), rand.Float64())
-		sleep(ctx, delay)
-	}
-	return context.Cause(ctx)
+// mayPass reports whether a check that has failed is worth making again.
+func mayPass(err error) bool {
+	why := retry.Classify(err)
+	return why != retry.Ahead && why != retry.Expired && !apierrors.IsForbidden(err) && !apierrors.IsMethodNotSupported(err)
 }
 
-// checkEvent returns an error for an event that cannot follow from what the sink holds.
-func (k *checker) checkEvent(kind watch.EventType, item Item) error {
+// applyChecked is the writer's apply after an interruption. It returns an error if the event
+// cannot follow from what the sink holds.
+func (k *checker) applyChecked(ctx context.Context, event Event, hash uint64) error {
+	item := event.Item
 	var stored Item
 	var found, excused bool
 	k.writer.read(func(c *contents) {
 		stored, found = c.sink.Get(item.Key)
 		excused = stored.ByProgram || c.resume.isTransient(item.Stamp.Version) || c.quarantine.get(item.Key) != nil
 	})
+	var contradiction error
 	switch {
 	case excused:
-	case found && (kind == watch.Added || stored.Stamp.Recreated(item.Stamp)):
+	case found && (event.Type == watch.Added || stored.Stamp.Recreated(item.Stamp)):
 		k.restore.fire(fmt.Errorf("%w: it has another %s than the one it had sent", retry.ErrRestored, item.Key))
 		return context.Cause(k.restore)
-	case !found && kind != watch.Added && k.converter.options.Filter == nil:
-		// The program may have taken it out of the store, so this says nothing about the peers.
-		return fmt.Errorf("%w: the server has changed %s, which is not stored", retry.ErrUnverified, item.Key)
+	case !found && event.Type != watch.Added && k.converter.options.Filter == nil:
+		// The program may have taken it out of the store. So handlers get the event, and the peers go on.
+		k.writer.markUnverified()
+		contradiction = fmt.Errorf("%w: the server has changed %s, which is not stored", retry.ErrUnverified, item.Key)
 	}
-	return nil
+	return cmp.Or(k.writer.apply(ctx, event, hash), contradiction)
 }

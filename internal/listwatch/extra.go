@@ -3,6 +3,8 @@ package listwatch
 import (
 	"cmp"
 	"context"
+	"errors"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -54,8 +56,28 @@ func (r *requester) readExtraPage(ctx context.Context, read pageReader, options 
 	return r.readPage(ctx, read, options, visit)
 }
 
+// keepTrying repeats a request with the usual back-off, until it succeeds or again returns false
+// for its error. If ctx ends first, the error wraps its cause and the last failure.
+func (r *requester) keepTrying(ctx context.Context, again func(error) bool, request func() error) (last error) {
+	for backoff := (retry.Backoff{}); ctx.Err() == nil; {
+		began := time.Now()
+		switch err := request(); {
+		case err != nil && ctx.Err() != nil:
+		case err == nil || !again(err):
+			return err
+		default:
+			var delay time.Duration
+			backoff, delay = backoff.After(err, time.Since(began), r.tuner.policy(), rand.Float64())
+			last = err
+			sleep(ctx, delay)
+		}
+	}
+	return errors.Join(context.Cause(ctx), last)
+}
+
 // listOne lists the metadata of at most one object, and returns the version of that list. For
 // anyVersion the server's cache answers at once. For "" the version is the server's latest.
+// The list has the loop's selectors only if selected is true, or the server refuses it without.
 func (r *requester) listOne(ctx context.Context, src source.Source, version string, selected bool) (string, error) {
 	options := r.selecting(metav1.ListOptions{Limit: 1})
 	if version != "" {

@@ -102,8 +102,8 @@ func withoutTypeMeta(obj any) any {
 	copied := reflect.New(value.Type().Elem())
 	copied.Elem().Set(value.Elem())
 	// A TypeMeta that is embedded by pointer is still the original's.
-	if own, ok := copied.Interface().(runtime.Object).GetObjectKind().(*metav1.TypeMeta); ok && own != typeMeta {
-		*own = metav1.TypeMeta{}
+	if inCopy, ok := copied.Interface().(runtime.Object).GetObjectKind().(*metav1.TypeMeta); ok && inCopy != typeMeta {
+		*inCopy = metav1.TypeMeta{}
 	}
 	return copied.Interface()
 }

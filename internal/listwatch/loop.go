@@ -3,6 +3,7 @@ package listwatch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -61,8 +62,8 @@ func New(sink Sink, options Options) *Loop {
 	l.converter = converter{options: &l.options, expected: expect(options.Example), tuner: &l.tuner, quarantine: &l.writer.quarantine}
 	l.health = health{tuner: &l.tuner, origin: time.Now()}
 	l.notifier = notifier{options: &l.options, status: l.Status, turn: make(chan struct{}, 1)}
-	l.checker = checker{requests: &l.requests, converter: &l.converter, writer: &l.writer, tuner: &l.tuner}
-	l.prover = prover{requests: &l.requests, converter: &l.converter, writer: &l.writer, waiters: &l.waiters, health: &l.health, tuner: &l.tuner}
+	l.checker = checker{requests: &l.requests, converter: &l.converter, writer: &l.writer}
+	l.prover = prover{requests: &l.requests, converter: &l.converter, writer: &l.writer, waiters: &l.waiters, health: &l.health}
 	l.prover.inventories.Identical = true
 	return l
 }
@@ -103,13 +104,13 @@ func (l *Loop) Applied() (version string) {
 // WaitForFresh returns nil once the sink holds at least what the server held at a moment
 // that has passed. That takes a Run in progress. Peers that are given the same moment share
 // requests. If ctx ends first, the error wraps its cause and the last failure.
-func (l *Loop) WaitForFresh(ctx context.Context, since coalesce.Moment) error {
+func (l *Loop) WaitForFresh(ctx context.Context, since Moment) error {
 	return l.prover.waitForFresh(ctx, since)
 }
 
 // WaitForVersion is WaitForFresh for a caller who needs only a version that the
 // server had sent by then. It makes no request if the watch gets there promptly.
-func (l *Loop) WaitForVersion(ctx context.Context, version string, since coalesce.Moment) error {
+func (l *Loop) WaitForVersion(ctx context.Context, version string, since Moment) error {
 	return l.prover.waitForVersion(ctx, version, since)
 }
 
@@ -119,8 +120,11 @@ func (l *Loop) WaitForVersion(ctx context.Context, version string, since coalesc
 //
 // It tries again, with Run's back-off, until again returns false for a failure, and
 // returns that. If ctx ends first, the error wraps its cause and the last failure.
-func (l *Loop) Probe(ctx context.Context, src source.Source, again func(*retry.Error) bool) error {
-	return l.requests.probe(ctx, src, Orderable(l.Version()), again)
+func (l *Loop) Probe(ctx context.Context, src source.Source, again func(*Error) bool) error {
+	return l.requests.keepTrying(ctx, func(err error) bool {
+		failure, _ := errors.AsType[*Error](err)
+		return again(failure)
+	}, func() error { return l.requests.probe(ctx, src, Orderable(l.Version())) })
 }
 
 // Run reads from source until ctx ends. It never gives up.
@@ -143,8 +147,7 @@ func (l *Loop) Run(ctx context.Context, src source.Source) {
 	p := retry.FirstPlan(can.Abilities, l.writer.beginRun() && l.server.resumes())
 	a := attempt{
 		src: src, since: coalesce.Now(), requests: &l.requests, converter: &l.converter, writer: &l.writer, waiters: &l.waiters,
-		health: &l.health, notifier: &l.notifier, checker: &l.checker, tuner: &l.tuner, server: &l.server,
-		consistent: l.options.Consistent,
+		health: &l.health, notifier: &l.notifier, checker: &l.checker, server: &l.server, consistent: l.options.Consistent,
 	}
 	l.checker.noteInterruption(can.Resumes, false)
 	l.notifier.ifChanged(ctx)

@@ -19,20 +19,23 @@ type pageBuffer struct {
 	converter *converter
 	staged    *staging
 	budget    time.Duration
-	// spent counts no call for longer than the one before it. A pause of the process
-	// hits one call, and a slow function makes them all slow.
-	spent, lastCall time.Duration
-	deferred        []incoming
+	// total is the time that the calls took. steady counts none for longer than the one before
+	// it: a pause of the process hits one call, and a slow function makes them all slow.
+	total, steady, lastCall time.Duration
+	deferred                []incoming
 }
 
-// newPageBuffer takes the client's timeout, or 0, and how many slow pages the server has cut short.
-func newPageBuffer(c *converter, staged *staging, timeout time.Duration, pagesCut int) *pageBuffer {
-	budget := min(convertBudget, cmp.Or(timeout/4, convertBudget))
-	return &pageBuffer{converter: c, staged: staged, budget: budget >> (4 * pagesCut)}
+// newPageBuffer takes the client's timeout, or 0. holdAll puts off every conversion.
+func newPageBuffer(c *converter, staged *staging, timeout time.Duration, holdAll bool) *pageBuffer {
+	b := &pageBuffer{converter: c, staged: staged}
+	if !holdAll {
+		b.budget = min(convertBudget, cmp.Or(timeout/4, convertBudget))
+	}
+	return b
 }
 
 func (b *pageBuffer) take(ctx context.Context, in incoming) (err error) {
-	if b.spent > b.budget {
+	if b.steady >= b.budget {
 		b.deferred = append(b.deferred, in)
 		return nil
 	}
@@ -43,7 +46,7 @@ func (b *pageBuffer) take(ctx context.Context, in incoming) (err error) {
 		}
 		if b.converter.options.Transform != nil || b.converter.options.Filter != nil || in.item.Indexed != nil {
 			took := time.Since(began)
-			b.spent, b.lastCall = b.spent+min(took, b.lastCall), took
+			b.total, b.steady, b.lastCall = b.total+took, b.steady+min(took, b.lastCall), took
 		}
 	}
 	return b.converter.stage(ctx, b.staged, in)
@@ -58,8 +61,8 @@ func (b *pageBuffer) finish(ctx context.Context) (err error) {
 	return err
 }
 
-// mayHaveCaused reports whether the page may have failed on a timeout shorter than the default.
+// mayHaveCaused reports whether the conversions may have made the page time out all the same.
 func (b *pageBuffer) mayHaveCaused(err error) bool {
 	why := retry.Classify(err)
-	return (why == retry.Busy || why == retry.Unreachable) && b.spent > b.budget/16
+	return (why == retry.Busy || why == retry.Unreachable) && b.total > b.budget/4
 }

@@ -43,7 +43,6 @@ type prover struct {
 	writer    *writer
 	waiters   *waiters
 	health    *health
-	tuner     *tuner
 	// run is the latest. It is set before the first list.
 	run         atomic.Pointer[run]
 	inventories coalesce.Request[*inventory]
@@ -94,7 +93,7 @@ func (p *prover) waitForFresh(ctx context.Context, since coalesce.Moment) (err e
 			klog.FromContext(ctx).Info("Cannot yet tell whether a cache is fresh", "err", failure)
 		}
 		var delay time.Duration
-		retries, delay = retries.After(err, time.Since(began), p.tuner.policy(), rand.Float64())
+		retries, delay = retries.After(err, time.Since(began), p.requests.tuner.policy(), rand.Float64())
 		select {
 		case <-time.After(delay):
 		case <-w.answered:
@@ -160,7 +159,7 @@ func (p *prover) prove(ctx context.Context, w *waiter, since coalesce.Moment) er
 		// The watch may have moved on since a peer asked.
 		head, err = p.requests.latestVersion(ctx, src, appliedAt)
 	}
-	if p.tuner.policy().Accepts(err) {
+	if p.requests.tuner.policy().Accepts(err) {
 		return p.proveByList(ctx, w)
 	}
 	if err != nil {
@@ -178,7 +177,7 @@ func (p *prover) prove(ctx context.Context, w *waiter, since coalesce.Moment) er
 	target, err := p.inventories.Do(ctx, since, func() (*inventory, error) {
 		return p.requests.takeInventory(ctx, src, metav1.ListOptions{Limit: metadataPageSize}, p.converter)
 	})
-	if p.tuner.policy().Accepts(err) {
+	if p.requests.tuner.policy().Accepts(err) {
 		return p.proveByList(ctx, w)
 	}
 	if err != nil {
