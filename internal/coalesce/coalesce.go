@@ -30,8 +30,8 @@ type Request[T any] struct {
 	Identical bool
 
 	mu sync.Mutex
-	// finished is the newest request whose result any caller may use.
-	finished call[T]
+	// finished is the newest request whose result any caller may use, or nil.
+	finished *call[T]
 	// running is the newest request in flight, or nil.
 	running *call[T]
 	// changed is closed when a request ends. It is nil if nobody waits.
@@ -51,7 +51,7 @@ func (r *Request[T]) Do(ctx context.Context, since Moment, request func() (T, er
 	for ctx.Err() == nil {
 		r.mu.Lock()
 		finished, running := r.finished, r.running
-		if finished.began > since {
+		if finished != nil && finished.began > since {
 			r.mu.Unlock()
 			return finished.value, finished.err
 		}
@@ -87,8 +87,8 @@ func (r *Request[T]) Do(ctx context.Context, since Moment, request func() (T, er
 func (r *Request[T]) finish(c *call[T], shared bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if shared && c.began > r.finished.began {
-		r.finished = *c
+	if shared && (r.finished == nil || c.began > r.finished.began) {
+		r.finished = c
 	}
 	if r.running == c {
 		r.running = nil
@@ -103,5 +103,5 @@ func (r *Request[T]) finish(c *call[T], shared bool) {
 func (r *Request[T]) Forget() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.finished = call[T]{}
+	r.finished = nil
 }

@@ -61,7 +61,7 @@ func New(sink Sink, options Options) *Loop {
 	}
 	l.converter = converter{options: &l.options, expected: expect(options.Example), tuner: &l.tuner, quarantine: &l.writer.quarantine}
 	l.health = health{tuner: &l.tuner, origin: time.Now()}
-	l.notifier = notifier{options: &l.options, status: l.Status, turn: make(chan struct{}, 1)}
+	l.notifier = notifier{options: &l.options, status: l.Status}
 	l.checker = checker{requests: &l.requests, converter: &l.converter, writer: &l.writer}
 	l.prover = prover{requests: &l.requests, converter: &l.converter, writer: &l.writer, waiters: &l.waiters, health: &l.health}
 	l.prover.inventories.Identical = true
@@ -132,7 +132,8 @@ func (l *Loop) Probe(ctx context.Context, src source.Source, again func(*Error) 
 // Run may be called again once it has returned, with any source for the same
 // collection on the same server. It then resumes without a list if it can.
 func (l *Loop) Run(ctx context.Context, src source.Source) {
-	defer l.notifier.begin(ctx)()
+	l.notifier.beginRun(ctx)
+	defer l.notifier.endRun()
 	decoding, decodes := src.(source.Decoder)
 	if l.converter.mustPrune = !decodes && l.options.Fields != nil; decodes {
 		src = decoding.DecodingWith(l.options.decoding())

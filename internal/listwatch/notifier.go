@@ -15,28 +15,26 @@ type notifier struct {
 	options *Options
 	status  func() Status
 
-	// turn has a value during a call of OnStatus, and guards last.
-	turn chan struct{}
-	last retry.Condition
+	calling sync.Mutex // held during a call of OnStatus
+	last    retry.Condition
 
 	mu      sync.Mutex
 	run     context.Context // nil between runs
 	waiting sync.WaitGroup
 }
 
-// begin starts a run. The returned function ends it, and waits for the calls in progress.
-func (n *notifier) begin(run context.Context) (end func()) {
-	run, cancel := context.WithCancel(run)
+func (n *notifier) beginRun(run context.Context) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.run = run
-	return func() {
-		n.mu.Lock()
-		n.run = nil
-		n.mu.Unlock()
-		cancel()
-		n.waiting.Wait()
-	}
+}
+
+// endRun waits for the calls in progress.
+func (n *notifier) endRun() {
+	n.mu.Lock()
+	n.run = nil
+	n.mu.Unlock()
+	n.waiting.Wait()
 }
 
 // attempted tells of a watch that has opened, or an attempt that has failed.
@@ -64,8 +62,8 @@ func (n *notifier) ifChangedAfter(d time.Duration) {
 }
 
 func (n *notifier) push(run context.Context, always bool) {
-	n.turn <- struct{}{}
-	defer func() { <-n.turn }()
+	n.calling.Lock()
+	defer n.calling.Unlock()
 	if n.options.OnStatus == nil || run.Err() != nil {
 		return
 	}
