@@ -24,9 +24,14 @@ func TestRestoresBehindEachKindOfError(t *testing.T) {
 	} {
 		e.expectations = expectations{backsOff: true, right: true, allow: []allowance{verifiesFirst}}
 		for server, habits := range kubeAPIServers {
-			atEachSize(t, name+"/"+server, func(t *testing.T, streams int) {
+			play := func(t *testing.T, streams int) {
 				compare(t, t, scenario{habits: habits, restored: true, episodes: []episode{e}}, streams)
-			})
+			}
+			if name == "500" || name == "a proxy's 502" { // The others cost the same for each stream.
+				atEachSize(t, name+"/"+server, play)
+			} else {
+				t.Run(name+"/"+server, func(t *testing.T) { play(t, 1) })
+			}
 		}
 	}
 }
