@@ -16,7 +16,7 @@ import (
 // A transform still gets an object of its own, which costs a copy. Objects that we do not decode,
 // as from a fake or a caller's ListerWatcher, share nothing.
 func ShareEqualParts(share bool) Option {
-	return func(c *config.Config) { c.SetShareEqualParts(share) }
+	return func(c *config.Config) { c.ShareEqualParts = new(share) }
 }
 
 // KeepFields leaves all but some fields out of an informer's objects, before any filter or

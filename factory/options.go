@@ -86,7 +86,7 @@ func WithScheme(registry *scheme.Registry) Option {
 		if registry == nil {
 			c.Refuse("WithScheme", errors.New("the registry is nil"))
 		}
-		c.Registry = new(registry)
+		c.Registry = registry
 	}
 }
 

@@ -166,6 +166,7 @@ func (w *world) expectToSettle(t *rapid.T) {
 	time.Sleep(30 * time.Minute)
 	synctest.Wait()
 	w.expectCurrentStore(t)
+	w.expectInScopeToBeTrue(t)
 	stored := apitest.Summarize(w.stored())
 	for _, h := range w.handlers {
 		if got := apitest.Summarize(h.Cacti()); !slices.Equal(got, stored) || !h.registration.HasSynced() {

@@ -3,12 +3,16 @@ package factory_test
 import (
 	"slices"
 	"strconv"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/sharding"
+	"k8s.io/client-go/tools/cache"
 	"pgregory.net/rapid"
 
 	"github.com/safeinformer/safeinformer/factory"
+	"github.com/safeinformer/safeinformer/factory/informer"
+	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 )
@@ -81,5 +85,54 @@ func (s scope) inShard(c *gardenv1.Cactus) bool {
 		return map[string]int{"desert": 0, "east": 1, "west": 1}[c.Namespace] == s.shard
 	default:
 		return true
+	}
+}
+
+func (w *world) watchForLeftOut(i cache.SharedInformer) {
+	leftOut := &sync.Map{}
+	w.leftOut = leftOut
+	_, err := i.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: func(obj any) { leftOut.Delete(cache.MetaObjectToName(obj.(metav1.Object)).String()) },
+		DeleteFunc: func(obj any) {
+			if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok && factory.LeftScope(obj) {
+				leftOut.Store(tombstone.Key, tombstone.Obj)
+			}
+		},
+	})
+	check(err)
+}
+
+// expectInScopeToBeTrue is for a world that has settled.
+func (w *world) expectInScopeToBeTrue(t *rapid.T) {
+	if w.foreign || len(w.scopes) > 1 {
+		return
+	}
+	s, i := w.scopes[0], w.cacti.Informer()
+	for _, key := range []string{"desert/a", "desert/b", "east/c", "west/d", "east/never"} {
+		name, err := cache.ParseObjectName(key)
+		check(err)
+		place := &gardenv1.Cactus{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}}
+		live := w.server.Get(apitest.NameOf(place))
+		left, hasLeft := w.leftOut.Load(key)
+		var want bool
+		switch {
+		case slices.Contains(w.revoked, name.Namespace), live != nil && isBad(live):
+			continue
+		case s.namespaces != nil && !slices.Contains(s.namespaces, name.Namespace), s.shardBy == factory.ByNamespace && !s.inShard(place):
+		case live != nil && s.has(live):
+			want = true
+		case live != nil && hasLeft && left.(*gardenv1.Cactus).ResourceVersion == live.ResourceVersion:
+		case s.shardBy == factory.ByUID:
+			continue // It vouches for the deletions that it has seen, and for no others.
+		case s.water == "":
+			want = live == nil
+		case name.Name == "never":
+			want = true
+		default:
+			continue // Under a selector, what has been deleted may have been left out first.
+		}
+		if informer.InScope(i, key) != want {
+			t.Fatalf("InScope(%q) is %t; the server has %v, and the scope is %+v", key, !want, apitest.Summarize(w.server.Cacti()), s)
+		}
 	}
 }

@@ -2,7 +2,6 @@ package factory_test
 
 import (
 	"testing"
-	"time"
 
 	"pgregory.net/rapid"
 )
@@ -10,7 +9,7 @@ import (
 // The property tests take random steps on a server and a factory, and then compare the
 // store and every handler with the server. property_world_test.go has the steps,
 // property_callers_test.go the one that makes calls at once, property_tenants_test.go those
-// for tenants and for waits on writes, and
+// for tenants and for waits on writes, property_network_test.go those that make answers late or old, and
 // property_checks_test.go what is demanded.
 
 // traits say what a world has besides writes, faults, restarts and handlers.
@@ -40,6 +39,8 @@ type traits struct {
 	grouped bool
 	// follows leaves the namespaces to FollowNamespaces.
 	follows bool
+	// lagging adds a replica that is behind, late lists and watches, and reloads at the worst moments.
+	lagging bool
 }
 
 func TestStoreAndHandlersEndEqualToTheServer(t *testing.T) {
@@ -102,6 +103,15 @@ func TestFollowedNamespacesEndEqualToTheServer(t *testing.T) {
 	})
 }
 
+func TestReloadsBehindALaggingServerEndEqualToTheServer(t *testing.T) {
+	checkRandomSteps(t, func(t *rapid.T) traits {
+		return traits{
+			lagging: true, scoped: true, reloads: true, unlabelled: flip(t, "unlabelled"), tenants: flip(t, "tenants"),
+			narrowed: flip(t, "narrowed"), refilters: flip(t, "refilters"), grouped: flip(t, "grouped"),
+		}
+	})
+}
+
 func flip(t *rapid.T, label string) bool { return rapid.Bool().Draw(t, label) }
 
 func checkRandomSteps(t *testing.T, draw func(*rapid.T) traits) {
@@ -115,6 +125,9 @@ func checkRandomSteps(t *testing.T, draw func(*rapid.T) traits) {
 			}()
 			w.heal(t)
 			w.addHandler(t)
+			if w.lagging {
+				w.reloadBeside(w.write, w.freezeReplica, w.write, w.slowDown, w.start)(t)
+			}
 			w.start(t)
 			if w.follows {
 				w.follow(t)
@@ -144,7 +157,7 @@ func (w *world) steps() map[string]func(*rapid.T) {
 		"add handler":     w.addHandler,
 		"remove handler":  w.removeHandler,
 		"wait for fresh":  w.waitForFresh,
-		"let time pass":   func(t *rapid.T) { time.Sleep(time.Duration(rapid.IntRange(1, 3000).Draw(t, "ms")) * time.Millisecond) },
+		"let time pass":   w.letTimePass,
 	}
 	if w.reloads {
 		steps["reload"], steps["reload again"], steps["reload yet again"], steps["remove"] = w.reload, w.reload, w.reload, w.remove
@@ -160,6 +173,14 @@ func (w *world) steps() map[string]func(*rapid.T) {
 	}
 	if w.tenants || w.narrowed {
 		steps["write and wait"] = w.writeAndWait
+	}
+	if w.lagging {
+		steps["freeze a replica"], steps["slow down"] = w.freezeReplica, w.slowDown
+		steps["reload during a first sync"] = w.reloadBeside(w.remove, w.slowDown, w.start)
+		steps["reload during a restart"] = w.reloadBeside(w.stop, w.write, w.slowDown, w.start)
+	}
+	if w.lagging && w.tenants {
+		steps["reload during a refusal"] = w.reloadBeside(w.revoke, func(*rapid.T) { w.server.Disconnect() })
 	}
 	if w.follows {
 		// These need to know the scope, and only time tells which one the follower has reached.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing/synctest"
 	"time"
@@ -57,6 +58,11 @@ type world struct {
 	namespaces           namespaceInformer
 	// falseDelete is the UID of an object whose deletion a handler was told of, and that exists.
 	falseDelete atomic.Pointer[types.UID]
+	// leftOut has the cacti, by key, of which the last news is that they left the scope.
+	leftOut *sync.Map
+
+	replica *replica // nil unless one lags
+	latency latency
 }
 
 // handler checks its own history of each key as it is called.
@@ -104,6 +110,7 @@ func newWorld(t *rapid.T, traits traits) *world {
 func (w *world) request() {
 	if !w.foreign {
 		w.watchForFalseDeletes(w.cacti.Informer())
+		w.watchForLeftOut(w.cacti.Informer())
 		return
 	}
 	w.factory.InformerFor(&gardenv1.Cactus{}, func(client versioned.Interface, resync time.Duration) cache.SharedIndexInformer {
@@ -161,7 +168,7 @@ func (w *world) install(*rapid.T) {
 func (w *world) drawReload(t *rapid.T) (reload func() error, next scope) {
 	next = w.drawScope(t)
 	options := next.options(w.traits)
-	if w.refilters {
+	if w.refilters && w.narrowed {
 		options = append(options, next.filter())
 	} else {
 		next.rejects = w.first.rejects
@@ -224,20 +231,25 @@ func (w *world) fail(t *rapid.T) {
 }
 
 func (w *world) answerRequests() {
-	revoked := w.revoked
+	revoked, replica, latency := w.revoked, w.replica, w.latency
 	w.server.Intercept(func(r apitest.Request) (*http.Response, error) {
+		if err := latency.wait(r); err != nil {
+			return nil, err
+		}
 		if slices.Contains(revoked, r.Namespace()) {
 			return apitest.Failure(forbidden), nil
 		}
 		if r.Verb() == apitest.StreamedList && !w.streams {
 			return apitest.Failure(apierrors.NewBadRequest("no streamed lists")), nil
 		}
-		return nil, nil
+		return replica.answer(r), nil
 	})
 }
 
 func (w *world) heal(*rapid.T) {
+	w.latency = latency{}
 	w.answerRequests()
+	w.server.Mute()
 	w.server.Allow(-1)
 }
 

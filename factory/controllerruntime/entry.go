@@ -111,7 +111,7 @@ func (e *entry) sources(c *connection, registry *scheme.Registry) sharedinformer
 		}
 		connect := func(resource string) (source.Source, error) {
 			return c.source(e.key, resource, namespace, source.TypedClientOptions{
-				Registry:          cmp.Or(config.Value(stream.Objects.Registry), registry),
+				Registry:          cmp.Or(stream.Objects.Registry, registry),
 				DropManagedFields: config.Value(stream.Objects.DropManagedFields),
 			})
 		}

@@ -56,7 +56,7 @@ func NewInformer[C any, L runtime.Object](kind Kind[C, L], clientset C, namespac
 			var registry *scheme.Registry // nil for a kind that only its clientset can decode
 			if kind.AddToScheme != nil {
 				var err error
-				if registry, err = registryFor(kind.Example, kind.Resource, config.Value(objects.Registry), private); err != nil {
+				if registry, err = registryFor(kind.Example, kind.Resource, objects.Registry, private); err != nil {
 					return nil, err
 				}
 			}

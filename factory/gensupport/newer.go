@@ -74,7 +74,7 @@ func (k newerKind) newInformer(clientset any, namespace string, options Informer
 			if client == nil {
 				return nil, errors.New("the kind is newer than the generated factory, so ForResource needs a clientset that is neither a fake nor wrapped: use the kind's accessor, or upgrade safeinformer")
 			}
-			registry, err := registryFor(k.example, k.resource, config.Value(objects.Registry), builtIn)
+			registry, err := registryFor(k.example, k.resource, objects.Registry, builtIn)
 			if err != nil {
 				return nil, err
 			}

@@ -18,8 +18,8 @@ import (
 )
 
 // Settings can be given for all kinds or for one. A nil field was never set. An
-// option always stores a new pointer, which is how a reload knows that a value
-// that cannot be compared was passed again.
+// option that takes a func always stores a new pointer, which is how a reload knows
+// that it was passed again.
 type Settings struct {
 	// Client is of the type that the factory was built with.
 	Client *any

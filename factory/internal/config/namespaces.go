@@ -85,5 +85,8 @@ func (c *Config) setNamespaces(option string, namespaces []string, optional bool
 	if earlier := c.namespaces[kind]; earlier != "" && earlier != option && !slices.Equal(*c.Namespaces, namespaces) {
 		c.Refuse(option, fmt.Errorf("%q contradicts %s%q", namespaces, earlier, *c.Namespaces))
 	}
-	c.namespaces[kind], c.Namespaces, c.OptionalNamespaces = option, &namespaces, &optional
+	if c.Namespaces == nil || !slices.Equal(*c.Namespaces, namespaces) {
+		c.Namespaces = &namespaces
+	}
+	c.namespaces[kind], c.OptionalNamespaces = option, &optional
 }

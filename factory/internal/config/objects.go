@@ -11,15 +11,14 @@ import (
 )
 
 // ObjectOptions are the settings that shape stored objects. When one changes, every
-// object is read again.
+// object is read again. [Config.For] gives equal pointers for equal values, but for the transform.
 type ObjectOptions struct {
 	Transform         *cache.TransformFunc
-	Registry          **scheme.Registry
+	Registry          *scheme.Registry
 	DropManagedFields *bool
-	// These two keep their pointers when they are set to what they were.
-	ShareEqualParts *bool
-	Keep            *KeptFields
-	Relists         int
+	ShareEqualParts   *bool
+	Keep              *KeptFields
+	Relists           int
 }
 
 // KeptFields is what KeepFields sets.
@@ -29,22 +28,20 @@ type KeptFields struct {
 	Fields *wire.Fields
 }
 
-func (o ObjectOptions) over(all ObjectOptions) ObjectOptions {
-	return ObjectOptions{
-		Transform:         cmp.Or(o.Transform, all.Transform),
-		Registry:          cmp.Or(o.Registry, all.Registry),
-		DropManagedFields: cmp.Or(o.DropManagedFields, all.DropManagedFields),
-		ShareEqualParts:   cmp.Or(o.ShareEqualParts, all.ShareEqualParts),
-		Keep:              cmp.Or(o.Keep, all.Keep),
-		Relists:           o.Relists + all.Relists,
-	}
-}
+var on = new(true)
 
-// SetShareEqualParts backs ShareEqualParts.
-func (c *Config) SetShareEqualParts(share bool) {
-	if share != Value(c.ShareEqualParts) || (c.kind != nil && c.ShareEqualParts == nil) {
-		c.ShareEqualParts = &share
+func (o ObjectOptions) over(all ObjectOptions) ObjectOptions {
+	merged := ObjectOptions{Transform: cmp.Or(o.Transform, all.Transform), Registry: cmp.Or(o.Registry, all.Registry), Relists: o.Relists + all.Relists}
+	if Value(cmp.Or(o.DropManagedFields, all.DropManagedFields)) {
+		merged.DropManagedFields = on
 	}
+	if Value(cmp.Or(o.ShareEqualParts, all.ShareEqualParts)) {
+		merged.ShareEqualParts = on
+	}
+	if keep := cmp.Or(o.Keep, all.Keep); len(Value(keep).paths) > 0 {
+		merged.Keep = keep
+	}
+	return merged
 }
 
 // SetKeepFields backs KeepFields. The paths are sorted.
@@ -53,7 +50,8 @@ func (c *Config) SetKeepFields(paths []string) {
 	if err != nil {
 		c.Refuse("KeepFields", err)
 	}
-	if !slices.Equal(paths, Value(c.Keep).paths) || (c.kind != nil && c.Keep == nil) {
+	inForce := cmp.Or(c.Keep, c.forAll.Keep)
+	if c.Keep = inForce; inForce == nil || !slices.Equal(paths, inForce.paths) {
 		c.Keep = &KeptFields{paths, fields}
 	}
 }

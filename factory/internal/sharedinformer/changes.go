@@ -1,49 +1,31 @@
 package sharedinformer
 
 import (
-	"cmp"
-	"strings"
 	"sync"
 
-	"github.com/safeinformer/safeinformer/factory/internal/store"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
-// changeLog has, by namespace, the version of the last change that handlers have been told
-// of since a reload began. A proposed stream's list is from after that beginning, so it has
-// caught up once it has that version. In a quiet namespace it need not wait at all.
+// changeLog has, by namespace, the version of the last change that the desired streams have read
+// since a reload began. That includes what the store does not show yet, since a first sync may end
+// during the reload. A proposed stream's list is from after that beginning, so it has caught up once
+// it has that version. In a quiet namespace it need not wait at all.
 type changeLog struct {
 	mu     sync.Mutex
 	latest map[string]string // "" stands for any namespace
-	// relisted is the version of the last list of all namespaces.
-	relisted string
+	// everywhere is the version of the last change that may concern every namespace.
+	everywhere string
 }
 
-// record does nothing to a nil log. namespace is that of the stream, and may be "".
-func (l *changeLog) record(namespace string, deltas []store.Delta, version string) {
-	if l == nil {
-		return
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, delta := range deltas {
-		inKey, _, _ := strings.Cut(delta.Key, "/")
-		for _, where := range []string{cmp.Or(namespace, inKey), ""} {
-			l.latest[where] = later(l.latest[where], version)
-		}
-	}
-}
-
-// recordList is record for a list. That counts as a change wherever it reaches, even with no
-// delta: it may have passed over an object that came and went, and that a proposed stream has.
-func (l *changeLog) recordList(namespace, version string) {
+// record takes a change in a namespace, or in all if that is "". It does nothing to a nil log.
+func (l *changeLog) record(namespace, version string) {
 	if l == nil {
 		return
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if namespace == "" {
-		l.relisted = later(l.relisted, version)
+		l.everywhere = later(l.everywhere, version)
 	}
 	for _, where := range []string{namespace, ""} {
 		l.latest[where] = later(l.latest[where], version)
@@ -53,7 +35,7 @@ func (l *changeLog) recordList(namespace, version string) {
 func (l *changeLog) latestIn(namespace string) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return later(l.latest[namespace], l.relisted)
+	return later(l.latest[namespace], l.everywhere)
 }
 
 // later returns the later of two versions, either of which may be "".

@@ -32,6 +32,9 @@ func (d *driver) openLocked(open watchset.Open) {
 		s.shard = spec.selector
 	}
 	s.sink = sink{parts: d.parts, stream: store.NewStream(s.key, s.shard), namespace: s.key.Namespace, onListed: func() { d.listed(s) }}
+	if d.machine.IsProposed(s.id) {
+		s.sink.proposedIn = d.changes.Load()
+	}
 	transform := d.callbacks.transform
 	if s.key.Objects.Transform != d.callbacks.overrides {
 		transform = config.Value(s.key.Objects.Transform)

@@ -38,7 +38,7 @@ func (i *Informer) Find(key string) (any, error) {
 		return nil, nil
 	case status.SetAside[key] != nil:
 		return nil, fmt.Errorf("it has been set aside: %w", status.SetAside[key])
-	case found.Stream == nil:
+	case !found.Listed:
 		return nil, errNotListed
 	case !found.Absent:
 		return nil, ErrLeftOut
@@ -53,7 +53,7 @@ func (i *Informer) Reads(namespace string) error {
 	if err := i.whyNotRead(s, namespace); err != nil {
 		return err
 	}
-	if i.store.Lookup(namespace+"/").Stream == nil && !s.absent(s.loop.Status()) {
+	if !i.store.Lookup(namespace+"/").Listed && !s.absent(s.loop.Status()) {
 		return errNotListed
 	}
 	return nil

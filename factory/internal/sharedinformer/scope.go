@@ -17,7 +17,7 @@ import (
 // InScope reports whether the store has key, or would have it if the server did.
 func (i *Informer) InScope(key string) bool {
 	found := i.store.Lookup(key)
-	if found.Stream == nil || (!found.Stored && !found.Absent) {
+	if !found.Listed || (!found.Stored && !found.Absent) {
 		return false
 	}
 	namespace, _, namespaced := strings.Cut(key, "/")

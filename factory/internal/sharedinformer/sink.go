@@ -1,6 +1,8 @@
 package sharedinformer
 
 import (
+	"cmp"
+	"strings"
 	"sync/atomic"
 
 	"github.com/safeinformer/safeinformer/factory/internal/store"
@@ -13,6 +15,8 @@ type sink struct {
 	*parts
 	stream    *store.Stream
 	namespace string
+	// proposedIn is the log of the reload that opened the stream, or nil.
+	proposedIn *changeLog
 	// onListed is called after each list has been stored.
 	onListed func()
 	// notifiedThrough is a version up to which handlers have heard from an earlier stream.
@@ -30,27 +34,30 @@ func (s *sink) Replace(list *listwatch.List) {
 	if s.publisher.HasSynced() {
 		s.relists.Add(1)
 	}
-	version := list.Version
-	s.publisher.Publish(false, func([]store.Delta) []store.Delta {
-		deltas := s.store.Replace(s.stream, list)
-		if s.store.Serves(s.stream) {
-			s.changes.Load().recordList(s.namespace, version)
-		}
-		return deltas
-	})
+	// A list is a change even if it gives no delta. It may have passed over an object that came and
+	// went, and that a proposed stream has.
+	s.log().record(s.namespace, list.Version)
+	s.publisher.Publish(false, func([]store.Delta) []store.Delta { return s.store.Replace(s.stream, list) })
 	s.table.Fit(s.store.Len())
 	s.onListed()
 }
 
 func (s *sink) Apply(event listwatch.Event) {
-	s.publisher.Publish(event.More, func(deltas []store.Delta) []store.Delta {
-		return s.logged(s.store.Apply(s.stream, event, deltas), event.Item.Stamp.Version)
-	})
+	s.record(event.Item)
+	s.publisher.Publish(event.More, func(deltas []store.Delta) []store.Delta { return s.store.Apply(s.stream, event, deltas) })
 }
 
-func (s *sink) logged(deltas []store.Delta, version string) []store.Delta {
-	s.changes.Load().record(s.namespace, deltas, version)
-	return deltas
+// log returns that of the reload in progress, or nil if there is none or it has proposed this stream.
+func (s *sink) log() *changeLog {
+	if log := s.changes.Load(); log != s.proposedIn {
+		return log
+	}
+	return nil
+}
+
+func (s *sink) record(item listwatch.Item) {
+	inKey, _, _ := strings.Cut(item.Key, "/")
+	s.log().record(cmp.Or(s.namespace, inKey), item.Stamp.Version)
 }
 
 func (s *sink) Announce(life []listwatch.Event) {
@@ -66,7 +73,8 @@ func (s *sink) Announce(life []listwatch.Event) {
 		for _, event := range life {
 			deltas, old = append(deltas, store.DeltaOf(event, old)), event.Item.Object
 		}
-		return s.logged(deltas, life[len(life)-1].Item.Stamp.Version)
+		s.record(life[len(life)-1].Item)
+		return deltas
 	})
 }
 

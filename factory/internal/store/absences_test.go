@@ -1,10 +1,9 @@
 package store
 
 import (
+	"fmt"
 	"strconv"
 	"testing"
-
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 )
@@ -20,13 +19,13 @@ func TestWhatIsRememberedOfAbsentKeysIsBounded(t *testing.T) {
 		}
 	}
 	for n := range maxLeftOut {
-		a.noteLeftOut(stream, key(n))
+		a.noteLeftOut(key(n), stream.selection())
 	}
-	a.noteLeftOut(stream, key(0)) // A key counts once.
+	a.noteLeftOut(key(0), stream.selection()) // A key counts once.
 	expect(key(0), false)
 	expect("a/never", true)
 
-	a.noteLeftOut(stream, key(maxLeftOut))
+	a.noteLeftOut(key(maxLeftOut), stream.selection())
 	expect(key(0), false)
 	expect("a/never", false)
 
@@ -35,22 +34,29 @@ func TestWhatIsRememberedOfAbsentKeysIsBounded(t *testing.T) {
 	}
 	expect(key(0), false)
 	expect(key(2*maxDeleted), true)
-	a.noteLeftOut(stream, key(2*maxDeleted))
+	a.noteLeftOut(key(2*maxDeleted), stream.selection())
 	expect(key(2*maxDeleted), false)
-	if len(a.leftOut) > 0 || len(a.deleted)+len(a.deletedEarlier) > 2*maxDeleted {
-		t.Errorf("it remembers %d namespaces and %d deletions", len(a.leftOut), len(a.deleted)+len(a.deletedEarlier))
+	if a.count > 0 || len(a.deleted)+len(a.deletedEarlier) > 2*maxDeleted {
+		t.Errorf("it remembers %d keys as left out, and %d deletions", a.count, len(a.deleted)+len(a.deletedEarlier))
 	}
+	expect("b/never", true)
+
+	a.noteList(stream, "a")
+	expect("a/never", true)
 }
 
-func TestTheAbsentKeysOfANamespaceGoWithIt(t *testing.T) {
-	s := New(cache.SharedIndexInformerOptions{})
-	filtered, list := NewStream(watchset.Key{Namespace: "a"}, nil), listOf()
-	list.Rejected["a/x"] = "uid"
-	s.Replace(filtered, list)
-	s.CutOver([]*Stream{filtered})
-	before := s.absences.count
-	s.CutOver([]*Stream{staged(s, watchset.Key{Namespace: "b"})})
-	if before != 1 || s.absences.count != 0 || len(s.absences.leftOut) != 0 {
-		t.Errorf("it remembered %d keys, and then %d", before, s.absences.count)
+func TestNamespacesThatAreNotServedLeaveRoomForThoseThatAre(t *testing.T) {
+	var a absences
+	stream := NewStream(watchset.Key{}, nil)
+	a.noteLeftOut("served/x", stream.selection())
+	for n := range maxLeftOut - 1 {
+		a.noteLeftOut(fmt.Sprint(n%(maxNamespaces+100), "/", n), stream.selection())
+	}
+	a.trim(func(namespace string) bool { return namespace == "served" })
+	if a.count > maxLeftOut/2 || len(a.leftOut) > maxNamespaces {
+		t.Errorf("it remembers %d keys of %d namespaces", a.count, len(a.leftOut))
+	}
+	if a.provesAbsent(stream, "served/x") || !a.provesAbsent(stream, "served/never") {
+		t.Error("it has lost track of the namespace that is served")
 	}
 }

@@ -2,13 +2,11 @@ package store
 
 import (
 	"iter"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/tools/cache"
 )
 
 // Candidates returns objects of a namespace, or of all, among which is each that matched
@@ -34,56 +32,44 @@ func (s *Store) Candidates(namespace string, selector labels.Selector) []any {
 }
 
 func (s *Store) candidatesIfIndexed(namespace string, terms []labelTerm) (found []any, ready bool) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
+	s.beginScan()
+	defer s.endScan()
 	if slices.ContainsFunc(terms, func(term labelTerm) bool { return s.table.labels.canAdd(term.label) }) {
 		return nil, false
 	}
 	return s.table.candidates(namespace, terms), true
 }
 
-func (s *Store) indexAndFind(namespace string, terms []labelTerm) []any {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.table.labels == nil {
-		s.table.labels = labelIndexes{}
-	}
-	for _, term := range terms {
-		if s.table.labels.canAdd(term.label) {
-			s.table.labels.add(term.label, s.table.objects)
+func (s *Store) indexAndFind(namespace string, terms []labelTerm) (found []any) {
+	s.write(func() {
+		for _, term := range terms {
+			if s.table.labels.canAdd(term.label) {
+				s.table.labels.add(term.label, &s.table)
+			}
 		}
-	}
-	return s.table.candidates(namespace, terms)
+		found = s.table.candidates(namespace, terms)
+	})
+	return found
 }
 
 // candidates returns the objects that the narrowest index gives, which may be in other namespaces too.
 func (t *table) candidates(namespace string, terms []labelTerm) []any {
-	keys, count := t.narrowest(namespace, terms)
-	found := make([]any, 0, count)
-	if keys == nil {
-		return slices.AppendSeq(found, maps.Values(t.objects))
-	}
-	for key := range keys {
-		// The index by namespace keeps the key of an object whose namespace the program has edited.
-		if obj, stored := t.objects[key]; stored {
-			found = append(found, obj)
-		}
-	}
-	return found
-}
-
-// narrowest returns the fewest keys that any one index gives, or nil if none leaves an object out.
-func (t *table) narrowest(namespace string, terms []labelTerm) (keys iter.Seq[string], count int) {
-	count = len(t.objects)
-	for _, x := range t.indexes {
-		if namespace != metav1.NamespaceAll && x.name == cache.NamespaceIndex && x.byNamespace && len(x.keys[namespace]) < count {
-			keys, count = maps.Keys(x.keys[namespace]), len(x.keys[namespace])
-		}
+	var keys iter.Seq[string]
+	count, inNamespace := t.count, namespace != metav1.NamespaceAll && !t.misfiled
+	if inNamespace {
+		count = len(t.records[namespace])
 	}
 	for _, term := range terms {
 		if x, indexed := t.labels[term.label]; indexed && term.count(x) < count {
 			keys, count = term.keys(x), term.count(x)
 		}
 	}
-	return keys, count
+	switch {
+	case keys != nil:
+		return t.objectsOf(keys, count)
+	case inNamespace:
+		return t.appendObjects(make([]any, 0, count), namespace)
+	default:
+		return t.list()
+	}
 }

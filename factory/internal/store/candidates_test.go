@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"reflect"
 	"strconv"
 	"testing"
 
@@ -111,7 +112,8 @@ func TestALabelIndexHoldsExactlyWhatWasStored(t *testing.T) {
 			"program deletes":  func(t *rapid.T) { must(t, s.Indexer().Delete(next(t).Object)) },
 			"program replaces": func(t *rapid.T) { must(t, s.Indexer().Replace([]any{next(t).Object}, "")) },
 			"program edits": func(t *rapid.T) {
-				if obj, found := s.table.objects[next(t).Key].(metav1.Object); found {
+				stored, _ := s.table.object(next(t).Key)
+				if obj, found := stored.(metav1.Object); found {
 					obj.SetLabels(sets.Draw(t, "edited"))
 					if rapid.Bool().Draw(t, "stores it again") {
 						storedWith[obj] = obj.GetLabels()
@@ -120,14 +122,13 @@ func TestALabelIndexHoldsExactlyWhatWasStored(t *testing.T) {
 				}
 			},
 			"": func(t *rapid.T) {
-				want := labelIndexes{}
-				want.add("app", nil)
-				for key, obj := range s.table.objects {
+				want := newFiling()
+				for key, obj := range s.table.all {
 					if value, found := storedWith[obj]["app"]; found {
-						want["app"].put(key, value)
+						want.put(key, value)
 					}
 				}
-				if got := s.table.labels; fmt.Sprint(got) != fmt.Sprint(want) {
+				if got := s.table.labels["app"]; !reflect.DeepEqual(got, want) {
 					t.Fatalf("got %v, want %v", got, want)
 				}
 			},

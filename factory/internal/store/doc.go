@@ -12,5 +12,5 @@
 // those of the others.
 //
 // One lock guards a [Store] and all of its streams. Index functions run under it, as
-// in client-go.
+// in client-go. A read of many objects holds another in its place, for which no event waits.
 package store

@@ -1,15 +1,15 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"iter"
+	"maps"
 	"reflect"
-	"slices"
 	"sync/atomic"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/internal/listwatch"
@@ -20,49 +20,31 @@ type index struct {
 	id       int64
 	name     string
 	function cache.IndexFunc
-	keys     map[string]sets.Set[string]
 	// byNamespace says that the function is client-go's index by namespace.
 	byNamespace bool
+	// filing is nil for that index, for as long as the table's own order can stand in for it.
+	filing *filing
 }
 
 var lastIndexID atomic.Int64
 
 func newIndex(name string, function cache.IndexFunc) *index {
 	byNamespace := reflect.ValueOf(function).Pointer() == reflect.ValueOf(cache.MetaNamespaceIndexFunc).Pointer()
-	return &index{id: lastIndexID.Add(1), name: name, function: function, keys: map[string]sets.Set[string]{}, byNamespace: byNamespace}
+	return &index{id: lastIndexID.Add(1), name: name, function: function, byNamespace: byNamespace}
 }
 
 // canFail is false for the index by namespace, which takes any object that has a key.
 func (x *index) canFail() bool { return !x.byNamespace }
 
-// ignores reports whether an update is known to move nothing. That saves two calls of the
-// function, and what they allocate.
-func (x *index) ignores(old, current any) bool {
-	if !x.byNamespace {
-		return false
+// fill files the table's objects, and returns the first error of the function.
+func (x *index) fill(t *table) (failure error) {
+	x.filing = newFiling()
+	for key, obj := range t.all {
+		values, err := x.valuesOf(key, obj)
+		failure = cmp.Or(failure, err)
+		x.filing.put(key, values...)
 	}
-	before, oldOK := old.(metav1.Object)
-	after, currentOK := current.(metav1.Object)
-	return oldOK && currentOK && before.GetNamespace() == after.GetNamespace()
-}
-
-// move takes a key from some values to others.
-func (x *index) move(key string, before, after []string) {
-	// As in client-go v0.37, more values are written again, in case the function has changed its mind.
-	if len(after) <= 1 && slices.Equal(before, after) {
-		return
-	}
-	for _, value := range before {
-		if x.keys[value].Delete(key).Len() == 0 {
-			delete(x.keys, value)
-		}
-	}
-	for _, value := range after {
-		if x.keys[value] == nil {
-			x.keys[value] = sets.Set[string]{}
-		}
-		x.keys[value].Insert(key)
-	}
+	return failure
 }
 
 func (x *index) valuesOf(key string, obj any) ([]string, error) {
@@ -73,24 +55,38 @@ func (x *index) valuesOf(key string, obj any) ([]string, error) {
 	return values, nil
 }
 
-// valuesOrNone is for an object, or nil, that it is too late to refuse.
-func (x *index) valuesOrNone(key string, obj any) []string {
-	if obj == nil {
-		return nil
-	}
-	values, err := x.valuesOf(key, obj)
-	if err != nil {
-		utilruntime.HandleErrorWithContext(context.Background(), err, "An index lacks an object, or is out of date for it")
-	}
-	return values
-}
-
-// valuesOfItem calls the function only if the item was made before the index.
+// valuesOfItem calls the function only if the item was made before the index. It is then too late to refuse it.
 func (x *index) valuesOfItem(item listwatch.Item) []string {
 	for _, indexed := range item.Indexed {
 		if indexed.Index == x.id {
 			return indexed.Values
 		}
 	}
-	return x.valuesOrNone(item.Key, item.Object)
+	values, err := x.valuesOf(item.Key, item.Object)
+	if err != nil {
+		utilruntime.HandleErrorWithContext(context.Background(), err, "An index lacks an object, or is out of date for it")
+	}
+	return values
+}
+
+func (x *index) keys(t *table, value string) iter.Seq[string] {
+	if x.filing == nil {
+		return maps.Keys(t.records[value])
+	}
+	return maps.Keys(x.filing.keys(value))
+}
+
+func (x *index) objects(t *table, value string) []any {
+	if x.filing == nil {
+		return t.appendObjects(make([]any, 0, len(t.records[value])), value)
+	}
+	keys := x.filing.keys(value)
+	return t.objectsOf(maps.Keys(keys), len(keys))
+}
+
+func (x *index) values(t *table) iter.Seq[string] {
+	if x.filing == nil {
+		return maps.Keys(t.records)
+	}
+	return maps.Keys(x.filing.buckets)
 }

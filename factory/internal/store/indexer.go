@@ -37,7 +37,10 @@ func newIndexer(s *Store) *indexer {
 func (i *indexer) GetByKey(key string) (any, bool, error) {
 	i.s.mu.RLock()
 	defer i.s.mu.RUnlock()
-	obj, found := i.s.table.objects[key]
+	if item, deferred := i.s.scans.deferred[key]; deferred {
+		return item.Object, item.Object != nil, nil
+	}
+	obj, found := i.s.table.object(key)
 	return obj, found, nil
 }
 
@@ -58,15 +61,19 @@ func keyOf(obj any) (string, error) {
 }
 
 func (i *indexer) List() []any {
-	i.s.mu.RLock()
-	defer i.s.mu.RUnlock()
-	return slices.AppendSeq(make([]any, 0, len(i.s.table.objects)), maps.Values(i.s.table.objects))
+	i.s.beginScan()
+	defer i.s.endScan()
+	return i.s.table.list()
 }
 
 func (i *indexer) ListKeys() []string {
-	i.s.mu.RLock()
-	defer i.s.mu.RUnlock()
-	return slices.AppendSeq(make([]string, 0, len(i.s.table.objects)), maps.Keys(i.s.table.objects))
+	i.s.beginScan()
+	defer i.s.endScan()
+	keys := make([]string, 0, i.s.table.count)
+	for key := range i.s.table.all {
+		keys = append(keys, key)
+	}
+	return keys
 }
 
 // LastStoreSyncResourceVersion is empty if several streams serve, since each has its own.
@@ -79,56 +86,53 @@ func (i *indexer) LastStoreSyncResourceVersion() string {
 	return i.s.version
 }
 
-// query calls read with the named index, under the lock.
-func query[T any](i *indexer, name string, read func(*index) ([]T, error)) ([]T, error) {
-	i.s.mu.RLock()
-	defer i.s.mu.RUnlock()
+// query calls read with the named index, in a scan.
+func query[T any](i *indexer, name string, read func(*index, *table) ([]T, error)) ([]T, error) {
+	i.s.beginScan()
+	defer i.s.endScan()
 	if x := i.find(name); x != nil && x.function != nil {
-		return read(x)
+		return read(x, &i.s.table)
 	}
 	return nil, fmt.Errorf("Index with name %s does not exist", name) // Programs match client-go's text.
 }
 
-func (i *indexer) objectsLocked(keys sets.Set[string]) []any {
-	objects := make([]any, 0, len(keys))
-	for key := range keys {
-		// A key outlives its object if the index function has changed its mind.
-		if obj, found := i.s.table.objects[key]; found {
-			objects = append(objects, obj)
-		}
-	}
-	return objects
-}
-
 func (i *indexer) ByIndex(name, value string) ([]any, error) {
-	return query(i, name, func(x *index) ([]any, error) { return i.objectsLocked(x.keys[value]), nil })
+	return query(i, name, func(x *index, t *table) ([]any, error) { return x.objects(t, value), nil })
 }
 
 func (i *indexer) Index(name string, obj any) ([]any, error) {
-	return query(i, name, func(x *index) ([]any, error) {
-		values, err := x.function(obj)
+	return query(i, name, func(x *index, t *table) ([]any, error) {
+		values, err := func() ([]string, error) {
+			i.s.mu.RLock() // As in client-go, no write calls the function meanwhile.
+			defer i.s.mu.RUnlock()
+			return x.function(obj)
+		}()
 		if err != nil {
 			return nil, err
 		}
 		if len(values) == 1 {
-			return i.objectsLocked(x.keys[values[0]]), nil
+			return x.objects(t, values[0]), nil
 		}
 		keys := sets.Set[string]{}
 		for _, value := range values {
-			maps.Copy(keys, x.keys[value])
+			keys.Insert(slices.Collect(x.keys(t, value))...)
 		}
-		return i.objectsLocked(keys), nil
+		return t.objectsOf(maps.Keys(keys), len(keys)), nil
 	})
 }
 
 func (i *indexer) IndexKeys(name, value string) ([]string, error) {
-	return query(i, name, func(x *index) ([]string, error) { return sets.List(x.keys[value]), nil })
+	return query(i, name, func(x *index, t *table) ([]string, error) {
+		keys := slices.AppendSeq([]string{}, x.keys(t, value))
+		slices.Sort(keys)
+		return keys, nil
+	})
 }
 
 func (i *indexer) ListIndexFuncValues(name string) []string {
 	values := []string{}
-	_, _ = query(i, name, func(x *index) ([]string, error) { // An unknown index has no values.
-		values = slices.AppendSeq(values, maps.Keys(x.keys))
+	_, _ = query(i, name, func(x *index, t *table) ([]string, error) { // An unknown index has no values.
+		values = slices.AppendSeq(values, x.values(t))
 		return nil, nil
 	})
 	return values
@@ -139,7 +143,7 @@ func (i *indexer) Update(obj any) error { return i.writeOne(cache.TransactionTyp
 func (i *indexer) Delete(obj any) error { return i.writeOne(cache.TransactionTypeDelete, obj) }
 func (*indexer) Resync() error          { return nil }
 
-func (i *indexer) Bookmark(version string) { i.s.write(func() { i.s.setVersionLocked(version) }) }
+func (i *indexer) Bookmark(version string) { i.s.note(func() { i.s.setVersionLocked(version) }) }
 
 func (i *indexer) writeOne(kind cache.TransactionType, obj any) error {
 	if failure := i.Transaction(cache.Transaction{Type: kind, Object: obj}); failure != nil {
@@ -191,10 +195,9 @@ func (i *indexer) Replace(objects []any, version string) (err error) {
 				return
 			}
 		}
-		for key := range i.s.table.objects {
-			i.s.owners.release(key)
+		for key := range i.s.table.all {
+			i.s.removeLocked(key)
 		}
-		i.s.table.clear()
 		for _, item := range items {
 			i.s.putLocked(i.s.owners.ownerOf(item.Key), item)
 		}

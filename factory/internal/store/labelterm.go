@@ -39,24 +39,24 @@ func termsOf(selector labels.Selector) (terms []labelTerm) {
 }
 
 // count returns how many keys of x meet the term.
-func (t labelTerm) count(x labelIndex) (n int) {
+func (t labelTerm) count(x *filing) (n int) {
 	if len(t.values) == 0 {
-		return len(x.values)
+		return len(x.one)
 	}
 	for _, value := range t.values {
-		n += len(x.keys[value])
+		n += len(x.keys(value))
 	}
 	return n
 }
 
 // keys returns the keys of x that meet the term.
-func (t labelTerm) keys(x labelIndex) iter.Seq[string] {
+func (t labelTerm) keys(x *filing) iter.Seq[string] {
 	if len(t.values) == 0 {
-		return maps.Keys(x.values)
+		return maps.Keys(x.one)
 	}
 	return func(yield func(string) bool) {
 		for _, value := range t.values {
-			for key := range x.keys[value] {
+			for key := range x.keys(value) {
 				if !yield(key) {
 					return
 				}

@@ -6,12 +6,11 @@ import "github.com/safeinformer/safeinformer/internal/listwatch"
 type Lookup struct {
 	Item   listwatch.Item
 	Stored bool
-	// Stream serves the key's namespace. It is nil if none does, or if that one has had no list,
-	// or has been turned away since its last.
-	Stream *Stream
-	// Version is the one that Stream has reached.
+	// Listed says that a stream serves the key's namespace with a list, and has not been turned away since.
+	Listed bool
+	// Version is the one that this stream has reached.
 	Version string
-	// Absent says that the key is not stored because Stream has found that there is no such object.
+	// Absent says that the key is not stored because the stream has found that there is no such object.
 	Absent bool
 }
 
@@ -19,9 +18,9 @@ type Lookup struct {
 func (s *Store) Lookup(key string) (l Lookup) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	l.Item, l.Stored = s.table.get(key)
+	l.Item, l.Stored = s.getLocked(key)
 	if stream := s.owners.ownerOf(key); stream.listed && !stream.lapsed {
-		l.Stream, l.Version = stream, stream.version
+		l.Listed, l.Version = true, stream.version
 		l.Absent = !l.Stored && s.absences.provesAbsent(stream, key)
 	}
 	return l

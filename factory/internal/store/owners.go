@@ -1,8 +1,8 @@
 package store
 
 import (
-	"iter"
 	"maps"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -19,7 +19,7 @@ type owners struct {
 }
 
 func newOwners() owners {
-	return owners{strays: map[string]*Stream{}, nobody: &Stream{keys: sets.Set[string]{}}}
+	return owners{strays: map[string]*Stream{}, nobody: &Stream{}}
 }
 
 // streamFor returns the stream that serves a namespace, or nobody.
@@ -48,33 +48,44 @@ func namespaceOf(key string) string {
 }
 
 func (o *owners) assign(key string, stream *Stream) {
-	if o.ownerOf(key) != stream {
-		o.release(key)
-		if o.ownerOf(key) != stream {
-			o.strays[key] = stream
-		}
+	if o.ownerOf(key) == stream {
+		return
 	}
-	if stream.keys != nil {
-		stream.keys.Insert(key)
+	if o.release(key); o.ownerOf(key) != stream {
+		if stream.strays == nil {
+			stream.strays = sets.Set[string]{}
+		}
+		o.strays[key] = stream
+		stream.strays.Insert(key)
 	}
 }
 
 func (o *owners) release(key string) {
-	delete(o.ownerOf(key).keys, key)
-	delete(o.strays, key)
+	if stream := o.strays[key]; stream != nil {
+		delete(stream.strays, key)
+		delete(o.strays, key)
+	}
 }
 
-// keysOf returns those keys of objects that belong to stream.
-func (o *owners) keysOf(stream *Stream, objects map[string]any) iter.Seq[string] {
-	if stream.keys != nil {
-		return maps.Keys(stream.keys)
+// servedBy returns the namespaces that a stream serves. For a stream of all, they are those that the map has.
+func servedBy[V any](o *owners, stream *Stream, byNamespace map[string]V) []string {
+	namespaces := []string{stream.key.Namespace}
+	if stream.key.Namespace == "" {
+		namespaces = slices.Collect(maps.Keys(byNamespace))
 	}
-	alone := len(o.serving) == 1 && stream.serving
-	return func(yield func(string) bool) {
-		for key := range objects {
-			if (alone || o.ownerOf(key) == stream) && !yield(key) {
-				return
+	return slices.DeleteFunc(namespaces, func(namespace string) bool { return o.streamFor(namespace) != stream })
+}
+
+// keysOf returns the keys in the table that belong to stream.
+func (o *owners) keysOf(stream *Stream, t *table) []string {
+	keys := stream.strays.UnsortedList()
+	for _, namespace := range servedBy(o, stream, t.records) {
+		keys = slices.Grow(keys, len(t.records[namespace]))
+		for key := range t.records[namespace] {
+			if o.strays[key] == nil {
+				keys = append(keys, key)
 			}
 		}
 	}
+	return keys
 }

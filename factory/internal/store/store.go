@@ -23,6 +23,8 @@ type Store struct {
 	// shared has the indexes that every reader sees.
 	shared *indexer
 
+	scans scans
+
 	mu       sync.RWMutex
 	table    table
 	owners   owners
@@ -35,7 +37,7 @@ type Store struct {
 func New(options cache.SharedIndexInformerOptions) *Store {
 	s := &Store{
 		metrics: newMetrics(options),
-		table:   table{objects: map[string]any{}, hiddenStamps: map[string]listwatch.Stamp{}, byProgram: sets.Set[string]{}},
+		table:   table{records: map[string]map[string]record{}, byProgram: sets.Set[string]{}, labels: labelIndexes{}},
 		owners:  newOwners(),
 	}
 	s.shared = newIndexer(s)
@@ -54,11 +56,21 @@ func (s *Store) Index(key string, obj any) ([]listwatch.IndexValues, error) {
 	return s.table.index(key, obj)
 }
 
-// write calls change under the lock.
+// write calls change, which may use the table, once the scans in progress have ended.
 func (s *Store) write(change func()) {
+	s.scans.mu.Lock()
+	s.note(func() {
+		defer s.scans.mu.Unlock()
+		defer func() { s.count.Store(int64(s.table.count)) }()
+		s.flushLocked()
+		change()
+	})
+}
+
+// note is write for a change that leaves the table alone, but for setLocked. It waits for no scan.
+func (s *Store) note(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer func() { s.count.Store(int64(len(s.table.objects))) }()
 	if s.changed != nil {
 		close(s.changed)
 		s.changed = nil
@@ -94,17 +106,19 @@ func (s *Store) getShownLocked(stream *Stream, key string) (listwatch.Item, bool
 	if owner := s.owners.ownerOf(key); owner == s.owners.nobody || owner.distanceTo(stream) == otherServer {
 		return listwatch.Item{}, false
 	}
-	return s.table.get(key)
+	return s.getLocked(key)
 }
 
 // Keys returns the keys of the stream's objects.
 func (s *Store) Keys(stream *Stream) []string {
+	s.beginScan()
+	defer s.endScan()
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if stream.pending != nil {
 		return slices.Collect(stream.pending.Keys())
 	}
-	return slices.Collect(s.owners.keysOf(stream, s.table.objects))
+	return s.owners.keysOf(stream, &s.table)
 }
 
 // Serves reports whether the stream writes to the objects that readers see.
@@ -116,10 +130,10 @@ func (s *Store) Serves(stream *Stream) bool {
 
 // Snapshot returns an initial add, or an update that changes nothing, for every object.
 func (s *Store) Snapshot(as DeltaType) []Delta {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	deltas := make([]Delta, 0, len(s.table.objects))
-	for key, obj := range s.table.objects {
+	s.beginScan()
+	defer s.endScan()
+	deltas := make([]Delta, 0, s.table.count)
+	for key, obj := range s.table.all {
 		deltas = append(deltas, Delta{Key: key, Old: obj, Object: obj, Type: as, Initial: as == Added})
 	}
 	return deltas
@@ -127,37 +141,45 @@ func (s *Store) Snapshot(as DeltaType) []Delta {
 
 // Apply takes one event of a stream. If readers can see the change, it is appended to deltas.
 func (s *Store) Apply(stream *Stream, event listwatch.Event, deltas []Delta) []Delta {
-	item := event.Item
 	s.metrics.measure(func() {
-		s.write(func() {
+		s.note(func() {
+			stored, found := s.getLocked(event.Item.Key)
 			if stream.pending != nil {
-				stored, _ := s.table.get(item.Key)
 				stream.pending.apply(event, stored)
 			}
-			if !stream.serving {
-				return
-			}
-			var old any
-			if event.Type == watch.Deleted {
-				s.removeLocked(item.Key)
-				if event.LeftScope {
-					leftscope.Mark(item.Object)
-					s.absences.noteLeftOut(stream, item.Key)
-				} else {
-					s.absences.noteDeleted(stream, item.Key)
-				}
-			} else {
-				s.absences.forget(item.Key)
-				old = s.putLocked(stream, item)
-			}
-			deltas = append(deltas, DeltaOf(event, old))
-			if item.Stamp.Version != "" {
-				stream.version = item.Stamp.Version
-				s.setVersionLocked(stream.version)
+			if stream.serving {
+				s.applyLocked(stream, event, found)
+				deltas = append(deltas, DeltaOf(event, stored.Object))
 			}
 		})
 	})
 	return deltas
+}
+
+func (s *Store) applyLocked(stream *Stream, event listwatch.Event, stored bool) {
+	key := event.Item.Key
+	if event.Type != watch.Deleted {
+		s.absences.forget(key)
+		s.owners.assign(key, stream)
+		if s.setLocked(event.Item); !stored {
+			s.count.Add(1)
+		}
+	} else {
+		s.owners.release(key)
+		if s.setLocked(listwatch.Item{Key: key}); stored {
+			s.count.Add(-1)
+		}
+		if event.LeftScope {
+			leftscope.Mark(event.Item.Object)
+			s.absences.noteLeftOut(key, stream.selection())
+		} else {
+			s.absences.noteDeleted(stream, key)
+		}
+	}
+	if version := event.Item.Stamp.Version; version != "" {
+		stream.version = version
+		s.setVersionLocked(version)
+	}
 }
 
 // DeltaOf tells an add from an update by the old object, and not by what the server
@@ -175,9 +197,9 @@ func DeltaOf(event listwatch.Event, old any) Delta {
 	return delta
 }
 
-func (s *Store) putLocked(stream *Stream, item listwatch.Item) (old any) {
+func (s *Store) putLocked(stream *Stream, item listwatch.Item) {
 	s.owners.assign(item.Key, stream)
-	return s.table.put(item)
+	s.table.put(item)
 }
 
 func (s *Store) removeLocked(key string) {
@@ -187,7 +209,7 @@ func (s *Store) removeLocked(key string) {
 
 // SetAside takes a stream's news of a bad object.
 func (s *Store) SetAside(stream *Stream, event listwatch.Event) {
-	s.write(func() {
+	s.note(func() {
 		if stream.pending != nil {
 			stream.pending.setAside(event)
 		}
@@ -196,7 +218,7 @@ func (s *Store) SetAside(stream *Stream, event listwatch.Event) {
 
 // Reject takes a stream's news of an object that it has not stored, and that its filter rejects.
 func (s *Store) Reject(stream *Stream, event listwatch.Event) {
-	s.write(func() {
+	s.note(func() {
 		key, deleted := event.Item.Key, event.Type == watch.Deleted
 		switch {
 		case stream.pending != nil && deleted:
@@ -207,14 +229,14 @@ func (s *Store) Reject(stream *Stream, event listwatch.Event) {
 		case deleted:
 			s.absences.noteDeleted(stream, key)
 		default:
-			s.absences.noteLeftOut(stream, key)
+			s.absences.noteLeftOut(key, stream.selection())
 		}
 	})
 }
 
 // NotFound takes a stream's news that it got a 404, or a 403 for an optional namespace.
 func (s *Store) NotFound(stream *Stream) {
-	s.write(func() {
+	s.note(func() {
 		stream.lapsed = true
 		if stream.pending != nil {
 			stream.pending.abandoned = true
@@ -225,7 +247,7 @@ func (s *Store) NotFound(stream *Stream) {
 // DropAbandoned drops a pending list that a 404 has left short of version. A cut-over to
 // it would take objects back in time. The stream is then one that has no list.
 func (s *Store) DropAbandoned(stream *Stream, version string) {
-	s.write(func() {
+	s.note(func() {
 		if p := stream.pending; p != nil && p.abandoned && !listwatch.Reached(p.Version, version) {
 			stream.pending = nil
 		}
@@ -234,7 +256,7 @@ func (s *Store) DropAbandoned(stream *Stream, version string) {
 
 // Bookmark notes that the stream's objects are also right at version.
 func (s *Store) Bookmark(stream *Stream, version string) {
-	s.write(func() {
+	s.note(func() {
 		switch {
 		case stream.pending != nil:
 			stream.pending.Version = version

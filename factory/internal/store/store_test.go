@@ -126,7 +126,7 @@ func TestTheIndexerBehavesAsClientGos(t *testing.T) {
 		s := New(cache.SharedIndexInformerOptions{Indexers: indexers})
 		ours, theirs := s.Indexer(), cache.NewIndexer(cache.DeletionHandlingMetaNamespaceKeyFunc, maps.Clone(indexers))
 		object := rapid.Custom(func(t *rapid.T) any {
-			key := rapid.SampledFrom([]string{"a/x", "a/y", "b/x"}).Draw(t, "key")
+			key := rapid.SampledFrom([]string{"a/x", "a/y", "b/x", "/a/slashed"}).Draw(t, "key")
 			return item(fmt.Sprint(key, "@", rapid.IntRange(1, 8).Draw(t, "version"))).Object
 		})
 		same := func(t *rapid.T, call func(cache.Indexer) string) {
@@ -151,6 +151,8 @@ func TestTheIndexerBehavesAsClientGos(t *testing.T) {
 				like := object.Draw(t, "like")
 				same(t, func(i cache.Indexer) string { return sorted(i.List(), nil) + i.LastStoreSyncResourceVersion() })
 				same(t, func(i cache.Indexer) string { return sorted(i.ByIndex(cache.NamespaceIndex, "a")) })
+				same(t, func(i cache.Indexer) string { return sorted(i.IndexKeys(cache.NamespaceIndex, "")) })
+				same(t, func(i cache.Indexer) string { return sorted(i.ListIndexFuncValues(cache.NamespaceIndex), nil) })
 				same(t, func(i cache.Indexer) string { return sorted(i.Index("parity", like)) })
 				same(t, func(i cache.Indexer) string { return sorted(i.IndexKeys("parity", "odd")) })
 				same(t, func(i cache.Indexer) string { return sorted(i.ListIndexFuncValues("parity"), nil) })

@@ -20,19 +20,34 @@ type Stream struct {
 	// lapsed says that it has had a 404 or a 403 in place of a list, and no list since.
 	lapsed  bool
 	version string // of its last write while serving
-	// keys are those of its objects. A stream of all namespaces keeps none, to save
-	// memory: its objects are those that no other stream has.
-	keys sets.Set[string]
+	// strays are the keys of its objects that are outside the namespaces that it serves.
+	strays sets.Set[string]
 	// inherited is how far away the objects came from that it took over without a list.
 	inherited distance
 }
 
 // NewStream returns a stream that has read nothing.
 func NewStream(key watchset.Key, shard sharding.Selector) *Stream {
-	if key.Namespace == "" {
-		return &Stream{key: key, shard: shard}
+	return &Stream{key: key, shard: shard}
+}
+
+// selection returns one that selected all of the stream's objects, before any filter.
+func (s *Stream) selection() (selection config.Selection) {
+	if s.inherited == sameScope {
+		selection = s.key.Selection
+		selection.Filter = nil
 	}
-	return &Stream{key: key, shard: shard, keys: sets.Set[string]{}}
+	return selection
+}
+
+// sees reports whether the stream's lists have, or reject, all that a selection selects in a namespace.
+func (s *Stream) sees(namespace string, selection config.Selection) bool {
+	own := s.key.Selection
+	if inShard, _ := config.ShardHas(s.shard, namespace); inShard && namespace != "" {
+		own = own.OfTweak()
+	}
+	own.Filter = nil
+	return own.Includes(selection)
 }
 
 // sharesAs reports whether two streams' objects have the same ShareEqualParts.

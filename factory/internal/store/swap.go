@@ -11,53 +11,63 @@ import (
 
 // Replace takes a stream's whole list. If the stream serves, the list replaces its
 // objects in one step. Otherwise the list is pending, and there are no deltas.
-func (s *Store) Replace(stream *Stream, list *listwatch.List) (deltas []Delta) {
-	s.metrics.measure(func() {
-		s.write(func() {
-			stream.pending, stream.lapsed = &pendingList{List: list}, false
-			if !stream.serving {
-				return
+func (s *Store) Replace(stream *Stream, list *listwatch.List) []Delta {
+	return s.swap(func(w *swap) {
+		stream.pending, stream.lapsed = &pendingList{List: list}, false
+		if !stream.serving {
+			return
+		}
+		for _, key := range s.owners.keysOf(stream, &s.table) {
+			if _, listed := list.Get(key); !listed {
+				w.orphans[key] = stream
 			}
-			w := swap{Store: s, orphans: map[string]*Stream{}}
-			for key := range s.owners.keysOf(stream, s.table.objects) {
-				if _, listed := list.Get(key); !listed {
-					w.orphans[key] = stream
-				}
-			}
-			deltas = w.run([]*Stream{stream})
-		})
+		}
+		w.run([]*Stream{stream})
 	})
-	return deltas
 }
 
 // CutOver makes streams the ones that serve, in one step. Their pending lists replace
 // the objects of the streams that go. One that has no list takes over the objects in
 // its namespace as they are, since a 404 is no proof that anything was deleted.
-func (s *Store) CutOver(streams []*Stream) (deltas []Delta) {
-	s.metrics.measure(func() {
-		s.write(func() {
-			w := swap{Store: s, first: s.owners.serving == nil, orphans: map[string]*Stream{}}
-			next := make(map[string]*Stream, len(streams))
-			for _, stream := range streams {
-				next[stream.key.Namespace] = stream
-				if stream.pending != nil {
-					stream.pending.keepLastGood(func(key string) (listwatch.Item, bool) { return s.getShownLocked(stream, key) })
-				}
+func (s *Store) CutOver(streams []*Stream) []Delta {
+	return s.swap(func(w *swap) {
+		w.first = s.owners.serving == nil
+		next := make(map[string]*Stream, len(streams))
+		for _, stream := range streams {
+			next[stream.key.Namespace] = stream
+			if stream.pending != nil {
+				stream.pending.keepLastGood(func(key string) (listwatch.Item, bool) { return s.getShownLocked(stream, key) })
 			}
-			for _, old := range append(slices.Collect(maps.Values(s.owners.serving)), s.owners.nobody) {
-				if next[old.key.Namespace] != old {
-					w.retire(old)
-				}
+		}
+		for _, old := range append(slices.Collect(maps.Values(s.owners.serving)), s.owners.nobody) {
+			if next[old.key.Namespace] != old {
+				w.retire(old)
 			}
-			for key := range w.orphans {
-				s.owners.release(key)
-			}
-			s.owners.serving = next
-			s.absences.keepOnly(func(namespace string) bool { return s.owners.streamFor(namespace) != s.owners.nobody })
-			deltas = w.run(streams)
-		})
+		}
+		for key := range w.orphans {
+			s.owners.release(key)
+		}
+		s.owners.serving = next
+		w.run(streams)
+		s.absences.trim(func(namespace string) bool { return s.owners.streamFor(namespace) != s.owners.nobody })
 	})
-	return deltas
+}
+
+// swap calls replace under the lock. It returns the deletes by key, and then the adds and updates
+// in the lists' order. Readers do not wait while deletes are marked and sorted, which takes the longest.
+func (s *Store) swap(replace func(*swap)) []Delta {
+	w := &swap{Store: s, orphans: map[string]*Stream{}, sees: map[move]bool{}}
+	s.metrics.measure(func() { s.write(func() { replace(w) }) })
+	if len(w.deletes) == 0 {
+		return w.writes
+	}
+	for _, delta := range w.deletes {
+		if delta.Type == LeftScope {
+			leftscope.Mark(delta.Object)
+		}
+	}
+	slices.SortFunc(w.deletes, func(a, b Delta) int { return cmp.Compare(a.Key, b.Key) })
+	return append(w.deletes, w.writes...)
 }
 
 // swap is one replacement of objects by lists, under the store's lock.
@@ -68,31 +78,40 @@ type swap struct {
 	// orphans are the objects that no list has claimed yet, with the streams that had them.
 	orphans         map[string]*Stream
 	deletes, writes []Delta
+	// sees remembers the answers of [Stream.sees], which parses selectors.
+	sees map[move]bool
+}
+
+type move struct {
+	from, to  *Stream
+	namespace string
 }
 
 func (w *swap) retire(old *Stream) {
-	for key := range w.owners.keysOf(old, w.table.objects) {
+	for _, key := range w.owners.keysOf(old, &w.table) {
 		w.orphans[key] = old
 	}
 	old.serving = false
 }
 
-// run returns the deletes by key, and then the adds and updates in the lists' order.
-func (w *swap) run(streams []*Stream) []Delta {
+func (w *swap) run(streams []*Stream) {
 	size := 0
-	var unlisted *Stream // any that is new, and has no list
+	var unlisted *Stream // any that has had no list
 	for _, stream := range streams {
 		if stream.pending != nil {
 			size += len(stream.pending.Items())
-		} else if !stream.serving {
+		} else if !stream.listed {
 			unlisted = stream
 		}
 	}
-	if len(w.table.objects) == 0 {
-		w.table.objects, w.writes = make(map[string]any, size), make([]Delta, 0, size)
+	if w.table.count == 0 {
+		w.writes = make([]Delta, 0, size)
 	}
 	for _, stream := range streams {
 		if stream.pending != nil {
+			for _, namespace := range servedBy(&w.owners, stream, w.absences.leftOut) {
+				w.absences.noteList(stream, namespace)
+			}
 			for _, item := range stream.pending.Items() {
 				w.take(stream, item)
 			}
@@ -100,23 +119,20 @@ func (w *swap) run(streams []*Stream) []Delta {
 		}
 	}
 	w.setVersionLocked(streams[len(streams)-1].version)
+	w.deletes = slices.Grow(w.deletes, len(w.orphans))
 	for key, from := range w.orphans {
 		w.dispose(key, from, unlisted)
 	}
 	for _, stream := range streams {
 		if stream.pending != nil {
-			for key := range stream.pending.Rejected {
-				w.absences.noteLeftOut(stream, key)
-			}
+			rejected := stream.pending.Rejected
 			stream.pending, stream.inherited, stream.listed = nil, sameScope, true
+			for key := range rejected {
+				w.absences.noteLeftOut(key, stream.selection())
+			}
 		}
 		stream.serving = true
 	}
-	if len(w.deletes) == 0 {
-		return w.writes
-	}
-	slices.SortFunc(w.deletes, func(a, b Delta) int { return cmp.Compare(a.Key, b.Key) })
-	return append(w.deletes, w.writes...)
 }
 
 // take stores one item of a list, unless the store has the same.
@@ -167,11 +183,9 @@ func (w *swap) dispose(key string, from, unlisted *Stream) {
 	delta := w.deleteOf(old, from, successor, false)
 	w.deletes = append(w.deletes, delta)
 	w.removeLocked(key)
-	switch {
-	case successor == w.owners.nobody:
-	case delta.Type == LeftScope:
-		w.absences.noteLeftOut(successor, key)
-	default:
+	if delta.Type == LeftScope {
+		w.absences.noteLeftOut(key, from.selection())
+	} else if successor != w.owners.nobody {
 		w.absences.noteDeleted(successor, key)
 	}
 }
@@ -188,12 +202,23 @@ func (w *swap) deleteOf(old listwatch.Item, from, successor *Stream, recreated b
 		recreated = recreated || (rejected && old.Stamp.Recreated(listwatch.Stamp{UID: uid}))
 		if last, reported := successor.pending.reportedDelete(old); reported {
 			delta.Type, delta.Object = Deleted, last
-		} else if recreated || (from.distanceTo(successor) == sameScope && !rejected) {
+		} else if recreated || (!rejected && w.wouldList(successor, from, old.Key)) {
 			delta.Type = Unlisted
 		}
 	}
-	if delta.Type == LeftScope {
-		leftscope.Mark(old.Object)
-	}
 	return delta
+}
+
+// wouldList reports whether successor's list would have an object of from's, if it were as from saw it.
+func (w *swap) wouldList(successor, from *Stream, key string) bool {
+	if from.distanceTo(successor) == sameScope {
+		return true
+	}
+	move := move{from, successor, namespaceOf(key)}
+	sees, known := w.sees[move]
+	if !known {
+		sees = successor.sees(move.namespace, from.selection())
+		w.sees[move] = sees
+	}
+	return sees
 }
