@@ -18,14 +18,14 @@ import (
 // streamNames are the namespaces that a request can have.
 var streamNames = []string{"", "desert", "east", "west"}
 
-// replica is an API server whose cache has stopped at a version.
-type replica struct {
+// staleReplica is an API server whose cache has stopped at a version.
+type staleReplica struct {
 	cacti   []*gardenv1.Cactus
 	version int
 }
 
 // answer returns nil unless the request is a list that accepts the replica's version. r may be nil.
-func (r *replica) answer(request apitest.Request) *http.Response {
+func (r *staleReplica) answer(request apitest.Request) *http.Response {
 	oldest, err := strconv.Atoi(request.Param("resourceVersion"))
 	if r == nil || err != nil || oldest > r.version || (request.Verb() != apitest.List && request.Verb() != apitest.Metadata) {
 		return nil
@@ -48,7 +48,7 @@ func (r *replica) answer(request apitest.Request) *http.Response {
 
 // freezeReplica lets a replica answer, with what the server has now, every list that allows it.
 func (w *world) freezeReplica(*rapid.T) {
-	w.replica = &replica{}
+	w.replica = &staleReplica{}
 	w.replica.cacti, w.replica.version = w.server.Snapshot()
 	w.answerRequests()
 }

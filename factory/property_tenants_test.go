@@ -2,8 +2,8 @@ package factory_test
 
 import (
 	"context"
+	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
@@ -100,7 +100,7 @@ func (w *world) writeAndWait(t *rapid.T) {
 		wait = informer.WaitForDelete
 	}
 	err := withTimeout(10*time.Minute, func(ctx context.Context) error { return wait(ctx, w.cacti.Informer(), written) })()
-	if err != nil && !strings.Contains(err.Error(), "out of the informer's scope") {
+	if err != nil && !errors.Is(err, informer.ErrOutOfScope) {
 		t.Fatal(err)
 	}
 	if besideAReload || slices.ContainsFunc(w.scopes, func(s scope) bool { return !s.has(written) }) {

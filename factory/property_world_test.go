@@ -61,7 +61,7 @@ type world struct {
 	// leftOut has the cacti, by key, of which the last news is that they left the scope.
 	leftOut *sync.Map
 
-	replica *replica // nil unless one lags
+	replica *staleReplica // nil unless one lags
 	latency latency
 }
 

@@ -1,6 +1,7 @@
 package controllerruntime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,16 +28,18 @@ import (
 //
 // If a reload, a filter or a shard has taken the object out, the error is terminal: a reconciler that
 // returns it is not retried. If its namespace was never read, or is refused for now, it is retried.
-var ErrOutOfScope = errors.New("out of the cache's scope")
+//
+// It is the same error as informer.ErrOutOfScope.
+var ErrOutOfScope = sharedinformer.ErrOutOfScope
 
 // outOfScope takes the verb and the subject of the read.
-func (e *entry) outOfScope(verb, subject string, why error) error {
-	// why is not wrapped, since a caller that tests for a status means that of its own request.
-	switch {
-	case errors.Is(why, sharedinformer.ErrNeverRead):
+func (e *entry) outOfScope(verb, subject string, found sharedinformer.Lookup) error {
+	// The cause is not wrapped, since a caller that tests for a status means that of its own request.
+	switch why := found.Why; found.Unknown {
+	case sharedinformer.NamespaceNeverRead:
 		// Programs match controller-runtime's text, which ends at the colon before the kind.
 		return fmt.Errorf("unable to %s: %s because of unknown namespace for the cache: the %s is %w", verb, subject, e.gvk.Kind, ErrOutOfScope)
-	case errors.Is(why, sharedinformer.ErrLeftOut):
+	case sharedinformer.NamespaceLeftOut, sharedinformer.KeyLeftOut:
 		return reconcile.TerminalError(fmt.Errorf("unable to %s %s %s, which is %w: %s", verb, e.gvk.Kind, subject, ErrOutOfScope, why.Error()))
 	default:
 		return fmt.Errorf("unable to %s %s %s, which is %w for now: %s", verb, e.gvk.Kind, subject, ErrOutOfScope, why.Error())
@@ -94,14 +97,14 @@ func (e *entry) find(name client.ObjectKey) (any, error) {
 	if stored, found, _ := e.informer.GetStore().GetByKey(storeKey); found { // Our store gives no errors.
 		return stored, nil
 	}
-	switch stored, why := e.informer.Find(storeKey); {
-	case why != nil:
-		return nil, e.outOfScope("get", name.String(), why)
-	case stored == nil:
+	switch found := e.informer.Lookup(storeKey); {
+	case found.Stored:
+		return found.Item.Object, nil
+	case found.Unknown == sharedinformer.Known, found.Unknown == sharedinformer.NotInstalled:
 		// controller-runtime gives the kind in place of the resource.
 		return nil, apierrors.NewNotFound(schema.GroupResource{Group: e.gvk.Group, Resource: e.gvk.Kind}, name.Name)
 	default:
-		return stored, nil
+		return nil, e.outOfScope("get", name.String(), found)
 	}
 }
 
@@ -175,16 +178,23 @@ func (e access) candidates(wanted *client.ListOptions) (found []any, err error) 
 		return found, err
 	}
 	// A reload may add or drop the namespace at any moment, and an empty list would then be a lie.
-	why := e.informer.Reads(wanted.Namespace)
-	if why == nil {
-		if read(); len(found) == 0 {
-			why = e.informer.Reads(wanted.Namespace)
-		}
+	if err := e.checkListable(wanted.Namespace); err != nil {
+		return nil, err
 	}
-	if why != nil {
-		return nil, e.outOfScope("list", wanted.Namespace, why)
+	if read(); len(found) == 0 {
+		return nil, cmp.Or(e.checkListable(wanted.Namespace), err)
 	}
 	return found, err
+}
+
+// checkListable returns an error unless the store shows a namespace. A kind that is not installed has no objects.
+func (e *entry) checkListable(namespace string) error {
+	switch found := e.informer.Lookup(namespace + "/"); found.Unknown {
+	case sharedinformer.Known, sharedinformer.KeyLeftOut, sharedinformer.NotInstalled:
+		return nil
+	default:
+		return e.outOfScope("list", namespace, found)
+	}
 }
 
 // unwrapSelector takes a selector out of the option that stands in for it, so that an index can serve it.

@@ -13,15 +13,20 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 )
 
+// ErrOutOfScope is wrapped by the error of a [WaitForWrite] whose object the informer does not keep.
+var ErrOutOfScope = sharedinformer.ErrOutOfScope
+
 // InScope reports whether a lister's "not found" for key means that the server has no such
 // object, or none that the informer's selectors match. It makes no request.
 //
 // It is false before the first sync, and if the key's namespace is not read, or is optional and
-// refused. It is false for a key that a reload, a filter or a shard keeps out, or that is set aside
-// as a bad object. A shard by UID cannot tell from a key whose it is. There, a key that is not stored
-// is in scope only if it is among the latest deletions, and another shard may have a new object of
-// that name. Only the latest deletions count, too, once more than 262,144 keys have had to be
-// remembered as kept out.
+// refused. It is false for a key that is set aside as a bad object, or that a filter or a shard keeps
+// out. It is false for a key that a reload has taken out, until the object comes back or there is a
+// list that would have it.
+//
+// A shard by UID cannot tell from a key whose it is. There, a key that is not stored is in scope only
+// if it is among the latest deletions, and another shard may have a new object of that name. The same
+// holds for a namespace whose keys did not fit among the 262,144 that are remembered as kept out.
 //
 // A reload may come between this and a read, so ask both before and after the read.
 // For an informer that is not from this module, it logs that and returns false.
@@ -44,7 +49,7 @@ func InScope(i cache.SharedInformer, key string) bool {
 // field selector, on a caller's ListerWatcher, or without numbered versions. Then, after a
 // second, it proves that one stream fresh. On a fake it relists at once.
 //
-// If the object is out of the informer's scope, that is an error, which comes once no earlier
+// If the object is out of the informer's scope, the error is [ErrOutOfScope], which comes once no earlier
 // version of it is stored. Where only the server knows the scope, such an object looks like one
 // that has been deleted since, and is no error. The wait also fails if ctx ends, or the informer
 // is not running.

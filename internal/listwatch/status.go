@@ -6,8 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/safeinformer/safeinformer/internal/retry"
 	"github.com/safeinformer/safeinformer/internal/source"
 )
@@ -57,9 +55,6 @@ type Status struct {
 
 // HasNoWatch reports whether the loop is polling a resource that nobody can watch.
 func (s Status) HasNoWatch() bool { return s.Condition.State == retry.Unwatchable }
-
-// IsForbidden reports whether the last failure was a 403.
-func (s Status) IsForbidden() bool { return s.Err != nil && apierrors.IsForbidden(s.Err) }
 
 // proofErrorLife is longer than the back-off between the tries of one wait.
 const proofErrorLife = 75 * time.Second

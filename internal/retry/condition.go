@@ -50,6 +50,11 @@ type Condition struct {
 	Answered bool
 }
 
+// Condition returns that of a stream in some state. listed says that it has ever had a list.
+func (p Policy) Condition(s State, listed bool) Condition {
+	return Condition{State: s, Excused: p.Excuses(s), Answered: listed || p.Excuses(s)}
+}
+
 // Excuses reports whether a state will do in place of a list and a watch.
 func (p Policy) Excuses(s State) bool {
 	return (p.Optional && s == NotInstalled) || (p.OptionalNamespace && (s == Forbidden || s == WatchForbidden))

@@ -43,8 +43,7 @@ func (h *Health) Condition(policy Policy, now time.Time) Condition {
 	case state == Syncing && h.Lists > 0:
 		state = Listed
 	}
-	excused := policy.Excuses(state)
-	return Condition{State: state, Excused: excused, Answered: excused || h.Lists > 0}
+	return policy.Condition(state, h.Lists > 0)
 }
 
 // Failed notes an outcome that its plan counts as a failure.

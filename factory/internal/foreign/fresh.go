@@ -40,7 +40,7 @@ func (l *loop) WaitForFresh(ctx context.Context, _ listwatch.Moment) error {
 	for patience := time.Second; ; patience = min(2*patience, 30*time.Second) {
 		var listed, absent bool
 		_ = wait.PollUntilContextCancel(ctx, poll, true, func(context.Context) (bool, error) { // ctx is checked below.
-			absent = l.optional.Load() && l.Status().Missing
+			absent = l.Status().Condition.Excused
 			_, listed = l.current()
 			return listed || absent, nil
 		})

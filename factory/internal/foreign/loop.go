@@ -10,13 +10,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 // errorLife is how long an error stands if client-go, which retries at least once
@@ -72,6 +72,8 @@ func (l *loop) Run(ctx context.Context, _ sharedinformer.SourceFactory) error {
 			h.publish(informer.LastSyncResourceVersion(), func() {
 				l.edit(func() { l.status, l.listed = listwatch.Status{Lists: l.status.Lists + 1}, true })
 			})
+			// client-go never says that a watch has opened, so a list stands for that.
+			l.options.OnStatus(ctx, listwatch.Status{Condition: retry.Policy{}.Condition(retry.Watching, true)})
 			l.options.OnStatus(ctx, l.Status())
 		case <-ctx.Done():
 		}
@@ -115,15 +117,15 @@ func (l *loop) errorHandler(ctx context.Context, informer cache.SharedIndexInfor
 		if inner := errors.Unwrap(err); inner != nil && strings.HasPrefix(err.Error(), "failed to list") {
 			failure.Verb, failure.Err = "list", inner
 		}
-		version, wasUp := informer.LastSyncResourceVersion(), l.Status().Watching
+		version, wasUp := informer.LastSyncResourceVersion(), l.Status().Condition.State == retry.Watching
 		l.edit(func() {
 			if wasUp {
 				l.status.Down = time.Now()
 			}
-			l.status.Err, l.status.Missing, l.failedAt, l.failedOn = failure, apierrors.IsNotFound(err), time.Now(), version
+			l.status.Err, l.failedAt, l.failedOn = failure, time.Now(), version
 		})
-		l.options.OnStatus(ctx, l.Status())
-		if !l.optional.Load() || !apierrors.IsNotFound(err) {
+		status := l.Status()
+		if l.options.OnStatus(ctx, status); !status.Condition.Excused {
 			next(ctx, r, err)
 		}
 	}
@@ -163,8 +165,12 @@ func (l *loop) Status() listwatch.Status {
 	defer l.mu.Unlock()
 	s := l.status
 	s.LastContact, s.GlobalScheme, s.Fake = config.Value(l.writer.lastContact.Load()), l.sources.globalScheme, l.sources.fake
+	state := retry.Syncing
 	if l.listed && (s.Err == nil || version != l.failedOn || time.Since(l.failedAt) > errorLife) {
-		s.Watching, s.Missing, s.Err, s.Down = true, false, nil, time.Time{}
+		state, s.Err, s.Down = retry.Watching, nil, time.Time{}
+	} else if s.Err != nil {
+		state = retry.StateAfter(s.Err, false)
 	}
+	s.Condition = retry.Policy{Optional: l.optional.Load()}.Condition(state, s.Lists > 0)
 	return s
 }

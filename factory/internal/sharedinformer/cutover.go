@@ -44,7 +44,7 @@ func (c CutOver) await(enough <-chan struct{}) {
 // listed makes any cut-over on the stream's own goroutine, before the first event of its
 // watch. Handlers are to get that as an event, and not as part of the list.
 func (d *driver) listed(s *stream) {
-	d.lock()
+	d.lockAndNoticeStop()
 	due := d.actLocked(watchset.Listed{Stream: s.id})
 	d.mu.Unlock()
 	if due {
@@ -77,7 +77,7 @@ func (d *driver) cutOverSoonLocked() <-chan struct{} {
 func (d *driver) cutOver() {
 	var afterwards []func()
 	d.publisher.PublishCutOver(func() ([]store.Delta, chan<- struct{}) {
-		d.lock()
+		d.lockAndNoticeStop()
 		due, gate := d.due, d.gate
 		d.mu.Unlock()
 		if due == nil {
@@ -92,7 +92,7 @@ func (d *driver) cutOver() {
 		if gate != nil {
 			<-gate // It opens when the other stores of the reload have cut over, which waits for no handler.
 		}
-		d.lock()
+		d.lockAndNoticeStop()
 		defer d.mu.Unlock()
 		if d.due == due {
 			d.due = nil

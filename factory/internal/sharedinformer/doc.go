@@ -8,6 +8,9 @@
 // the actions that come back. Each stream's loop writes through a sink to package store,
 // and package delivery takes the deltas to the handlers.
 //
+// Whether a stream has answered is decided by package retry, and comes in its Condition. Why a key
+// is missing is said by [Informer.Lookup].
+//
 // A [View] is the informer as one term of a controller sees it.
 //
 // # Locks

@@ -3,6 +3,7 @@ package sharedinformer
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/client-go/tools/cache"
 
@@ -13,9 +14,14 @@ import (
 
 // driver gives events to an informer's state machine, and carries out its actions.
 type driver struct {
-	*parts
+	*identity
+	*contents
+	// These keep two streams from calling the transform, or the error handler, at once.
+	transforming, reporting run.Turn
+	// loggedScheme says that the log has been told of the use of the global scheme.
+	loggedScheme atomic.Bool
 
-	// mu is taken by lock. It is never held into the store, or the program's code.
+	// mu is never held into the store, or the program's code.
 	mu        sync.Mutex
 	state     lifecycle
 	session   *session   // the latest run; nil until the first
@@ -52,7 +58,7 @@ type callbacks struct {
 
 // step reports an event of a stream, unless ctx, which is that of its loop, has ended.
 func (d *driver) step(ctx context.Context, event watchset.Event) {
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	if ctx.Err() == nil {
 		d.stepLocked(event)

@@ -2,6 +2,7 @@ package sharedinformer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,7 +15,7 @@ import (
 )
 
 // Name is the informer's resource as kubectl takes it, or else its description.
-func (p *parts) Name() string {
+func (p *identity) Name() string {
 	if p.config.Resource.Empty() {
 		return p.description
 	}
@@ -23,9 +24,9 @@ func (p *parts) Name() string {
 
 func (s *stream) name() string {
 	if s.key.Namespace == "" || s.key.Namespace == config.Nowhere {
-		return s.sink.Name()
+		return s.informer.Name()
 	}
-	return fmt.Sprintf("%s in namespace %q", s.sink.Name(), s.key.Namespace)
+	return fmt.Sprintf("%s in namespace %q", s.informer.Name(), s.key.Namespace)
 }
 
 // explain words a failure for an operator.
@@ -48,7 +49,7 @@ func (s *stream) onError(ctx context.Context, names *cache.Reflector, err error)
 }
 
 func (s *stream) cure(err error) string {
-	resource := s.sink.config.Resource
+	resource := s.informer.config.Resource
 	switch {
 	case apierrors.IsUnauthorized(err):
 		return " (the server does not accept the client's credentials)"
@@ -69,7 +70,7 @@ func (s *stream) cure(err error) string {
 // problem returns why the stream is not up to date, or nil if it knows of no reason.
 func (s *stream) problem() error {
 	switch status := s.loop.Status(); {
-	case s.absent(status), s.key.Namespace == config.Nowhere && status.Err == nil:
+	case status.Condition.Excused, s.key.Namespace == config.Nowhere && status.Err == nil:
 		return nil
 	case status.Listing && status.Received > 0, status.Listing && status.Err == nil:
 		progress := fmt.Errorf("still listing %s: %d objects so far", s.name(), status.Received)
@@ -98,6 +99,34 @@ func problemsOf(streams []*stream) error {
 
 // Progress says what a wait is waiting for, or returns nil if it cannot tell.
 func (i *Informer) Progress() error { return problemsOf(i.driver.snapshot().desired.streams) }
+
+// ProofFailure returns why the proofs of freshness that are in progress keep failing, or nil.
+func (i *Informer) ProofFailure() error {
+	var errs []error
+	for _, s := range i.driver.snapshot().desired.streams {
+		if failure := s.loop.Status().ProofErr; failure != nil {
+			errs = append(errs, s.explain(failure))
+		}
+	}
+	return oneLine(errs)
+}
+
+// Failure returns the last error of each stream that is not working, or nil if there is none.
+// A stream keeps its error until it has a watch again, but is working once a list is coming in.
+func (i *Informer) Failure() error {
+	now := i.driver.snapshot()
+	if now.session != nil && errors.Is(now.session.Err(), ErrCannotRun) {
+		return now.session.Err()
+	}
+	var errs []error
+	for _, s := range now.desired.streams {
+		status := s.loop.Status()
+		if receiving := status.Listing && status.Received > 0; status.Err != nil && !receiving && !status.Condition.Excused {
+			errs = append(errs, s.explain(status.Err))
+		}
+	}
+	return oneLine(errs)
+}
 
 // because joins why a wait ended and what held it up. Either may be nil.
 func because(cause, problem error) error { return oneLine([]error{cause, problem}) }

@@ -1,8 +1,6 @@
 package sharedinformer
 
 import (
-	"slices"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
@@ -24,14 +22,4 @@ func (f *formerNamespaces) note(replaced *Spec) {
 
 func (f *formerNamespaces) has(namespace string) bool {
 	return f.latest.HasAny(namespace, metav1.NamespaceAll) || f.earlier.HasAny(namespace, metav1.NamespaceAll)
-}
-
-// whyNoStream returns [ErrLeftOut] or [ErrNeverRead], for a namespace that no stream reads.
-func (d *driver) whyNoStream(namespace string) error {
-	d.lock()
-	defer d.mu.Unlock()
-	if d.former.has(namespace) || slices.Contains(d.spec.otherShards, namespace) {
-		return ErrLeftOut
-	}
-	return ErrNeverRead
 }

@@ -21,36 +21,31 @@ import (
 
 // Informer is a cache.SharedIndexInformer that a factory can restart and reload.
 type Informer struct {
-	parts
+	identity
+	contents
 	driver driver
 }
 
-// parts is what an informer shares with its driver and streams. It needs no lock.
-type parts struct {
+// identity is what an informer was built to hold. It does not change.
+type identity struct {
 	config      Config
 	description string
-	store       *store.Store
-	publisher   *delivery.Publisher
-	table       *wire.Table
-	relists     atomic.Int64
-	changes     atomic.Pointer[changeLog] // nil but in a reload
-	// loggedScheme says that the log has been told of the use of the global scheme.
-	loggedScheme atomic.Bool
-	// These keep two streams from calling the transform, or the error handler, at once.
-	transforming, reporting run.Turn
+}
+
+// contents is what the sinks of an informer's streams write to. Each field guards itself.
+type contents struct {
+	store     *store.Store
+	publisher *delivery.Publisher
+	table     *wire.Table
+	relists   atomic.Int64
+	changes   atomic.Pointer[changeLog] // nil but in a reload
 }
 
 var _ cache.SharedIndexInformer = (*Informer)(nil)
 
 // New returns an informer. It starts no goroutine and makes no request.
 func New(config Config) *Informer {
-	i := &Informer{parts: parts{
-		config:       config,
-		description:  describe(config),
-		store:        store.New(config.SharedIndexInformerOptions),
-		transforming: run.NewTurn(),
-		reporting:    run.NewTurn(),
-	}}
+	i := &Informer{identity: identity{config, describe(config)}, contents: contents{store: store.New(config.SharedIndexInformerOptions)}}
 	i.publisher = delivery.NewPublisher(i.store, i.description, config.Example)
 	i.table = wire.NewTable(func() int {
 		if !i.HasSynced() {
@@ -58,7 +53,10 @@ func New(config Config) *Informer {
 		}
 		return i.store.Len()
 	})
-	i.driver = driver{parts: &i.parts, streams: map[watchset.ID]*stream{}, peers: map[watchset.Epoch]*listwatch.Peers{}, desired: newGeneration(nil)}
+	i.driver = driver{
+		identity: &i.identity, contents: &i.contents, transforming: run.NewTurn(), reporting: run.NewTurn(),
+		streams: map[watchset.ID]*stream{}, peers: map[watchset.Epoch]*listwatch.Peers{}, desired: newGeneration(nil),
+	}
 	i.driver.setSpecLocked(config.spec(watchset.Target{Tweak: config.Tweak}))
 	return i
 }
@@ -144,7 +142,7 @@ func (i *Informer) LastSyncResourceVersion() string { return i.driver.snapshot()
 
 // ResyncPeriod returns the default period that is in force.
 func (i *Informer) ResyncPeriod() time.Duration {
-	i.driver.lock()
+	i.driver.mu.Lock()
 	defer i.driver.mu.Unlock()
 	return i.driver.spec.Resync
 }
@@ -174,7 +172,7 @@ func (i *Informer) SetWatchErrorHandlerWithContext(handler cache.WatchErrorHandl
 var errStarted = errors.New("informer has already started") // Programs match client-go's text.
 
 func (d *driver) setCallback(set func(*callbacks)) error {
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	if d.session != nil {
 		return errStarted

@@ -26,12 +26,12 @@ func (d *driver) specOfLocked(s *stream) *Spec {
 }
 
 func (d *driver) openLocked(open watchset.Open) {
-	s := &stream{id: open.Stream, key: open.Key, running: run.NewTurn(), halt: func() {}}
+	s := &stream{informer: d.identity, id: open.Stream, key: open.Key, running: run.NewTurn(), halt: func() {}}
 	spec := d.specOfLocked(s)
 	if s.key.Namespace == metav1.NamespaceAll || !spec.Scope[s.key.Namespace].InShard {
 		s.shard = spec.selector
 	}
-	s.sink = sink{parts: d.parts, stream: store.NewStream(s.key, s.shard), namespace: s.key.Namespace, onListed: func() { d.listed(s) }}
+	s.sink = sink{contents: d.contents, stream: store.NewStream(s.key, s.shard), namespace: s.key.Namespace, onListed: func() { d.listed(s) }}
 	if d.machine.IsProposed(s.id) {
 		s.sink.proposedIn = d.changes.Load()
 	}
@@ -48,7 +48,7 @@ func (d *driver) openLocked(open watchset.Open) {
 			Example:           d.config.Example,
 			Tweak:             s.tweak,
 			DropManagedFields: config.Value(s.key.Objects.DropManagedFields),
-			Transform:         s.oneAtATime(transform),
+			Transform:         s.oneAtATime(transform, d.transforming),
 			Complete:          d.config.Complete,
 			Fields:            config.Value(s.key.Objects.Keep).Fields,
 			ShareEqualParts:   config.Value(s.key.Objects.ShareEqualParts),
@@ -77,7 +77,7 @@ func (d *driver) statusChanged(ctx context.Context, s *stream, status listwatch.
 		klog.FromContext(ctx).Info("This informer reads the clientset's global scheme, so a late AddToScheme can crash it unless scheme.Isolate was called at start-up",
 			"type", d.description, "reason", status.GlobalScheme)
 	}
-	d.step(ctx, s.answered(status))
+	d.step(ctx, s.answered(status.Condition.State, status.Err))
 }
 
 // peersLocked returns what the streams of one server share.
@@ -96,7 +96,7 @@ func (d *driver) peersLocked(epoch watchset.Epoch) *listwatch.Peers {
 // errors of a proposed stream from it: some handlers exit, and a failed reload must do no harm.
 func (d *driver) guard(s *stream, handler cache.WatchErrorHandlerWithContext) cache.WatchErrorHandlerWithContext {
 	return func(ctx context.Context, names *cache.Reflector, err error) {
-		d.lock()
+		d.lockAndNoticeStop()
 		proposed, current, handlers := d.machine.IsProposed(s.id), d.session, d.errorHandlersOfViewsLocked()
 		d.mu.Unlock()
 		switch {
@@ -144,12 +144,12 @@ func (d *driver) loopEnded(ctx context.Context, s *stream, err error) {
 	if err == nil || ctx.Err() != nil {
 		return
 	}
-	d.lock()
+	d.lockAndNoticeStop()
 	proposed := d.machine.IsProposed(s.id)
 	d.mu.Unlock()
 	if !proposed && !errors.Is(err, errLoopPanicked) {
 		utilruntime.HandleErrorWithContext(ctx, err, "The informer cannot run", "type", d.description)
 		err = fmt.Errorf("%w: %w", ErrCannotRun, err)
 	}
-	d.step(ctx, watchset.Answered{Stream: s.id, Answer: watchset.CannotRun, Err: err})
+	d.step(ctx, watchset.CannotRun{Stream: s.id, Err: err})
 }

@@ -51,9 +51,9 @@ type owner struct {
 	ever bool
 }
 
-// lock takes the driver's lock, and notices a run that has ended. So whoever has closed
-// a stop channel finds the informer stopped.
-func (d *driver) lock() {
+// lockAndNoticeStop takes the driver's lock, and tells the state machine if the run has ended.
+// So whoever has closed a stop channel finds the informer stopped.
+func (d *driver) lockAndNoticeStop() {
 	d.mu.Lock()
 	d.noticeEndLocked()
 }
@@ -92,7 +92,7 @@ type snapshot struct {
 }
 
 func (d *driver) snapshot() snapshot {
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	return snapshot{d.state, d.session, d.desired}
 }
@@ -150,7 +150,7 @@ func (d *driver) holdsOfViewsLocked() (holds []*run.Hold) {
 // the constructor's, as in client-go. An informer that has run keeps its spec until a reload.
 func (i *Informer) Adopt(spec Spec) {
 	d := &i.driver
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	if d.state > adopted || d.reload != nil {
 		return
@@ -178,7 +178,7 @@ func (i *Informer) RunWithContext(ctx context.Context) {
 		own.Selection, _ = config.Select(own.Tweak) // The server answers for a malformed selector.
 	}
 	d, hold, started := &i.driver, run.NewHold(ctx), true
-	d.lock()
+	d.lockAndNoticeStop()
 	if d.state == created {
 		d.setSpecLocked(i.config.spec(own))
 		d.startLocked(lastRun, false, hold)
@@ -212,7 +212,7 @@ func (i *Informer) warnNotRun(ctx context.Context) {
 // purpose only if revive is set, and otherwise returns [ErrStoppedOnPurpose].
 func (i *Informer) Start(hold *run.Hold, revive bool) (bool, error) {
 	d := &i.driver
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	switch {
 	case d.owner.hold.Lasts():
@@ -231,7 +231,7 @@ var ErrStoppedOnPurpose = errors.New("its own stop channel has closed")
 
 // RunsUnder reports whether the informer is running because of a hold that was passed to Start.
 func (i *Informer) RunsUnder(hold *run.Hold) bool {
-	i.driver.lock()
+	i.driver.lockAndNoticeStop()
 	defer i.driver.mu.Unlock()
 	return i.driver.owner.hold == hold && hold.Lasts()
 }
@@ -239,7 +239,7 @@ func (i *Informer) RunsUnder(hold *run.Hold) bool {
 // ResumeForViews starts an informer that was stopped although views still want it to run.
 func (i *Informer) ResumeForViews() {
 	d := &i.driver
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	if holds := d.holdsOfViewsLocked(); d.state == stopped && len(holds) > 0 {
 		d.startLocked(running, false, holds...)
@@ -249,7 +249,7 @@ func (i *Informer) ResumeForViews() {
 // Stop ends the current run, whoever has started it. It does not wait.
 func (i *Informer) Stop(cause error) {
 	d := &i.driver
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	if d.session != nil {
 		d.session.Cancel(cause)
@@ -260,7 +260,7 @@ func (i *Informer) Stop(cause error) {
 // Runs returns the runs that may have goroutines, but not one that the program's own call of Run keeps going.
 func (i *Informer) Runs() []*run.Run {
 	d := &i.driver
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(d.runs), func(r *run.Run) bool { return r == d.session.Run && d.owner.byRun && d.owner.hold.Lasts() })
 }
@@ -268,7 +268,7 @@ func (i *Informer) Runs() []*run.Run {
 // Retire rules out further runs. The current one goes on until it is ended.
 func (i *Informer) Retire() {
 	d := &i.driver
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	if d.state == running || d.state == lastRun {
 		d.state = lastRun

@@ -10,7 +10,7 @@ import (
 // Check refuses a reload that could make a handler take an object that still exists for deleted.
 // An informer that has never run has no object to lose.
 func (r *Reload) Check() error {
-	r.driver.lock()
+	r.driver.lockAndNoticeStop()
 	defer r.driver.mu.Unlock()
 	return r.checkLocked()
 }
@@ -26,7 +26,7 @@ func (r *Reload) checkLocked() error {
 // until the store has cut over, so that they are never told of the objects that leave.
 func (r *Reload) Seal() error {
 	d := r.driver
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	if r.narrowing != "" && d.session != nil && r.endDeferral == nil {
 		r.endDeferral = d.publisher.DeferNewHandlers()
@@ -37,7 +37,7 @@ func (r *Reload) Seal() error {
 // CheckFollowing returns the error that a reload would get for dropping one of the informer's namespaces.
 func (i *Informer) CheckFollowing() error {
 	d := &i.driver
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	if d.spec.LeftScopeAsDelete || i.config.ClusterScoped || d.machine.IsClusterScoped() {
 		return nil

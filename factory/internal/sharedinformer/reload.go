@@ -3,7 +3,6 @@ package sharedinformer
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
@@ -43,7 +42,7 @@ func (i *Informer) NewReload(spec Spec) (*Reload, error) {
 	i.PinSelectors()
 	d := &i.driver
 	r := &Reload{driver: d}
-	d.lock()
+	d.lockAndNoticeStop()
 	old, taken := d.spec, d.reload != nil
 	if !taken {
 		d.reload, r.spec = r, d.shard.apply(&spec)
@@ -55,7 +54,7 @@ func (i *Informer) NewReload(spec Spec) (*Reload, error) {
 		return nil, errors.New("another factory has this informer too, and is reloading it")
 	}
 	if r.client = spec.clientChange(old); !spec.LeftScopeAsDelete {
-		d.lock()
+		d.lockAndNoticeStop()
 		r.narrowing = d.machine.Narrowing(r.spec.proposal(r.client))
 		d.mu.Unlock()
 	}
@@ -78,7 +77,7 @@ func (r *Reload) Prepare(ctx context.Context, barrier *Barrier) error {
 	}
 	barrier.arrive()
 
-	r.driver.lock()
+	r.driver.lockAndNoticeStop()
 	phase, _ = r.driver.machine.Reload()
 	mustWait, woken := phase == watchset.Synced && len(r.driver.machine.Proposed()) > 0, r.nextWakeLocked()
 	r.driver.mu.Unlock()
@@ -99,7 +98,7 @@ func (r *Reload) Prepare(ctx context.Context, barrier *Barrier) error {
 // CatchingUp. If ctx ends first, the error says which streams it was waiting for, and why.
 func (r *Reload) advance(ctx context.Context, eventLocked func() watchset.Event) (watchset.ReloadPhase, error) {
 	d := r.driver
-	d.lock()
+	d.lockAndNoticeStop()
 	woken := r.nextWakeLocked()
 	r.jobs = nil
 	d.stepLocked(eventLocked())
@@ -112,16 +111,14 @@ func (r *Reload) advance(ctx context.Context, eventLocked func() watchset.Event)
 	}
 
 	outcome, problems := current.runJobs(ctx, woken, "the reload of "+d.description, jobs)
-	for outcome != jobFailed && ctx.Err() == nil && !r.await(ctx, woken) {
-		// A watch that follows failed ones comes to count as open by lasting, with no event.
-		for _, s := range r.awaited() {
-			if status := s.loop.Status(); status.Watching {
-				d.step(ctx, s.answered(status))
-			}
+	if outcome != jobFailed {
+		select {
+		case <-woken:
+		case <-ctx.Done():
 		}
 	}
 
-	d.lock()
+	d.lockAndNoticeStop()
 	phase, err = d.machine.Reload()
 	d.mu.Unlock()
 	if phase == watchset.Syncing {
@@ -130,16 +127,6 @@ func (r *Reload) advance(ctx context.Context, eventLocked func() watchset.Event)
 		return phase, err
 	}
 	return phase, because(context.Cause(ctx), problems)
-}
-
-func (r *Reload) await(ctx context.Context, woken <-chan struct{}) bool {
-	select {
-	case <-woken:
-		return true
-	case <-ctx.Done():
-	case <-time.After(time.Second):
-	}
-	return false
 }
 
 func (r *Reload) nextWakeLocked() <-chan struct{} {
@@ -157,7 +144,7 @@ func (r *Reload) wakeLocked() {
 // awaited returns the proposed streams that the reload is waiting for.
 func (r *Reload) awaited() (streams []*stream) {
 	d := r.driver
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	for _, id := range d.machine.Proposed() {
 		if d.machine.Awaits(id) {
@@ -172,7 +159,7 @@ func (r *Reload) Progress() error { return problemsOf(r.awaited()) }
 
 // Prepared reports whether the reload can be committed. That holds until the next Start.
 func (r *Reload) Prepared() bool {
-	r.driver.lock()
+	r.driver.lockAndNoticeStop()
 	defer r.driver.mu.Unlock()
 	phase, _ := r.driver.machine.Reload()
 	return phase == watchset.Prepared
@@ -182,7 +169,7 @@ func (r *Reload) Prepared() bool {
 // the store cuts over, handlers hear of that only once gate is closed.
 func (r *Reload) Commit(gate <-chan struct{}) CutOver {
 	d := r.driver
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	if d.session != nil {
 		d.former.note(d.spec)
@@ -216,7 +203,7 @@ func (r *Reload) Commit(gate <-chan struct{}) CutOver {
 // Abort undoes the reload, unless it has been committed. It is the last call either way.
 func (r *Reload) Abort() {
 	d := r.driver
-	d.lock()
+	d.lockAndNoticeStop()
 	if d.reload == r {
 		d.stepLocked(watchset.Abort{})
 		d.reload = nil

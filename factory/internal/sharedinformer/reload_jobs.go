@@ -4,31 +4,29 @@ import (
 	"context"
 	"errors"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 // addProbe tries the new client for a stream that stays, until the state machine has its answer.
 func (r *Reload) addProbe(s *stream) {
 	d := r.driver
 	stillAwaited := func(event watchset.Answered) bool {
-		d.lock()
+		d.lockAndNoticeStop()
 		defer d.mu.Unlock()
 		d.stepLocked(watchset.Probed(event))
 		return d.machine.Awaits(s.id)
 	}
 	r.jobs = append(r.jobs, job{s, func(ctx context.Context) error {
 		err := s.loop.Probe(ctx, r.spec.Sources, func(failure *listwatch.Error) bool {
-			missing := r.spec.Tuning.Optional && apierrors.IsNotFound(failure)
-			return stillAwaited(s.answered(listwatch.Status{Err: failure, Missing: missing, Polling: failure.Verb == "watch"}))
+			return stillAwaited(s.answered(retry.StateAfter(failure, failure.Verb == "watch"), failure))
 		})
 		if _, answered := errors.AsType[*listwatch.Error](err); answered && ctx.Err() == nil {
 			return nil
 		}
 		if err == nil {
-			stillAwaited(watchset.Answered{Stream: s.id, Answer: watchset.Watching})
+			stillAwaited(s.answered(retry.Watching, nil))
 		}
 		return err
 	}})

@@ -13,7 +13,7 @@ func (i *Informer) Candidates(namespace string, selector labels.Selector) []any 
 
 // Transforms reports whether the program has set a transform, which may return any type.
 func (i *Informer) Transforms() bool {
-	i.driver.lock()
+	i.driver.mu.Lock()
 	defer i.driver.mu.Unlock()
 	for _, target := range i.driver.spec.Scope {
 		if config.Value(target.Objects.Transform) != nil {

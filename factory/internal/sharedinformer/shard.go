@@ -68,7 +68,7 @@ func (i *Informer) SetShardSelector(selector sharding.Selector) error {
 		selector = sharding.Everything()
 	}
 	d := &i.driver
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	if d.session != nil {
 		return errStarted

@@ -12,7 +12,7 @@ import (
 // sink is the [listwatch.Sink] of one stream. It writes to the store, and publishes
 // the deltas.
 type sink struct {
-	*parts
+	*contents
 	stream    *store.Stream
 	namespace string
 	// proposedIn is the log of the reload that opened the stream, or nil.

@@ -83,7 +83,7 @@ func (c *connector) IsClusterScoped(ctx context.Context, key watchset.Key) (bool
 
 func (*connector) NewLoop(sink listwatch.Sink, options LoopOptions) Loop {
 	if options.Key.Namespace == config.Nowhere {
-		return &nowhereLoop{sink: sink, options: options}
+		return &noNamespaceLoop{sink: sink, options: options}
 	}
 	handler := options.Guard(options.ErrorHandler)
 	// Error handlers take a client-go reflector, to read its names. It never runs.

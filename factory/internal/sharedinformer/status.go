@@ -13,6 +13,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/delivery"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 // worstLast orders the states of a running stream.
@@ -60,7 +61,7 @@ func (i *Informer) Status(grace time.Duration) factory.InformerStatus {
 		}
 		status.LastError = cmp.Or(status.LastError, stream.LastError)
 		status.GlobalScheme = cmp.Or(status.GlobalScheme, loop.GlobalScheme)
-		status.Ready = status.Ready && s.isReady(loop, grace)
+		status.Ready = status.Ready && isReady(loop, grace)
 		stream.State = cmp.Or(idle, stream.State)
 		status.Streams = append(status.Streams, stream)
 	}
@@ -75,11 +76,11 @@ func statusOfHandlers(registrations []*delivery.Registration) (statuses []factor
 	return statuses
 }
 
-func (s *stream) isReady(loop listwatch.Status, grace time.Duration) bool {
+func isReady(loop listwatch.Status, grace time.Duration) bool {
 	if loop.ProofErr != nil && loop.ProofFailedFor >= grace {
 		return false
 	}
-	return loop.Watching || s.absent(loop) || loop.HasNoWatch() || time.Since(loop.Down) < grace
+	return loop.Condition.State == retry.Watching || loop.Condition.Excused || loop.HasNoWatch() || time.Since(loop.Down) < grace
 }
 
 func (s *stream) status(loop listwatch.Status) factory.StreamStatus {
@@ -92,14 +93,14 @@ func (s *stream) status(loop listwatch.Status) factory.StreamStatus {
 	} else if loop.ProofErr != nil {
 		status.LastError = "cannot tell whether the cache is fresh: " + s.explain(loop.ProofErr).Error()
 	}
-	switch {
-	case loop.Watching && loop.ProofErr != nil:
+	switch state := loop.Condition.State; {
+	case state == retry.Watching && loop.ProofErr != nil:
 		status.State = factory.Retrying
-	case loop.Watching:
+	case state == retry.Watching:
 		status.State = factory.Watching
-	case loop.Missing:
+	case state == retry.NotInstalled:
 		status.State = factory.NotInstalled
-	case loop.Polling:
+	case state.Polls():
 		status.State = factory.Polling
 	case loop.Err != nil:
 		status.State = factory.Retrying
@@ -113,7 +114,7 @@ func (s *stream) status(loop listwatch.Status) factory.StreamStatus {
 func (g *generation) version() (earliest string) {
 	first := true
 	for _, s := range g.streams {
-		if s.isOptional(s.spec.Load()) && s.loop.Status().IsForbidden() {
+		if c := s.loop.Status().Condition; c.Excused && c.State != retry.NotInstalled {
 			continue // It holds up nothing.
 		}
 		if version := s.loop.Version(); first || version == "" || listwatch.Reached(earliest, version) {

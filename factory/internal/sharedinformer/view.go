@@ -56,12 +56,12 @@ func (i *Informer) NewView(ctx context.Context, options ViewOptions) *View {
 	v.close = sync.OnceFunc(func() {
 		end(errViewShutDown)
 		v.handlers.Close()
-		i.driver.lock()
+		i.driver.lockAndNoticeStop()
 		i.driver.views = slices.DeleteFunc(i.driver.views, func(other *View) bool { return other == v })
 		i.driver.mu.Unlock()
 		detachIndexes()
 	})
-	i.driver.lock()
+	i.driver.lockAndNoticeStop()
 	i.driver.views = append(i.driver.views, v)
 	i.driver.mu.Unlock()
 	context.AfterFunc(ctx, v.close)
@@ -132,7 +132,7 @@ func (v *View) InScope(key string) bool { return v.HasSynced() && v.Informer.InS
 
 // SetShardSelector is that of the informer. Setting the selector that it has already is no error.
 func (v *View) SetShardSelector(selector sharding.Selector) error {
-	v.driver.lock()
+	v.driver.lockAndNoticeStop()
 	own := v.driver.shard.selector
 	v.driver.mu.Unlock()
 	if own != nil && selector != nil && selector.String() != "" && own.String() == selector.String() && !v.HasStarted() {

@@ -32,7 +32,7 @@ func (t *viewTransform) apply(obj any) (any, error) {
 // every object is read again. It is refused if that would change objects under a reader that expects none.
 func (v *View) SetTransform(transform cache.TransformFunc) error {
 	d := &v.driver
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	current := d.callbacks.ofView
 	running := func(other *View) bool { return other.hold.Lasts() }
@@ -76,7 +76,7 @@ func (d *driver) replaceViewTransformLocked(next cache.TransformFunc) {
 
 // needsRebuild reports whether the store may have objects that another transform has shaped.
 func (d *driver) needsRebuild() bool {
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	return d.spec.rebuilds != d.callbacks.rebuilds
 }
@@ -97,7 +97,7 @@ func (v *View) SetWatchErrorHandler(handler cache.WatchErrorHandler) error {
 
 // SetWatchErrorHandlerWithContext implements cache.SharedInformer. The handler is called while the view runs.
 func (v *View) SetWatchErrorHandlerWithContext(handler cache.WatchErrorHandlerWithContext) error {
-	v.driver.lock()
+	v.driver.lockAndNoticeStop()
 	defer v.driver.mu.Unlock()
 	if v.hold != nil {
 		return errStarted

@@ -25,7 +25,7 @@ type viewSession struct {
 }
 
 func (v *View) current() *viewSession {
-	v.driver.lock()
+	v.driver.lockAndNoticeStop()
 	defer v.driver.mu.Unlock()
 	return v.session
 }
@@ -34,7 +34,7 @@ func (v *View) current() *viewSession {
 // whether it did: not if the view is running already, or can never run again.
 func (v *View) Start(ctx context.Context) bool {
 	d := &v.driver
-	d.lock()
+	d.lockAndNoticeStop()
 	defer d.mu.Unlock()
 	if v.retired || v.ctx.Err() != nil || d.state >= lastRun || (v.hold.Lasts() && (d.state == running || v.options.Passive)) {
 		return false
@@ -113,14 +113,14 @@ func (v *View) RunWithContext(ctx context.Context) {
 
 // HasStarted reports whether the view has ever been started.
 func (v *View) HasStarted() bool {
-	v.driver.lock()
+	v.driver.lockAndNoticeStop()
 	defer v.driver.mu.Unlock()
 	return v.hold != nil
 }
 
 // IsStopped implements cache.SharedInformer.
 func (v *View) IsStopped() bool {
-	v.driver.lock()
+	v.driver.lockAndNoticeStop()
 	defer v.driver.mu.Unlock()
 	return v.hold != nil && (!v.hold.Lasts() || (v.session != nil && v.session.Err() != nil))
 }
@@ -130,7 +130,7 @@ func (v *View) WasRetired() bool { return v.ctx.Err() != nil || v.Informer.WasRe
 
 // Retire rules out further starts of the view, and returns its runs that may have goroutines.
 func (v *View) Retire() []*run.Run {
-	v.driver.lock()
+	v.driver.lockAndNoticeStop()
 	defer v.driver.mu.Unlock()
 	v.retired = true
 	return slices.Clone(v.runs)

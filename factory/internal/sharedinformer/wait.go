@@ -8,6 +8,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 // errNeverStarted is why an informer that has no run cannot be waited for.
@@ -90,7 +91,7 @@ func (i *Informer) waitFor(ctx context.Context, s *session, prove func(Loop, con
 // has got a 404, or a 403 that will do, since has had its answer.
 func awaitsRelist(s *stream) bool {
 	status := s.loop.Status()
-	return status.Restored && !status.Missing && !s.absent(status)
+	return status.Restored && status.Condition.State != retry.NotInstalled && !status.Condition.Excused
 }
 
 // whyNot explains a wait that ctx or the end of the run has cut short. The two

@@ -2,7 +2,6 @@ package sharedinformer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/run"
-	"github.com/safeinformer/safeinformer/factory/internal/store"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
@@ -53,7 +51,7 @@ type verdict struct {
 }
 
 // holdsTypeOf reports whether obj is of the informer's type, as far as that is known.
-func (p *parts) holdsTypeOf(obj metav1.Object) bool {
+func (p *identity) holdsTypeOf(obj metav1.Object) bool {
 	return p.config.Example == nil || reflect.TypeOf(obj) == reflect.TypeOf(p.config.Example)
 }
 
@@ -73,7 +71,7 @@ func (i *Informer) CheckType(obj metav1.Object) error {
 	return nil
 }
 
-func (w *ownWrite) wait(ctx context.Context, check func(store.Lookup, *stream) verdict) error {
+func (w *ownWrite) wait(ctx context.Context, check func(Lookup, *stream) verdict) error {
 	defer run.Enter().Leave()
 	key, since, began := cache.MetaObjectToName(w.obj).String(), listwatch.Now(), time.Now()
 	first := w.driver.snapshot().desired.streamFor(w.obj.GetNamespace())
@@ -85,16 +83,18 @@ func (w *ownWrite) wait(ctx context.Context, check func(store.Lookup, *stream) v
 		var served <-chan struct{}
 		s, v := now.desired.streamFor(w.obj.GetNamespace()), verdict{certain: true}
 		if run.IsClosed(now.desired.served) {
+			found := w.Lookup(key)
+			if w.driver.snapshot().desired != now.desired {
+				continue // It may be about other streams than s.
+			}
 			if w.version = w.obj.GetResourceVersion(); s != nil && s.loop.Status().Fake {
 				w.version = ""
 			}
-			v = check(w.store.Lookup(key), s)
+			v = check(found, s)
 		} else {
 			served = now.desired.served
 		}
 		switch {
-		case w.driver.snapshot().desired != now.desired:
-			continue // The store may have shown other streams than s.
 		case v.done:
 			return v.err
 		case ctx.Err() != nil || now.session.Err() != nil:
@@ -131,7 +131,7 @@ func streamsOf(s *stream) []*stream {
 }
 
 // arrived reports whether the store is known to be as far on as the object's version.
-func (w *ownWrite) arrived(found store.Lookup) bool {
+func (w *ownWrite) arrived(found Lookup) bool {
 	atLeast := func(have string) bool {
 		return w.version != "" && (have == w.version || listwatch.Reached(have, w.version))
 	}
@@ -140,7 +140,7 @@ func (w *ownWrite) arrived(found store.Lookup) bool {
 
 // awaitsDeletion reports whether the write has removed the last finalizer, and the store still shows
 // it. The server then deletes the object in place of storing it, and replies with the old version.
-func (w *ownWrite) awaitsDeletion(found store.Lookup) bool {
+func (w *ownWrite) awaitsDeletion(found Lookup) bool {
 	if w.proved || !found.Stored || found.Item.Stamp.Version != w.version || w.obj.GetDeletionTimestamp() == nil || len(w.obj.GetFinalizers()) > 0 {
 		return false
 	}
@@ -148,47 +148,52 @@ func (w *ownWrite) awaitsDeletion(found store.Lookup) bool {
 	return err == nil && len(stored.GetFinalizers()) > 0
 }
 
+// outOfScope is the error of a wait for a write that the store will not show.
+type outOfScope struct{ why error }
+
+func (o outOfScope) Error() string   { return "it is out of the informer's scope: " + o.why.Error() }
+func (o outOfScope) Unwrap() []error { return []error{ErrOutOfScope, o.why} }
+
 // unserved returns why no stream brings the object's namespace, or nil.
-func unserved(s *stream) error {
-	if s == nil {
-		return errors.New("it is out of the informer's scope: its namespace is not read")
+func unserved(found Lookup) error {
+	switch found.Unknown {
+	case NamespaceNeverRead, NamespaceLeftOut:
+		return outOfScope{errNeverRead}
+	case NamespaceRefused:
+		return outOfScope{found.Why}
+	default:
+		return nil
 	}
-	if status := s.loop.Status(); s.absent(status) && status.Err != nil && !status.Missing && !status.Polling {
-		return fmt.Errorf("it is out of the informer's scope: %w", s.explain(status.Err))
-	}
-	return nil
 }
 
 // comes reports whether the write is certain to arrive as an event that can be recognised.
 func (w *ownWrite) comes(s *stream, sure bool) bool {
 	status := s.loop.Status()
 	// A loop that polls may be asleep, and a proof wakes it.
-	return sure && listwatch.Orderable(w.version) && !s.absent(status) && !status.HasNoWatch()
+	return sure && listwatch.Orderable(w.version) && !status.Condition.Excused && !status.HasNoWatch()
 }
 
-func (w *ownWrite) checkWrite(found store.Lookup, s *stream) verdict {
-	if err := unserved(s); err != nil {
+func (w *ownWrite) checkWrite(found Lookup, s *stream) verdict {
+	if err := unserved(found); err != nil {
 		return verdict{done: true, err: err}
 	}
 	sure, why := s.leavesOut(w.obj)
 	arrived := w.arrived(found) && !w.awaitsDeletion(found)
 	switch {
 	case why != nil && (arrived || !found.Stored):
-		return verdict{done: true, err: fmt.Errorf("it is out of the informer's scope: %w", why)}
+		return verdict{done: true, err: outOfScope{why}}
 	case !arrived:
 		return verdict{certain: w.comes(s, sure)}
 	case !found.Stored || !listwatch.Reached(found.Item.Stamp.Version, w.version):
-		if err := s.loop.Status().SetAside[cache.MetaObjectToName(w.obj).String()]; err != nil {
-			return verdict{done: true, err: fmt.Errorf("it has been set aside: %w", err)}
-		}
+		return verdict{done: true, err: found.Bad}
 	}
 	return verdict{done: true}
 }
 
-func (w *ownWrite) checkDelete(found store.Lookup, s *stream) verdict {
+func (w *ownWrite) checkDelete(found Lookup, s *stream) verdict {
 	uid := w.obj.GetUID()
 	stored := found.Stored && (uid == "" || found.Item.Stamp.UID == "" || uid == found.Item.Stamp.UID)
-	if err := unserved(s); err != nil {
+	if err := unserved(found); err != nil {
 		if !stored {
 			err = nil
 		}

@@ -1,5 +1,7 @@
 package watchset
 
+import "github.com/safeinformer/safeinformer/internal/retry"
+
 // Event is something that happened to an informer. It is one of the types below.
 type Event interface{ happenTo(*Set) }
 
@@ -11,10 +13,15 @@ type (
 
 	// Listed says that a stream has given the store a whole list.
 	Listed struct{ Stream ID }
-	// Answered says how a stream's last request went.
+	// Answered gives the state of a stream's [retry.Condition], and the error behind it.
 	Answered struct {
 		Stream ID
-		Answer Answer
+		State  retry.State
+		Err    error
+	}
+	// CannotRun says that a stream has no way to make a request.
+	CannotRun struct {
+		Stream ID
 		Err    error
 	}
 
@@ -35,32 +42,6 @@ type (
 	Commit struct{}
 	// Abort undoes a reload, if there is one.
 	Abort struct{}
-)
-
-// Answer is the outcome of a request, reduced to what a [Set] cares about.
-type Answer int
-
-const (
-	// Failed is an error that may pass. The request will be made again.
-	Failed Answer = iota
-	// Watching means that a watch is open.
-	Watching
-	// NotFound is a 404: the resource is not installed.
-	NotFound
-	// ClusterScoped means that a namespace was given for a resource that has none.
-	ClusterScoped
-	// Refused is a 400 or 401, which asking again would not cure.
-	Refused
-	// WatchRefused is Refused for the watch, after a list that worked.
-	WatchRefused
-	// WatchFailed is any other error for the watch, after a list that worked.
-	WatchFailed
-	// CannotRun means that there is no way to make the request.
-	CannotRun
-	// Forbidden is Refused for a 403.
-	Forbidden
-	// WatchForbidden is WatchRefused for a 403.
-	WatchForbidden
 )
 
 // ClientChange says how a reload's client relates to the one in use.

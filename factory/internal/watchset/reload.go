@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 // ReloadPhase is how far a reload has got.
@@ -120,7 +122,7 @@ func (s *Set) openProposed() {
 		staying := spare[key]
 		// A stream that has yet to list what an earlier reload asked for would hold up the
 		// cut-over. It is replaced, so that this reload either waits for that list or fails.
-		if staying == nil || (s.store == behind && staying.phase == Listing && staying.last != NotFound && !r.spec.accepts(staying.key, staying.last)) {
+		if staying == nil || (s.store == behind && staying.phase == Listing && staying.last != retry.NotInstalled && !r.spec.excuses(staying.key, staying.last)) {
 			proposed := s.open(Open{Key: key, Consistent: true})
 			r.proposed = append(r.proposed, proposed)
 			r.awaited.Insert(proposed.id)
@@ -158,24 +160,25 @@ func (e Probed) happenTo(s *Set) { s.judge(Answered(e), false) }
 // judge decides what an answer to a proposed stream, or to a probe, means for the reload.
 func (s *Set) judge(e Answered, proposed bool) {
 	r := s.reload
-	onTrial := s.Awaits(e.Stream) && r.phase == Syncing
-	if !onTrial && (!proposed || e.Answer != CannotRun) {
+	if !s.Awaits(e.Stream) || r.phase != Syncing {
 		return
 	}
-	works := e.Answer == Watching || (s.streams[e.Stream] != nil && r.spec.accepts(s.streams[e.Stream].key, e.Answer))
-	if !works && (e.Answer == WatchRefused || e.Answer == WatchForbidden || e.Answer == WatchFailed) {
-		// Having no watch is no loss to an informer that is polling already.
-		works = (proposed && e.Answer == WatchFailed) || slices.ContainsFunc(s.desired, (*stream).polling)
-	}
-	switch {
-	case works:
+	refused := slices.Contains([]retry.State{retry.Refused, retry.WatchRefused, retry.Forbidden, retry.WatchForbidden}, e.State)
+	// Having no watch is no loss to an informer that is polling already.
+	mayPoll := e.State.Polls() && ((proposed && !refused) || slices.ContainsFunc(s.desired, (*stream).polling))
+	switch asker := s.streams[e.Stream]; {
+	case e.State == retry.Watching, mayPoll, asker != nil && r.spec.excuses(asker.key, e.State):
 		r.awaited.Delete(e.Stream)
 		s.await(Syncing)
-	case slices.Contains([]Answer{Refused, WatchRefused, Forbidden, WatchForbidden, CannotRun}, e.Answer):
-		r.err = e.Err
-		s.dropProposed()
-		s.enter(Rejected)
+	case refused:
+		s.reject(e.Err)
 	}
+}
+
+func (s *Set) reject(why error) {
+	s.reload.err = why
+	s.dropProposed()
+	s.enter(Rejected)
 }
 
 func (Pause) happenTo(s *Set) {

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 // progress is how the store relates to the desired streams.
@@ -79,20 +81,27 @@ func (e Answered) happenTo(s *Set) {
 	if asker == nil {
 		return
 	}
-	asker.last = e.Answer
+	asker.last = e.State
 	own := &s.spec
 	if s.IsProposed(e.Stream) {
 		own = &s.reload.spec
 	}
 	switch {
-	case e.Answer == ClusterScoped && !own.clusterScoped:
+	case e.State == retry.ClusterScoped && !own.clusterScoped:
 		s.changeScope(own.epoch, true)
-	case e.Answer == NotFound && asker.listed && own.clusterScoped:
+	case e.State == retry.NotInstalled && asker.listed && own.clusterScoped:
 		// The resource is gone. It may come back with namespaces, and must not then be read in all.
 		s.changeScope(own.epoch, false)
 	case s.IsProposed(e.Stream):
 		s.judge(e, true)
-	case e.Answer == CannotRun:
+	}
+}
+
+func (e CannotRun) happenTo(s *Set) {
+	if s.IsProposed(e.Stream) {
+		s.reject(e.Err)
+	} else if failed := s.streams[e.Stream]; failed != nil {
+		failed.last = retry.Failing
 		s.do(Fail{e.Err})
 	}
 }
@@ -160,7 +169,7 @@ func (s *Set) retire(old *stream) {
 // cutOverIfReady ends every step.
 func (s *Set) cutOverIfReady() {
 	holdsUp := func(desired *stream) bool {
-		return desired.phase == Listing && !s.spec.accepts(desired.key, desired.last)
+		return desired.phase == Listing && !s.spec.excuses(desired.key, desired.last)
 	}
 	if s.running && s.store != current && !s.reload.holdsStore() && !slices.ContainsFunc(s.desired, holdsUp) {
 		s.cutOver()

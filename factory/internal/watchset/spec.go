@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 // Target is what a stream reads in its namespace.
@@ -67,12 +68,15 @@ type spec struct {
 	clusterScoped bool
 }
 
-// accepts reports whether an answer will do in place of a list or a watch.
-func (s spec) accepts(key Key, answer Answer) bool {
-	if answer == Forbidden || answer == WatchForbidden {
-		return key.Namespace != metav1.NamespaceAll && s.scope[key.Namespace].Optional
-	}
-	return answer == NotFound && s.optional
+// Policy returns what excuses the stream of a namespace from having a list. optional says that
+// the kind is. The stream of no namespace has nothing to wait for.
+func (s Scope) Policy(namespace string, optional bool) retry.Policy {
+	return retry.Policy{Optional: optional || namespace == config.Nowhere, OptionalNamespace: namespace != metav1.NamespaceAll && s[namespace].Optional}
+}
+
+// excuses reports whether a stream in some state is, or would be, excused under this spec.
+func (s spec) excuses(key Key, state retry.State) bool {
+	return s.scope.Policy(key.Namespace, s.optional).Excuses(state)
 }
 
 // keys returns those of the streams that the spec calls for, by namespace.

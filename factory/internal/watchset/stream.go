@@ -1,5 +1,7 @@
 package watchset
 
+import "github.com/safeinformer/safeinformer/internal/retry"
+
 // ID names a stream. None is used twice.
 type ID int
 
@@ -23,15 +25,13 @@ type stream struct {
 	id    ID
 	key   Key
 	phase Phase
-	// last is the latest answer that it has had, and listed says whether it ever had a list.
-	last   Answer
+	// last is the state of its condition, and listed says whether it ever had a list.
+	last   retry.State
 	listed bool
 }
 
 // polling reports whether the server gives the stream lists, and no watch.
-func (s *stream) polling() bool {
-	return s.last == WatchRefused || s.last == WatchForbidden || s.last == WatchFailed
-}
+func (s *stream) polling() bool { return s.last.Polls() }
 
 func idsOf(streams []*stream) []ID {
 	ids := make([]ID, len(streams))

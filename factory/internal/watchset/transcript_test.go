@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 var update = flag.Bool("update", false, "rewrite the transcripts with what the state machine does")
@@ -30,7 +31,7 @@ var update = flag.Bool("update", false, "rewrite the transcripts with what the s
 //	> propose a optional OtherServer
 //	> start, stop, pause, commit, abort
 //	> listed 1, caughtup 1        the number is a stream
-//	> answered 1 NotFound, probed 1 Watching
+//	> answered 1 NotInstalled, probed 1 Watching
 func TestTranscripts(t *testing.T) {
 	for file, want := range transcripts(t) {
 		t.Run(filepath.Base(file), func(t *testing.T) {
@@ -66,7 +67,11 @@ func transcripts(t *testing.T) map[string]string {
 var (
 	phaseNames  = []string{"Listing", "Staged", "Serving", "Paused", "Retired"}
 	reloadNames = []string{"NoReload", "Syncing", "Synced", "CatchingUp", "Prepared", "Rejected", "Outdated"}
-	answerNames = []string{"Failed", "Watching", "NotFound", "ClusterScoped", "Refused", "WatchRefused", "WatchFailed", "CannotRun", "Forbidden", "WatchForbidden"}
+	// answerNames are those of retry.State, and CannotRun.
+	answerNames = []string{
+		"Syncing", "Listed", "Watching", "Failing", "NotInstalled", "ClusterScoped", "Refused", "Forbidden",
+		"Polling", "WatchRefused", "WatchForbidden", "Unwatchable", "CannotRun",
+	}
 	clientNames = []string{"SameClient", "SameServer", "UnknownServer", "OtherServer"}
 )
 
@@ -139,16 +144,18 @@ func parseEvent(words []string) Event {
 		return parseProposal(words[1:])
 	}
 	id, err := strconv.Atoi(words[1])
-	answer := Answered{ID(id), Answer(slices.Index(answerNames, words[len(words)-1])), errors.New(words[len(words)-1])}
+	answer := Answered{ID(id), retry.State(slices.Index(answerNames, words[len(words)-1])), errors.New(words[len(words)-1])}
 	switch {
 	case err != nil:
 	case words[0] == "listed":
 		return Listed{ID(id)}
 	case words[0] == "caughtup":
 		return CaughtUp{ID(id)}
-	case words[0] == "answered" && answer.Answer >= 0:
+	case words[0] == "answered" && words[2] == "CannotRun":
+		return CannotRun{ID(id), answer.Err}
+	case words[0] == "answered" && answer.State >= 0:
 		return answer
-	case words[0] == "probed" && answer.Answer >= 0:
+	case words[0] == "probed" && answer.State >= 0:
 		return Probed(answer)
 	}
 	panic(fmt.Sprintf("unknown command %q", words))

@@ -75,14 +75,15 @@ func (w *walk) command() string {
 		case !w.set.Awaits(id):
 		case phase == CatchingUp:
 			choices = append(choices, fmt.Sprint("caughtup ", id))
-		case !w.set.IsProposed(id):
+		case !w.set.IsProposed(id) && answer != "CannotRun":
 			choices = append(choices, fmt.Sprint("probed ", id, " ", answer))
 		}
 	}
 	command := w.pick(append(choices, w.pick("stop", "pause"))...)
 	// A watch opens only after a list.
 	for id, s := range w.set.streams {
-		if !s.listed && strings.HasPrefix(command, fmt.Sprint("answered ", id, " Watch")) {
+		state, answered := strings.CutPrefix(command, fmt.Sprint("answered ", id, " "))
+		if answered && !s.listed && (strings.Contains(strings.ToLower(state), "watch") || state == "Polling") {
 			return fmt.Sprint("listed ", id)
 		}
 	}
