@@ -247,7 +247,7 @@ func (w *world) answerRequests() {
 }
 
 func (w *world) heal(*rapid.T) {
-	w.latency = latency{}
+	w.replica, w.latency = nil, latency{}
 	w.answerRequests()
 	w.server.Mute()
 	w.server.Allow(-1)
