@@ -194,29 +194,21 @@ func TestARepeatedReloadReturnsNilOnlyOnceTheOldScopeIsGone(t *testing.T) {
 }
 
 // Here the index function reads a table that changes, as one that consults another lister does.
-func TestTheIndexerFollowsAChangedIndexFunctionAsClientGosDoes(t *testing.T) {
+// After an Update, client-go keeps the key under the value that the function no longer gives.
+func TestTheIndexerFollowsAChangedIndexFunction(t *testing.T) {
 	for name, write := range map[string]func(cache.Indexer, any) error{
 		"Update":  func(indexer cache.Indexer, obj any) error { return indexer.Update(obj) },
 		"Replace": func(indexer cache.Indexer, obj any) error { return indexer.Replace([]any{obj}, "1") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(f *fixture) {
-				valuesIn := func(indexer cache.Indexer) []string {
-					owners := []string{"ann", "bob"}
-					must(f.T, indexer.AddIndexers(cache.Indexers{"owner": func(any) ([]string, error) { return owners, nil }}))
-					cactus := &gardenv1.Cactus{ObjectMeta: metav1.ObjectMeta{Namespace: apitest.Namespace, Name: "a"}}
-					must(f.T, indexer.Add(cactus))
-					owners = []string{"ann", "cy"}
-					must(f.T, write(indexer, cactus.DeepCopy()))
-					return slices.Sorted(slices.Values(indexer.ListIndexFuncValues("owner")))
-				}
-				want := valuesIn(cache.NewIndexer(cache.DeletionHandlingMetaNamespaceKeyFunc, cache.Indexers{}))
-				if apitest.SinceV38() && name == "Update" {
-					// client-go no longer writes the values again. We do, on every version.
-					apitest.Equal(f.T, "client-go's index values", want, "ann", "bob")
-					want = append(want, "cy")
-				}
-				apitest.Equal(f.T, "index values", valuesIn(f.informer.GetIndexer()), want...)
+				indexer, owners := f.informer.GetIndexer(), []string{"ann", "bob"}
+				must(f.T, indexer.AddIndexers(cache.Indexers{"owner": func(any) ([]string, error) { return owners, nil }}))
+				cactus := &gardenv1.Cactus{ObjectMeta: metav1.ObjectMeta{Namespace: apitest.Namespace, Name: "a"}}
+				must(f.T, indexer.Add(cactus))
+				owners[1] = "cy"
+				must(f.T, write(indexer, cactus.DeepCopy()))
+				apitest.Equal(f.T, "index values", slices.Sorted(slices.Values(indexer.ListIndexFuncValues("owner"))), "ann", "cy")
 			})
 		})
 	}

@@ -79,7 +79,10 @@ func TestAGroupShowsNothingUntilItsSlowestMemberHasListed(t *testing.T) {
 
 func TestNoHandlerOfAGroupHearsBeforeEveryStoreShows(t *testing.T) {
 	withFamily(t, func(f family) {
-		// Index functions run as a store cuts over, for the objects that leave too.
+		release := f.holdBack(in("east"))
+		reloaded := background(func() { must(f.T, f.reloadAll(factory.WithNamespaces("east"))) })
+		f.expectCalls()
+		// An index that is added after a list has been read is given its objects as the store cuts over.
 		gate := make(chan struct{})
 		var armed atomic.Bool
 		must(f.T, f.children.informer.AddIndexers(cache.Indexers{"slow": func(any) ([]string, error) {
@@ -89,15 +92,15 @@ func TestNoHandlerOfAGroupHearsBeforeEveryStoreShows(t *testing.T) {
 			return nil, nil
 		}}))
 		armed.Store(true)
-		reloaded := background(func() { must(f.T, f.reloadAll(factory.WithOptionalNamespaces())) })
+		release()
 		f.expectCalls()
-		f.expectLister()
+		f.expectLister("east/c=1")
 		if isClosed(reloaded) {
 			f.Error("the reload has returned before a store had cut over")
 		}
 		close(gate)
 		<-reloaded
-		f.expectCalls("left a=1", "left b=1")
+		f.expectCalls("left a=1", "left b=1", "add east/c=1")
 	})
 }
 

@@ -1,11 +1,14 @@
 package reflector
 
-import "github.com/safeinformer/safeinformer/internal/listwatch"
+import (
+	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
+)
 
 // sinkAdapter lets the loop write to a [Sink].
 type sinkAdapter struct{ Sink }
 
-func (a sinkAdapter) Get(key string) (listwatch.Item, bool) {
+func (a sinkAdapter) Get(key string) (object.Record, bool) {
 	item, found := a.Sink.Get(key)
 	return item.unwrap(), found
 }
@@ -33,7 +36,7 @@ func (a sinkAdapter) Announce(life []listwatch.Event) {
 	a.Sink.Announce(events)
 }
 
-func wrapItem(item listwatch.Item) Item {
+func wrapItem(item object.Record) Item {
 	return Item{Key: item.Key, Object: item.Object, Stamp: Stamp(item.Stamp), Unchanged: item.Unchanged}
 }
 

@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // Options configure a [Reflector]. All are optional.
@@ -44,13 +45,12 @@ type Reflector struct {
 // New returns a reflector that writes to sink. It makes no request.
 func New(sink Sink, options Options) *Reflector {
 	inner := listwatch.Options{
-		Description:       options.Description,
-		Example:           options.Example,
-		Tweak:             options.Tweak,
-		DropManagedFields: options.DropManagedFields,
-		Transform:         options.Transform,
-		Consistent:        options.Consistent,
-		OnError:           options.OnError,
+		Description: options.Description,
+		Example:     options.Example,
+		Tweak:       options.Tweak,
+		Pipeline:    object.Pipeline{DropManagedFields: options.DropManagedFields, Transform: options.Transform},
+		Consistent:  options.Consistent,
+		OnError:     options.OnError,
 	}
 	if options.OnStatus != nil {
 		inner.OnAttempt = func(ctx context.Context, status listwatch.Status) { options.OnStatus(ctx, wrapStatus(status)) }

@@ -4,7 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // Stamp names one state of one object, as the server sent it and before any
@@ -59,6 +59,6 @@ type Sink interface {
 // alone proves nothing after a restore, or on a fake.
 func (i Item) Same(other Item) bool { return i.unwrap().Same(other.unwrap()) }
 
-func (i Item) unwrap() listwatch.Item {
-	return listwatch.Item{Key: i.Key, Object: i.Object, Stamp: listwatch.Stamp(i.Stamp), Unchanged: i.Unchanged}
+func (i Item) unwrap() object.Record {
+	return object.Record{Key: i.Key, Object: i.Object, Stamp: object.Stamp(i.Stamp), Unchanged: i.Unchanged}
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/safeinformer/safeinformer/internal/coalesce"
+	"github.com/safeinformer/safeinformer/internal/object"
 	"github.com/safeinformer/safeinformer/internal/retry"
 	"github.com/safeinformer/safeinformer/internal/source"
 )
@@ -210,7 +211,7 @@ func (a *attempt) receive(ctx context.Context, w *openWatch, staged *staging) (i
 		}
 		w.events++
 		if kind == watch.Bookmark {
-			in.item.Stamp = StampOf(metadata)
+			in.item.Stamp = object.StampOf(metadata)
 			in.endsList = metadata.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true"
 		} else {
 			in.object, in.metadata = obj, metadata
@@ -250,7 +251,7 @@ func (a *attempt) applyNext(ctx context.Context, w *openWatch, from string) erro
 
 // isReplay reports whether an add shows that the server ignored the version of a watch. Such
 // a watch says nothing of what was deleted before it.
-func (a *attempt) isReplay(item Item, from string) bool {
+func (a *attempt) isReplay(item object.Record, from string) bool {
 	version := item.Stamp.Version
 	if version == "" || !isVersion(from) || !a.src.Abilities().Resumes || (version != from && Reached(version, from)) {
 		return false

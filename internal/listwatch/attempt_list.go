@@ -150,7 +150,7 @@ func (a *attempt) checkConsistency(ctx context.Context, staged *staging) {
 	}
 	var transform consistencydetector.TransformFunc
 	if a.converter.options.Transform != nil {
-		transform = func(obj any) (any, error) { return a.converter.transformCopy(obj.(runtime.Object)) }
+		transform = a.converter.options.TransformCopy
 	}
 	consistencydetector.CheckDataConsistency(ctx, a.requests.description, staged.list.Version,
 		func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -161,9 +161,9 @@ func (a *attempt) checkConsistency(ctx context.Context, staged *staging) {
 				if err != nil {
 					return err
 				}
-				in, err := a.converter.prepare(incoming{object: obj, metadata: metadata})
-				if in.object != nil {
-					whole.Items = append(whole.Items, runtime.RawExtension{Object: in.object})
+				prepared, _, err := a.converter.options.Prepare(obj, metadata, !a.converter.mustPrune)
+				if kept, ok := prepared.Object.(runtime.Object); ok {
+					whole.Items = append(whole.Items, runtime.RawExtension{Object: kept})
 				}
 				return err
 			})

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/safeinformer/safeinformer/internal/coalesce"
+	"github.com/safeinformer/safeinformer/internal/object"
 	"github.com/safeinformer/safeinformer/internal/retry"
 	"github.com/safeinformer/safeinformer/internal/source"
 )
@@ -155,7 +156,7 @@ func mayPass(err error) bool {
 // cannot follow from what the sink holds.
 func (k *checker) applyChecked(ctx context.Context, event Event, hash uint64) error {
 	item := event.Item
-	var stored Item
+	var stored object.Record
 	var found, excused bool
 	k.writer.read(func(c *contents) {
 		stored, found = c.sink.Get(item.Key)

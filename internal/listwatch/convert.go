@@ -3,18 +3,14 @@ package listwatch
 import (
 	"context"
 	"errors"
-	"fmt"
-	"reflect"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/internal/object"
 	"github.com/safeinformer/safeinformer/internal/source"
-	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
 // incoming is an event, or an item of a list, on its way to the sink.
@@ -24,7 +20,7 @@ type incoming struct {
 	// object is set until it has been converted to item.
 	object   runtime.Object
 	metadata metav1.Object
-	item     Item
+	item     object.Record
 	// bad is set, in place of item, for an object that is to be set aside.
 	bad *badObjectError
 	// skipped says that the loop does not keep the object. item has only its key and stamp.
@@ -37,7 +33,7 @@ type incoming struct {
 	endsList bool
 }
 
-// converter turns decoded objects into items: it prunes, selects, transforms and indexes them.
+// converter passes decoded objects through the pipeline, and sets bad ones aside if the tuning says so.
 type converter struct {
 	options    *Options
 	expected   expectation
@@ -61,72 +57,16 @@ func (c *converter) convert(ctx context.Context, in incoming) (incoming, error) 
 	if in.object == nil {
 		return in, nil
 	}
-	in, err := c.prepare(in)
-	obj := in.object
-	if in.object, in.metadata = nil, nil; obj != nil {
-		in.item, err = c.transform(in.item, obj)
+	item, verdict, err := c.options.Prepare(in.object, in.metadata, !c.mustPrune)
+	if item.Object != nil {
 		// A deleted object needs no index. But one that was set aside has to leave as a bad one.
-		if err == nil && c.options.Index != nil && (in.kind != watch.Deleted || c.quarantine.get(in.item.Key) != nil) {
-			if in.item.Indexed, err = c.options.Index(in.item.Key, in.item.Object); err != nil {
-				err = &badObjectError{in.item.Key, in.item.Stamp, err}
-			}
-		}
+		item, err = c.options.Finish(item, func(key string) bool { return in.kind != watch.Deleted || c.quarantine.get(key) != nil })
 	}
-	return c.admit(ctx, in, err)
-}
-
-// prepare does all that comes before the transform. It drops the object unless that is kept.
-func (c *converter) prepare(in incoming) (incoming, error) {
-	if c.mustPrune {
-		in.object = c.options.Fields.Prune(in.object)
-		in.metadata, _ = meta.Accessor(in.object) // It is of the same type as before.
+	if in.object, in.metadata = nil, nil; err != nil {
+		return c.admit(ctx, in, &badObjectError{item.Key, item.Stamp, err})
 	}
-	in.item = Item{Key: cache.MetaObjectToName(in.metadata).String(), Stamp: StampOf(in.metadata)}
-	kept, err := c.options.keeps(in.object)
-	if err != nil {
-		in.object = nil
-		return in, &badObjectError{in.item.Key, in.item.Stamp, fmt.Errorf("select %s: %w", in.item.Key, err)}
-	}
-	in.rejected = kept && c.options.Filter != nil && !c.options.Filter(in.metadata)
-	if in.skipped = !kept || in.rejected; in.skipped {
-		in.object = nil
-		return in, nil
-	}
-	if c.options.DropManagedFields {
-		in.metadata.SetManagedFields(nil)
-	}
-	if c.options.Complete != nil {
-		c.options.Complete(in.object)
-	}
-	return in, nil
-}
-
-// transform fills in the object of an item, and takes its key from what the transform returns.
-func (c *converter) transform(item Item, obj runtime.Object) (_ Item, err error) {
-	if item.Object = obj; c.options.Transform == nil {
-		return item, nil
-	}
-	name := item.Key
-	if item.Object, err = c.transformCopy(obj); err != nil {
-		return Item{}, &badObjectError{name, item.Stamp, fmt.Errorf("transform %s: %w", name, err)}
-	}
-	if item.Key, err = cache.DeletionHandlingMetaNamespaceKeyFunc(item.Object); err != nil {
-		return Item{}, &badObjectError{name, item.Stamp, fmt.Errorf("transform %s: the result is a %T: %w", name, item.Object, err)}
-	}
-	return item, nil
-}
-
-// transformCopy gives the transform an object that it may edit. What it leaves as it was is shared again.
-func (c *converter) transformCopy(obj runtime.Object) (any, error) {
-	if !c.options.ShareEqualParts {
-		return c.options.Transform(obj)
-	}
-	copied := obj.DeepCopyObject()
-	result, err := c.options.Transform(copied)
-	if err == nil && SamePointer(copied, result) && reflect.TypeOf(copied) == reflect.TypeOf(obj) {
-		wire.Reshare(copied, obj)
-	}
-	return result, err
+	in.item, in.skipped, in.rejected = item, verdict != object.Kept, verdict == object.Rejected
+	return c.admit(ctx, in, nil)
 }
 
 // admit returns err, unless it is about an object that is to be set aside.

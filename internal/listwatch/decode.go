@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/internal/object"
 	"github.com/safeinformer/safeinformer/internal/retry"
 	"github.com/safeinformer/safeinformer/internal/source"
 	"github.com/safeinformer/safeinformer/internal/wire"
@@ -63,7 +64,7 @@ func decode(p source.Payload) (runtime.Object, error) {
 	bad := &badObjectError{err: err}
 	if named, ok := errors.AsType[*wire.ObjectError](err); ok && named.Name != "" {
 		bad.key = cache.NewObjectName(named.Namespace, named.Name).String()
-		bad.stamp = Stamp{UID: named.UID, Version: named.ResourceVersion}
+		bad.stamp = object.Stamp{UID: named.UID, Version: named.ResourceVersion}
 	}
 	return nil, bad
 }

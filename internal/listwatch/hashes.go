@@ -1,6 +1,10 @@
 package listwatch
 
-import "hash/maphash"
+import (
+	"hash/maphash"
+
+	"github.com/safeinformer/safeinformer/internal/object"
+)
 
 var hashSeed = maphash.MakeSeed()
 
@@ -15,7 +19,7 @@ type contentHashes map[uint64]uint64
 
 func hashString(s string) uint64 { return maphash.String(hashSeed, s) }
 
-func (h contentHashes) put(item Item, hash uint64) {
+func (h contentHashes) put(item object.Record, hash uint64) {
 	if hash == 0 {
 		h.remove(item.Key)
 		return

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/internal/object"
 	"github.com/safeinformer/safeinformer/internal/source"
 )
 
@@ -18,7 +19,7 @@ const metadataPageSize = 5000
 // inventory is the names and stamps of what the server held at one version.
 type inventory struct {
 	version string
-	stamps  map[string]Stamp
+	stamps  map[string]object.Stamp
 	// filtered says that the sink lacks the objects that a filter has rejected.
 	filtered bool
 	// differing are keys on which the sink disagreed when last compared.
@@ -36,7 +37,7 @@ func (r *requester) takeInventory(ctx context.Context, src source.Source, first 
 	var skipped sets.Set[uint64]
 	target.version, err = eachPage(ctx, first, func(ctx context.Context, page metav1.ListOptions) (metav1.ListMeta, int, error) {
 		if page.Continue == "" {
-			target.stamps, skipped = map[string]Stamp{}, sets.Set[uint64]{}
+			target.stamps, skipped = map[string]object.Stamp{}, sets.Set[uint64]{}
 		}
 		position, err := r.readExtraPage(ctx, src.ListMetadata, r.selecting(page), func(item source.Payload) error {
 			obj, metadata, err := decodeWithMetadata(item)
@@ -45,8 +46,8 @@ func (r *requester) takeInventory(ctx context.Context, src source.Source, first 
 			}
 			key := cache.MetaObjectToName(metadata).String()
 			// The quarantine has the objects that cannot be decoded, kept or not.
-			if kept, err := c.options.keeps(obj); kept || err != nil || c.quarantine.get(key) != nil {
-				target.stamps[key] = StampOf(metadata)
+			if kept, err := c.options.InShard(obj); kept || err != nil || c.quarantine.get(key) != nil {
+				target.stamps[key] = object.StampOf(metadata)
 			} else {
 				skipped.Insert(hashString(key))
 			}

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // List is a whole collection at one version, with no key twice.
@@ -13,37 +15,37 @@ type List struct {
 	Version string
 	// SetAside has the stamps of the bad objects in the collection. The list holds the
 	// last good version of each, if there is one.
-	SetAside map[string]Stamp
-	// Rejected has the UIDs of the objects that [Options.Filter] keeps out.
+	SetAside map[string]object.Stamp
+	// Rejected has the UIDs of the objects that the filter keeps out.
 	Rejected map[string]types.UID
 
-	items    []Item
+	items    []object.Record
 	position map[string]int // in items, by key
 }
 
 // NewList returns an empty list with room for size items.
 func NewList(size int) *List {
-	return &List{SetAside: map[string]Stamp{}, Rejected: map[string]types.UID{}, items: make([]Item, 0, size), position: make(map[string]int, size)}
+	return &List{SetAside: map[string]object.Stamp{}, Rejected: map[string]types.UID{}, items: make([]object.Record, 0, size), position: make(map[string]int, size)}
 }
 
 // Items returns the list's own slice. It is in the order of arrival, unless an item
 // has been removed.
-func (l *List) Items() []Item { return l.items }
+func (l *List) Items() []object.Record { return l.items }
 
 // Keys returns the keys of the items, in any order.
 func (l *List) Keys() iter.Seq[string] { return maps.Keys(l.position) }
 
 // Get returns the item that has the key.
-func (l *List) Get(key string) (Item, bool) {
+func (l *List) Get(key string) (object.Record, bool) {
 	at, found := l.position[key]
 	if !found {
-		return Item{}, false
+		return object.Record{}, false
 	}
 	return l.items[at], true
 }
 
 // Put adds an item, or replaces the one that has its key.
-func (l *List) Put(item Item) {
+func (l *List) Put(item object.Record) {
 	if at, found := l.position[item.Key]; found {
 		l.items[at] = item
 		return

@@ -5,8 +5,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/internal/object"
 	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
@@ -20,31 +20,14 @@ type Options struct {
 	// Tweak edits the options of every request. It cannot move the version from
 	// which a watch resumes.
 	Tweak func(*metav1.ListOptions)
-	// Keep, if set, says which objects belong in the sink. The others are skipped before the
-	// transform. A freshness proof passes it objects that have only their metadata. An
-	// error makes the object a bad one.
-	Keep func(runtime.Object) (bool, error)
-	// Filter is Keep for a function that needs whole objects. A proof never calls it, and the
-	// sink hears of what it rejects.
-	Filter func(metav1.Object) bool
+	// Pipeline makes records of the objects. An error makes an object a bad one. A freshness proof
+	// calls its Keep, and never its Filter. The sink hears of what the Filter rejects.
+	object.Pipeline
 	// Shard, if set, is the shard selector that Keep stands for. Requests have it, before the
 	// tweak, and a list fails if the server says that it has applied another.
 	Shard string
-	// DropManagedFields clears metadata.managedFields, before the transform.
-	DropManagedFields bool
-	// Fields, unless it is nil, leaves out all others, before the filter and the transform.
-	Fields *wire.Fields
-	// ShareEqualParts lets objects share maps, slices and pointers.
-	ShareEqualParts bool
 	// Table, if set, is shared with the loops for the resource's other namespaces.
 	Table *wire.Table
-	// Complete, if set, edits each object's own struct before the transform.
-	Complete func(runtime.Object)
-	// Transform turns each object into what is stored. An error fails the list, or
-	// ends the watch and leads to a list.
-	Transform cache.TransformFunc
-	// Index is given each object after the transform. An error makes it a bad object.
-	Index func(key string, obj any) ([]IndexValues, error)
 	// Peers, if set, is shared with the loops for the resource's other namespaces.
 	Peers *Peers
 	// Consistent makes the first list one of the server's latest state. Otherwise a
@@ -70,11 +53,4 @@ func (o *Options) decoding() wire.Options {
 		options.Share = wire.ShareManagedFields
 	}
 	return options
-}
-
-func (o *Options) keeps(obj runtime.Object) (bool, error) {
-	if o.Keep == nil {
-		return true, nil
-	}
-	return o.Keep(obj)
 }

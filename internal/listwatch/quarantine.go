@@ -5,6 +5,7 @@ import (
 	"maps"
 	"sync"
 
+	"github.com/safeinformer/safeinformer/internal/object"
 	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
@@ -12,7 +13,7 @@ import (
 type badObjectError struct {
 	// key is empty if the object's name is unreadable too.
 	key   string
-	stamp Stamp
+	stamp object.Stamp
 	err   error // names the object
 }
 

@@ -1,11 +1,15 @@
 package listwatch
 
-import "k8s.io/apimachinery/pkg/watch"
+import (
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/safeinformer/safeinformer/internal/object"
+)
 
 // Event is a change to one object: watch.Added, watch.Modified or watch.Deleted.
 type Event struct {
 	Type watch.EventType
-	Item Item
+	Item object.Record
 	// More hints that the source has begun to send another event. The sink may put off
 	// work that is cheaper in batches, but must not count on another call.
 	More bool
@@ -21,7 +25,7 @@ type Event struct {
 type Sink interface {
 	// Get returns the stored item. Before the first Replace it must hide what is
 	// not to count as unchanged.
-	Get(key string) (Item, bool)
+	Get(key string) (object.Record, bool)
 	// Keys returns the keys of all stored items.
 	Keys() []string
 

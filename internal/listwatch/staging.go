@@ -1,6 +1,10 @@
 package listwatch
 
-import "k8s.io/apimachinery/pkg/util/sets"
+import (
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/safeinformer/safeinformer/internal/object"
+)
 
 // staging is a list on its way in. The sink sees none of it until it is whole.
 type staging struct {
@@ -54,7 +58,7 @@ func (s *staging) reuse(hash uint64) bool {
 
 // put adds an item. If the sink holds the same, the new copy is dropped at once,
 // so that a relist does not double the heap.
-func (s *staging) put(item Item, hash uint64) {
+func (s *staging) put(item object.Record, hash uint64) {
 	if item.Stamp.Version != "" || s.trustContents {
 		if old, found := s.stored.Get(item.Key); found && old.Same(item) {
 			item = old
@@ -77,14 +81,14 @@ func (s *staging) setAside(bad *badObjectError) {
 }
 
 // skip notes an object that is not kept, and takes out any earlier version of it.
-func (s *staging) skip(item Item) {
+func (s *staging) skip(item object.Record) {
 	s.skipped.Insert(hashString(item.Key))
 	if earlier, staged := s.list.Get(item.Key); !staged || earlier.Stamp.UID == item.Stamp.UID {
 		s.remove(item.Key)
 	}
 }
 
-func (s *staging) add(item Item, hash uint64) {
+func (s *staging) add(item object.Record, hash uint64) {
 	s.list.Put(item)
 	delete(s.list.Rejected, item.Key)
 	s.hashes.put(item, hash)

@@ -6,6 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // listResult is what the last list that got an answer found.
@@ -223,7 +225,7 @@ func (w *writer) setAside(ctx context.Context, kind watch.EventType, bad *badObj
 		if isVersion(w.resume.applied()) {
 			w.resume.advance(bad.stamp.Version)
 		}
-		w.sink.SetAside(Event{Type: kind, Item: Item{Key: bad.key, Stamp: bad.stamp}})
+		w.sink.SetAside(Event{Type: kind, Item: object.Record{Key: bad.key, Stamp: bad.stamp}})
 		w.sink.Bookmark(w.resume.applied())
 	})
 }

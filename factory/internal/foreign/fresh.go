@@ -16,6 +16,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // errNoProof means that the sink has the informer's first list, and that nothing
@@ -82,7 +83,7 @@ func (l *loop) WaitForFresh(ctx context.Context, _ listwatch.Moment) error {
 // inventory is what the server held at one version.
 type inventory struct {
 	version     string
-	items       map[string]listwatch.Item
+	items       map[string]object.Record
 	transformed bool
 }
 
@@ -92,7 +93,7 @@ func (l *loop) list(ctx context.Context) (inventory, error) {
 	if !found.known {
 		return inventory{}, errNoProof
 	}
-	target := inventory{items: map[string]listwatch.Item{}, transformed: found.transform != nil}
+	target := inventory{items: map[string]object.Record{}, transformed: found.transform != nil}
 	// The constructor may have set a selector, and the informer may not have taken ours.
 	shard := sharding.Everything()
 	if config.Shards(found.shard) {

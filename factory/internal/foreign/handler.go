@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // writer is the sink that a loop's successive handlers share.
@@ -28,14 +29,14 @@ type handler struct {
 	*writer
 	ctx context.Context
 	// first is that list. It is nil once published.
-	first map[string]listwatch.Item
+	first map[string]object.Record
 	// later has the changes that came between the list and its publication.
 	later []listwatch.Event
 }
 
 // itemOf takes an object or a tombstone from an informer's store, so it has a key.
-func itemOf(obj any) listwatch.Item {
-	item := listwatch.Item{Object: obj, Stamp: listwatch.StampOf(obj)}
+func itemOf(obj any) object.Record {
+	item := object.Record{Object: obj, Stamp: object.StampOf(obj)}
 	item.Key, _ = cache.DeletionHandlingMetaNamespaceKeyFunc(obj)
 	return item
 }
@@ -49,12 +50,12 @@ func (h *handler) OnUpdate(old, obj any) {
 	case was.Stamp.Recreated(item.Stamp):
 		h.OnDelete(cache.DeletedFinalStateUnknown{Key: was.Key, Obj: old})
 		h.apply(watch.Added, item, false)
-	case !listwatch.SamePointer(old, obj) && (was.Stamp.Version == "" || !was.Same(item)):
+	case !object.SamePointer(old, obj) && (was.Stamp.Version == "" || !was.Same(item)):
 		h.apply(watch.Modified, item, false)
 	}
 }
 
-func (h *handler) apply(kind watch.EventType, item listwatch.Item, initial bool) {
+func (h *handler) apply(kind watch.EventType, item object.Record, initial bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.lastContact.Store(new(time.Now()))

@@ -16,6 +16,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
@@ -57,7 +58,7 @@ func (l *loop) Run(ctx context.Context, _ sharedinformer.SourceFactory) error {
 	if own := inspect(informer); own.known || l.options.ErrorHandler != nil {
 		_ = informer.SetWatchErrorHandlerWithContext(l.errorHandler(ctx, informer, own.onError))
 	}
-	h := &handler{writer: &l.writer, ctx: ctx, first: map[string]listwatch.Item{}}
+	h := &handler{writer: &l.writer, ctx: ctx, first: map[string]object.Record{}}
 	registration, err := informer.AddEventHandler(l.confine(ctx, informer, h))
 	if err != nil {
 		return fmt.Errorf("its constructor returned an informer that takes no handler: %w", err)

@@ -3,8 +3,6 @@ package foreign
 import (
 	"context"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/sharding"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
@@ -20,25 +18,13 @@ func (l *loop) confine(ctx context.Context, informer cache.SharedIndexInformer, 
 		return h
 	}
 	return cache.FilteringResourceEventHandler{Handler: h, FilterFunc: func(obj any) bool {
-		kept, err := l.keeps(obj)
+		if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
+			obj = tombstone.Obj
+		}
+		kept, err := l.options.InShard(obj)
 		if err != nil {
 			utilruntime.HandleErrorWithContext(ctx, err, "Skipping an object that the shard selector cannot judge", "type", l.options.Description)
 		}
 		return kept && err == nil
 	}}
-}
-
-// keeps takes a tombstone, or what the informer's transform has made of an object.
-func (l *loop) keeps(stored any) (bool, error) {
-	if tombstone, ok := stored.(cache.DeletedFinalStateUnknown); ok {
-		stored = tombstone.Obj
-	}
-	if obj, ok := stored.(runtime.Object); ok {
-		return l.options.Keep(obj)
-	}
-	metadata, err := meta.Accessor(stored)
-	if err != nil {
-		return false, err
-	}
-	return l.options.Keep(meta.AsPartialObjectMetadata(metadata))
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/store"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 func (d *driver) specOfLocked(s *stream) *Spec {
@@ -42,30 +43,35 @@ func (d *driver) openLocked(open watchset.Open) {
 	if ofView := d.callbacks.ofView; ofView != nil && s.key.Objects.Transform == ofView.overrides {
 		transform = ofView.apply
 	}
+	s.pipeline = object.Pipeline{
+		Fields:            config.Value(s.key.Objects.Keep).Fields,
+		Filter:            config.Value(s.key.Selection.Filter),
+		DropManagedFields: config.Value(s.key.Objects.DropManagedFields),
+		Complete:          d.config.Complete,
+		ShareEqualParts:   config.Value(s.key.Objects.ShareEqualParts),
+		Transform:         s.oneAtATime(transform, d.transforming),
+		Index:             d.store.Index,
+	}
+	var shard string
+	if config.Shards(s.shard) {
+		s.pipeline.Keep, shard = keepShard(s.shard, d.config.Example), s.shard.String()
+	}
 	options := LoopOptions{
 		Options: listwatch.Options{
-			Description:       d.description,
-			Example:           d.config.Example,
-			Tweak:             s.tweak,
-			DropManagedFields: config.Value(s.key.Objects.DropManagedFields),
-			Transform:         s.oneAtATime(transform, d.transforming),
-			Complete:          d.config.Complete,
-			Fields:            config.Value(s.key.Objects.Keep).Fields,
-			ShareEqualParts:   config.Value(s.key.Objects.ShareEqualParts),
-			Table:             d.table,
-			Filter:            config.Value(s.key.Selection.Filter),
-			Index:             d.store.Index,
-			Peers:             d.peersLocked(s.key.Epoch),
-			Consistent:        open.Consistent || d.session.consistent,
-			OnStatus:          func(ctx context.Context, status listwatch.Status) { d.statusChanged(ctx, s, status) },
+			Description: d.description,
+			Example:     d.config.Example,
+			Tweak:       s.tweak,
+			Pipeline:    s.pipeline,
+			Shard:       shard,
+			Table:       d.table,
+			Peers:       d.peersLocked(s.key.Epoch),
+			Consistent:  open.Consistent || d.session.consistent,
+			OnStatus:    func(ctx context.Context, status listwatch.Status) { d.statusChanged(ctx, s, status) },
 		},
 		Key:          s.key,
 		Selector:     s.shard,
 		ErrorHandler: d.callbacks.onError,
 		Guard:        func(h cache.WatchErrorHandlerWithContext) cache.WatchErrorHandlerWithContext { return d.guard(s, h) },
-	}
-	if config.Shards(s.shard) {
-		options.Keep, options.Shard = keepShard(s.shard, d.config.Example), s.shard.String()
 	}
 	s.loop = spec.Sources.NewLoop(&s.sink, options)
 	s.follow(spec)

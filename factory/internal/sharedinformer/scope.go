@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/safeinformer/safeinformer/factory/internal/config"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // leavesOut returns why the stream does not keep an object, or nil. sure is false if it
@@ -32,18 +32,28 @@ func (s *stream) leavesOut(obj metav1.Object) (sure bool, why error) {
 		}
 	}
 
-	whole, isWhole := obj.(runtime.Object)
+	verdict, err := s.judge(obj)
 	switch {
-	case config.Shards(s.shard) && isWhole:
-		if kept, err := s.shard.Matches(whole); err == nil && !kept {
-			return true, errors.New("it is in another shard")
-		}
-	case config.Shards(s.shard), selectors.ShardSelector != "":
-		sure = false
-	}
-	// Without the filter's answer the write is still certain to arrive, as the stream's version.
-	if filter := config.Value(s.key.Selection.Filter); filter != nil && s.informer.holdsTypeOf(obj) && !filter(obj) {
+	case err != nil:
+		return false, nil
+	case verdict == object.OtherShard:
+		return true, errors.New("it is in another shard")
+	case verdict == object.Rejected:
 		return true, errors.New("the filter rejects it")
+	default:
+		return sure && (s.pipeline.Keep != nil || selectors.ShardSelector == ""), nil
 	}
-	return sure, nil
+}
+
+// judge returns what the stream's pipeline makes of an object. The filter takes only the informer's
+// type. Without its answer a write is still certain to arrive, as the stream's version.
+func (s *stream) judge(obj metav1.Object) (object.Verdict, error) {
+	if whole, ok := obj.(runtime.Object); ok && s.informer.holdsTypeOf(obj) {
+		_, verdict, err := s.pipeline.Select(whole, false)
+		return verdict, err
+	}
+	if kept, err := s.pipeline.InShard(obj); !kept {
+		return object.OtherShard, err
+	}
+	return object.Kept, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/store"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // sink is the [listwatch.Sink] of one stream. It writes to the store, and publishes
@@ -23,10 +24,10 @@ type sink struct {
 	notifiedThrough atomic.Pointer[string]
 }
 
-func (s *sink) Get(key string) (listwatch.Item, bool) { return s.store.Get(s.stream, key) }
-func (s *sink) Keys() []string                        { return s.store.Keys(s.stream) }
-func (s *sink) NotFound()                             { s.store.NotFound(s.stream) }
-func (s *sink) SetAside(event listwatch.Event)        { s.store.SetAside(s.stream, event) }
+func (s *sink) Get(key string) (object.Record, bool) { return s.store.Get(s.stream, key) }
+func (s *sink) Keys() []string                       { return s.store.Keys(s.stream) }
+func (s *sink) NotFound()                            { s.store.NotFound(s.stream) }
+func (s *sink) SetAside(event listwatch.Event)       { s.store.SetAside(s.stream, event) }
 
 func (s *sink) Reject(event listwatch.Event) { s.store.Reject(s.stream, event) }
 
@@ -55,7 +56,7 @@ func (s *sink) log() *changeLog {
 	return nil
 }
 
-func (s *sink) record(item listwatch.Item) {
+func (s *sink) record(item object.Record) {
 	inKey, _, _ := strings.Cut(item.Key, "/")
 	s.log().record(cmp.Or(s.namespace, inKey), item.Stamp.Version)
 }

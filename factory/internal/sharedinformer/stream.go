@@ -13,6 +13,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
@@ -23,6 +24,7 @@ type stream struct {
 	id       watchset.ID
 	key      watchset.Key
 	sink     sink
+	pipeline object.Pipeline
 	loop     Loop
 	// shard is the selector that it was opened with, or nil.
 	shard sharding.Selector

@@ -57,7 +57,7 @@ func (t *table) candidates(namespace string, terms []labelTerm) []any {
 	var keys iter.Seq[string]
 	count, inNamespace := t.count, namespace != metav1.NamespaceAll && !t.misfiled
 	if inNamespace {
-		count = len(t.records[namespace])
+		count = len(t.entries[namespace])
 	}
 	for _, term := range terms {
 		if x, indexed := t.labels[term.label]; indexed && term.count(x) < count {

@@ -15,6 +15,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // hundredLabelled returns a store of 100 objects in 20 namespaces.
@@ -78,7 +79,7 @@ func TestALabelIndexHoldsExactlyWhatWasStored(t *testing.T) {
 
 		sets := rapid.MapOf(rapid.Just("app"), rapid.SampledFrom([]string{"", "web", "db"}))
 		version, storedWith := 0, map[any]map[string]string{}
-		next := func(t *rapid.T) listwatch.Item {
+		next := func(t *rapid.T) object.Record {
 			version++
 			next := item(fmt.Sprint(rapid.SampledFrom([]string{"a/x", "a/y", "b/x"}).Draw(t, "key"), "@", version))
 			storedWith[next.Object] = sets.Draw(t, "labels")

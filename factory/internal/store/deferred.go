@@ -4,7 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // scans lets a watch go on while readers scan the table. An event that finds a scan in progress
@@ -16,14 +16,14 @@ type scans struct {
 	// mu is read-locked by each scan. To change the table takes both it and the store's lock, in that order.
 	mu sync.RWMutex
 	// deferred has the latest item of each key, with no object if it was removed. The store's lock guards it.
-	deferred map[string]listwatch.Item
+	deferred map[string]object.Record
 	// behind says that there are any, and flushes counts the times that they were written.
 	behind  atomic.Bool
 	flushes atomic.Int64
 }
 
 // getLocked is table.get, with the deferred events.
-func (s *Store) getLocked(key string) (listwatch.Item, bool) {
+func (s *Store) getLocked(key string) (object.Record, bool) {
 	if item, deferred := s.scans.deferred[key]; deferred {
 		return item, item.Object != nil
 	}
@@ -31,7 +31,7 @@ func (s *Store) getLocked(key string) (listwatch.Item, bool) {
 }
 
 // setLocked stores an event's item or, if that has no object, removes its key. It waits for no scan.
-func (s *Store) setLocked(item listwatch.Item) {
+func (s *Store) setLocked(item object.Record) {
 	if s.scans.mu.TryLock() {
 		defer s.scans.mu.Unlock()
 		s.flushLocked()
@@ -39,7 +39,7 @@ func (s *Store) setLocked(item listwatch.Item) {
 		return
 	}
 	if s.scans.deferred == nil {
-		s.scans.deferred = map[string]listwatch.Item{}
+		s.scans.deferred = map[string]object.Record{}
 	}
 	s.scans.deferred[item.Key] = s.table.indexed(item) // Index functions are not to run on a reader's goroutine.
 	s.scans.behind.Store(true)

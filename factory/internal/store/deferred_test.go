@@ -12,11 +12,12 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 func serving(items ...string) (*Store, *Stream) {
 	s := New(cache.SharedIndexInformerOptions{Indexers: cache.Indexers{"version": func(obj any) ([]string, error) {
-		return []string{listwatch.StampOf(obj).Version}, nil
+		return []string{object.StampOf(obj).Version}, nil
 	}}})
 	stream := staged(s, watchset.Key{}, items...)
 	s.CutOver([]*Stream{stream})

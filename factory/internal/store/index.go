@@ -12,7 +12,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // index has the keys of objects by the values that its function gives for them.
@@ -56,7 +56,7 @@ func (x *index) valuesOf(key string, obj any) ([]string, error) {
 }
 
 // valuesOfItem calls the function only if the item was made before the index. It is then too late to refuse it.
-func (x *index) valuesOfItem(item listwatch.Item) []string {
+func (x *index) valuesOfItem(item object.Record) []string {
 	for _, indexed := range item.Indexed {
 		if indexed.Index == x.id {
 			return indexed.Values
@@ -71,14 +71,14 @@ func (x *index) valuesOfItem(item listwatch.Item) []string {
 
 func (x *index) keys(t *table, value string) iter.Seq[string] {
 	if x.filing == nil {
-		return maps.Keys(t.records[value])
+		return maps.Keys(t.entries[value])
 	}
 	return maps.Keys(x.filing.keys(value))
 }
 
 func (x *index) objects(t *table, value string) []any {
 	if x.filing == nil {
-		return t.appendObjects(make([]any, 0, len(t.records[value])), value)
+		return t.appendObjects(make([]any, 0, len(t.entries[value])), value)
 	}
 	keys := x.filing.keys(value)
 	return t.objectsOf(maps.Keys(keys), len(keys))
@@ -86,7 +86,7 @@ func (x *index) objects(t *table, value string) []any {
 
 func (x *index) values(t *table) iter.Seq[string] {
 	if x.filing == nil {
-		return maps.Keys(t.records)
+		return maps.Keys(t.entries)
 	}
 	return maps.Keys(x.filing.buckets)
 }

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/features"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // Indexer returns the store as client-go's listers and the program see it. Writes
@@ -179,8 +179,8 @@ func (i *indexer) Transaction(changes ...cache.Transaction) *cache.TransactionEr
 	return &outcome
 }
 
-func (i *indexer) itemLocked(obj any, indexed bool) (item listwatch.Item, err error) {
-	item = listwatch.Item{Object: obj, Stamp: listwatch.StampOf(obj), ByProgram: true}
+func (i *indexer) itemLocked(obj any, indexed bool) (item object.Record, err error) {
+	item = object.Record{Object: obj, Stamp: object.StampOf(obj), ByProgram: true}
 	if item.Key, err = keyOf(obj); err == nil && indexed {
 		item.Indexed, err = i.s.table.index(item.Key, obj)
 	}
@@ -189,7 +189,7 @@ func (i *indexer) itemLocked(obj any, indexed bool) (item listwatch.Item, err er
 
 func (i *indexer) Replace(objects []any, version string) (err error) {
 	i.s.write(func() {
-		items := make([]listwatch.Item, len(objects))
+		items := make([]object.Record, len(objects))
 		for n, obj := range objects {
 			if items[n], err = i.itemLocked(obj, true); err != nil {
 				return

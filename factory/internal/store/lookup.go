@@ -1,10 +1,12 @@
 package store
 
-import "github.com/safeinformer/safeinformer/internal/listwatch"
+import (
+	"github.com/safeinformer/safeinformer/internal/object"
+)
 
 // Lookup is what a store knows of one key, at one moment.
 type Lookup struct {
-	Item   listwatch.Item
+	Item   object.Record
 	Stored bool
 	// Listed says that a stream serves the key's namespace with a list, and has not been turned away since.
 	Listed bool

@@ -4,6 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // pendingList is a stream's list, kept up to date until the store shows it.
@@ -16,7 +17,7 @@ type pendingList struct {
 }
 
 // apply takes one change. stored is what the store shows under its key, if anything.
-func (p *pendingList) apply(event listwatch.Event, stored listwatch.Item) {
+func (p *pendingList) apply(event listwatch.Event, stored object.Record) {
 	key := event.Item.Key
 	p.Version = event.Item.Stamp.Version
 	delete(p.SetAside, key)
@@ -47,7 +48,7 @@ func (p *pendingList) setAside(event listwatch.Event) {
 
 // keepLastGood makes sure that an object which this list has set aside neither goes
 // nor goes back. An earlier stream may have stored later versions since the list was read.
-func (p *pendingList) keepLastGood(stored func(key string) (listwatch.Item, bool)) {
+func (p *pendingList) keepLastGood(stored func(key string) (object.Record, bool)) {
 	for key, bad := range p.SetAside {
 		last, found := stored(key)
 		own, listed := p.Get(key)
@@ -60,7 +61,7 @@ func (p *pendingList) keepLastGood(stored func(key string) (listwatch.Item, bool
 
 // reportedDelete returns the object for a delete that the list's watch has reported,
 // and that is news after the stored version.
-func (p *pendingList) reportedDelete(stored listwatch.Item) (any, bool) {
+func (p *pendingList) reportedDelete(stored object.Record) (any, bool) {
 	event, reported := p.deleted[stored.Key]
 	last := event.Item
 	switch {

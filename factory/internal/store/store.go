@@ -11,6 +11,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/leftscope"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // Store is the side of an informer's objects that its streams see. Listers read them
@@ -37,7 +38,7 @@ type Store struct {
 func New(options cache.SharedIndexInformerOptions) *Store {
 	s := &Store{
 		metrics: newMetrics(options),
-		table:   table{records: map[string]map[string]record{}, byProgram: sets.Set[string]{}, labels: labelIndexes{}},
+		table:   table{entries: map[string]map[string]entry{}, byProgram: sets.Set[string]{}, labels: labelIndexes{}},
 		owners:  newOwners(),
 	}
 	s.shared = newIndexer(s)
@@ -46,8 +47,8 @@ func New(options cache.SharedIndexInformerOptions) *Store {
 }
 
 // Index calls the index functions on an object that is to be stored, while it can still be
-// refused. The result goes in [listwatch.Item.Indexed], so that they are not called twice.
-func (s *Store) Index(key string, obj any) ([]listwatch.IndexValues, error) {
+// refused. The result goes in [object.Record.Indexed], so that they are not called twice.
+func (s *Store) Index(key string, obj any) ([]object.IndexValues, error) {
 	if !s.indexCanFail.Load() {
 		return nil, nil
 	}
@@ -90,21 +91,21 @@ func (s *Store) Len() int { return int(s.count.Load()) }
 // shows, so that the list can share the objects that have not changed. What the program
 // wrote before the first sync is hidden, and so is what came from another server, or was
 // decoded with another ShareEqualParts.
-func (s *Store) Get(stream *Stream, key string) (listwatch.Item, bool) {
+func (s *Store) Get(stream *Stream, key string) (object.Record, bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if stream.pending != nil {
 		return stream.pending.Get(key)
 	}
 	if !stream.serving && !s.owners.ownerOf(key).sharesAs(stream) {
-		return listwatch.Item{}, false
+		return object.Record{}, false
 	}
 	return s.getShownLocked(stream, key)
 }
 
-func (s *Store) getShownLocked(stream *Stream, key string) (listwatch.Item, bool) {
+func (s *Store) getShownLocked(stream *Stream, key string) (object.Record, bool) {
 	if owner := s.owners.ownerOf(key); owner == s.owners.nobody || owner.distanceTo(stream) == otherServer {
-		return listwatch.Item{}, false
+		return object.Record{}, false
 	}
 	return s.getLocked(key)
 }
@@ -166,7 +167,7 @@ func (s *Store) applyLocked(stream *Stream, event listwatch.Event, stored bool) 
 		}
 	} else {
 		s.owners.release(key)
-		if s.setLocked(listwatch.Item{Key: key}); stored {
+		if s.setLocked(object.Record{Key: key}); stored {
 			s.count.Add(-1)
 		}
 		if event.LeftScope {
@@ -197,7 +198,7 @@ func DeltaOf(event listwatch.Event, old any) Delta {
 	return delta
 }
 
-func (s *Store) putLocked(stream *Stream, item listwatch.Item) {
+func (s *Store) putLocked(stream *Stream, item object.Record) {
 	s.owners.assign(item.Key, stream)
 	s.table.put(item)
 }

@@ -20,15 +20,16 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/leftscope"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // item parses "namespace/name@version", which may end in "#uid".
-func item(text string) listwatch.Item {
+func item(text string) object.Record {
 	text, uid, _ := strings.Cut(text, "#")
 	key, version, _ := strings.Cut(text, "@")
 	namespace, name, _ := strings.Cut(key, "/")
 	obj := &metav1.ObjectMeta{Namespace: namespace, Name: name, ResourceVersion: version, UID: types.UID(key + uid)}
-	return listwatch.Item{Key: key, Object: obj, Stamp: listwatch.StampOf(obj)}
+	return object.Record{Key: key, Object: obj, Stamp: object.StampOf(obj)}
 }
 
 func listOf(items ...string) *listwatch.List {
@@ -44,7 +45,7 @@ func expect(t *testing.T, deltas []Delta, want ...string) {
 	var got []string
 	for _, delta := range deltas {
 		name := [...]string{"Added", "Updated", "Deleted", "Unlisted", "LeftScope"}[delta.Type]
-		got = append(got, fmt.Sprintf("%s %s@%s", name, delta.Key, listwatch.StampOf(delta.Object).Version))
+		got = append(got, fmt.Sprintf("%s %s@%s", name, delta.Key, object.StampOf(delta.Object).Version))
 		if leftscope.Is(delta.Object) != (delta.Type == LeftScope) {
 			t.Errorf("%s: the mark of having left the scope does not fit", got[len(got)-1])
 		}
@@ -118,7 +119,7 @@ func TestARelistTouchesOnlyItsOwnStreamsObjects(t *testing.T) {
 
 func TestTheIndexerBehavesAsClientGos(t *testing.T) {
 	byParity := func(obj any) ([]string, error) {
-		version, _ := strconv.Atoi(listwatch.StampOf(obj).Version)
+		version, _ := strconv.Atoi(object.StampOf(obj).Version)
 		return [][]string{nil, {"odd"}, {"even", "two"}, {"odd", "odd"}}[version%4], nil
 	}
 	rapid.Check(t, func(t *rapid.T) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/leftscope"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // Replace takes a stream's whole list. If the stream serves, the list replaces its
@@ -36,7 +37,7 @@ func (s *Store) CutOver(streams []*Stream) []Delta {
 		for _, stream := range streams {
 			next[stream.key.Namespace] = stream
 			if stream.pending != nil {
-				stream.pending.keepLastGood(func(key string) (listwatch.Item, bool) { return s.getShownLocked(stream, key) })
+				stream.pending.keepLastGood(func(key string) (object.Record, bool) { return s.getShownLocked(stream, key) })
 			}
 		}
 		for _, old := range append(slices.Collect(maps.Values(s.owners.serving)), s.owners.nobody) {
@@ -136,7 +137,7 @@ func (w *swap) run(streams []*Stream) {
 }
 
 // take stores one item of a list, unless the store has the same.
-func (w *swap) take(stream *Stream, item listwatch.Item) {
+func (w *swap) take(stream *Stream, item object.Record) {
 	from := cmp.Or(w.orphans[item.Key], stream)
 	delete(w.orphans, item.Key)
 	w.owners.assign(item.Key, stream)
@@ -191,7 +192,7 @@ func (w *swap) dispose(key string, from, unlisted *Stream) {
 }
 
 // deleteOf decides why an object goes. recreated says that another takes its name.
-func (w *swap) deleteOf(old listwatch.Item, from, successor *Stream, recreated bool) Delta {
+func (w *swap) deleteOf(old object.Record, from, successor *Stream, recreated bool) Delta {
 	delta := Delta{Key: old.Key, Object: old.Object, Type: LeftScope}
 	switch {
 	case w.first, from == w.owners.nobody && successor != w.owners.nobody:
@@ -199,7 +200,7 @@ func (w *swap) deleteOf(old listwatch.Item, from, successor *Stream, recreated b
 	case successor == w.owners.nobody, from.distanceTo(successor) >= unknownServer:
 	default:
 		uid, rejected := successor.pending.Rejected[old.Key]
-		recreated = recreated || (rejected && old.Stamp.Recreated(listwatch.Stamp{UID: uid}))
+		recreated = recreated || (rejected && old.Stamp.Recreated(object.Stamp{UID: uid}))
 		if last, reported := successor.pending.reportedDelete(old); reported {
 			delta.Type, delta.Object = Deleted, last
 		} else if recreated || (!rejected && w.wouldList(successor, from, old.Key)) {

@@ -7,14 +7,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
-// table is the records by key, and their indexes. The program may edit a stored object, so the
+// table is the entries by key, and their indexes. The program may edit a stored object, so the
 // table never asks one for its stamp, or for the values under which it is indexed.
 type table struct {
-	// records has them by the namespace in their keys, which makes it the index by namespace too.
-	records map[string]map[string]record
+	// entries has them by the namespace in their keys, which makes it the index by namespace too.
+	entries map[string]map[string]entry
 	count   int
 	// misfiled says that some object has had another namespace than its key seemed to name.
 	misfiled bool
@@ -25,23 +25,23 @@ type table struct {
 }
 
 func (t *table) object(key string) (any, bool) {
-	r, found := t.records[namespaceOf(key)][key]
-	return r.object, found
+	e, found := t.entries[namespaceOf(key)][key]
+	return e.object, found
 }
 
-func (t *table) get(key string) (listwatch.Item, bool) {
-	r, found := t.records[namespaceOf(key)][key]
+func (t *table) get(key string) (object.Record, bool) {
+	e, found := t.entries[namespaceOf(key)][key]
 	if !found {
-		return listwatch.Item{}, false
+		return object.Record{}, false
 	}
-	return listwatch.Item{Key: key, Object: r.object, Stamp: r.stamp(), ByProgram: t.byProgram.Has(key)}, true
+	return object.Record{Key: key, Object: e.object, Stamp: e.stamp(), ByProgram: t.byProgram.Has(key)}, true
 }
 
 // all yields each key with its object.
 func (t *table) all(yield func(string, any) bool) {
-	for _, records := range t.records {
-		for key, r := range records {
-			if !yield(key, r.object) {
+	for _, entries := range t.entries {
+		for key, e := range entries {
+			if !yield(key, e.object) {
 				return
 			}
 		}
@@ -50,15 +50,15 @@ func (t *table) all(yield func(string, any) bool) {
 
 // appendObjects appends those of one namespace.
 func (t *table) appendObjects(objects []any, namespace string) []any {
-	for _, r := range t.records[namespace] {
-		objects = append(objects, r.object)
+	for _, e := range t.entries[namespace] {
+		objects = append(objects, e.object)
 	}
 	return objects
 }
 
 func (t *table) list() []any {
 	objects := make([]any, 0, t.count)
-	for namespace := range t.records {
+	for namespace := range t.entries {
 		objects = t.appendObjects(objects, namespace)
 	}
 	return objects
@@ -76,7 +76,7 @@ func (t *table) objectsOf(keys iter.Seq[string], count int) []any {
 }
 
 // set is put or, for an item with no object, remove.
-func (t *table) set(item listwatch.Item) {
+func (t *table) set(item object.Record) {
 	if item.Object == nil {
 		t.remove(item.Key)
 	} else {
@@ -84,7 +84,7 @@ func (t *table) set(item listwatch.Item) {
 	}
 }
 
-func (t *table) put(item listwatch.Item) {
+func (t *table) put(item object.Record) {
 	namespace := namespaceOf(item.Key)
 	if obj, ok := item.Object.(metav1.Object); ok && !t.misfiled && obj.GetNamespace() != namespace {
 		t.misfiled = true
@@ -94,14 +94,14 @@ func (t *table) put(item listwatch.Item) {
 			}
 		}
 	}
-	records := t.records[namespace]
-	if records == nil {
-		records = map[string]record{}
-		t.records[namespace] = records
+	entries := t.entries[namespace]
+	if entries == nil {
+		entries = map[string]entry{}
+		t.entries[namespace] = entries
 	}
-	t.count -= len(records)
-	records[item.Key] = newRecord(item)
-	t.count += len(records)
+	t.count -= len(entries)
+	entries[item.Key] = newEntry(item)
+	t.count += len(entries)
 	if item.ByProgram {
 		t.byProgram.Insert(item.Key)
 	} else {
@@ -116,11 +116,11 @@ func (t *table) put(item listwatch.Item) {
 }
 
 func (t *table) remove(key string) {
-	records := t.records[namespaceOf(key)]
-	t.count -= len(records)
-	delete(records, key)
-	if t.count += len(records); len(records) == 0 {
-		delete(t.records, namespaceOf(key))
+	entries := t.entries[namespaceOf(key)]
+	t.count -= len(entries)
+	delete(entries, key)
+	if t.count += len(entries); len(entries) == 0 {
+		delete(t.entries, namespaceOf(key))
 	}
 	delete(t.byProgram, key)
 	for _, x := range t.indexes {
@@ -134,8 +134,8 @@ func (t *table) remove(key string) {
 }
 
 // index returns an object's values for each index.
-func (t *table) index(key string, obj any) (indexed []listwatch.IndexValues, err error) {
-	indexed = make([]listwatch.IndexValues, len(t.indexes))
+func (t *table) index(key string, obj any) (indexed []object.IndexValues, err error) {
+	indexed = make([]object.IndexValues, len(t.indexes))
 	for n, x := range t.indexes {
 		indexed[n].Index = x.id
 		if indexed[n].Values, err = x.valuesOf(key, obj); err != nil {
@@ -146,11 +146,11 @@ func (t *table) index(key string, obj any) (indexed []listwatch.IndexValues, err
 }
 
 // indexed returns an item that can be put with no call of an index function.
-func (t *table) indexed(item listwatch.Item) listwatch.Item {
-	var indexed []listwatch.IndexValues
+func (t *table) indexed(item object.Record) object.Record {
+	var indexed []object.IndexValues
 	for _, x := range t.indexes {
 		if x.filing != nil && item.Object != nil {
-			indexed = append(indexed, listwatch.IndexValues{Index: x.id, Values: x.valuesOfItem(item)})
+			indexed = append(indexed, object.IndexValues{Index: x.id, Values: x.valuesOfItem(item)})
 		}
 	}
 	item.Indexed = indexed

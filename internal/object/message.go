@@ -1,4 +1,4 @@
-package listwatch
+package object
 
 import (
 	"encoding/json"

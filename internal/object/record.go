@@ -1,4 +1,4 @@
-package listwatch
+package object
 
 import (
 	"reflect"
@@ -7,7 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 )
 
 // Stamp names one state of one object, as the server sent it and before any
@@ -32,45 +31,33 @@ func (s Stamp) Recreated(other Stamp) bool {
 	return s.UID != other.UID && s.UID != "" && other.UID != ""
 }
 
-// Reached reports whether version is known to be target or later.
-func Reached(version, target string) bool {
-	order, err := resourceversion.CompareResourceVersion(version, target)
-	return err == nil && order >= 0
-}
-
-// Orderable reports whether version can be compared with others.
-func Orderable(version string) bool { return Reached(version, version) }
-
-// isVersion reports whether v names a state, rather than "any" or "latest".
-func isVersion(v string) bool { return v != "" && v != "0" }
-
-// Item is an object that is ready to be stored.
-type Item struct {
+// Record is an object that is ready to be stored.
+type Record struct {
 	// Key is "namespace/name" or "name", taken after the transform.
 	Key string
 	// Object is what the transform returned, which may be of any type.
 	Object any
 	Stamp  Stamp
-	// Unchanged marks an item of a list that the sink held already. Object is then
+	// Unchanged marks a record of a list that the sink held already. Object is then
 	// the one that the sink's Get returned.
 	Unchanged bool
-	// ByProgram marks an item that the program wrote to the sink, and no server sent.
+	// ByProgram marks a record that the program wrote to the sink, and no server sent.
 	ByProgram bool
-	// Indexed is what [Options.Index] returned for it.
+	// Indexed is what [Pipeline.Index] returned for it.
 	Indexed []IndexValues
 }
 
 // IndexValues is what one of the sink's index functions gives for an object.
 type IndexValues struct {
-	// Index tells the sink's indexes apart. They may come and go while an item waits to be stored.
+	// Index tells the sink's indexes apart. They may come and go while a record waits to be stored.
 	Index  int64
 	Values []string
 }
 
-// Same reports whether two items have the same stamp and contents. The stamp
+// Same reports whether two records have the same stamp and contents. The stamp
 // alone proves nothing after a restore, or on a fake.
-func (i Item) Same(other Item) bool {
-	return i.Stamp == other.Stamp && (SamePointer(i.Object, other.Object) || sameContents(i.Object, other.Object))
+func (r Record) Same(other Record) bool {
+	return r.Stamp == other.Stamp && (SamePointer(r.Object, other.Object) || sameContents(r.Object, other.Object))
 }
 
 // SamePointer is a == b for stored objects, which need not be comparable.

@@ -1,4 +1,4 @@
-package listwatch
+package object
 
 import (
 	"sync"
@@ -17,10 +17,10 @@ type service struct {
 }
 
 func TestAReaderThatMarshalsAMessageMakesNoDifference(t *testing.T) {
-	item := func(kind, method string) Item {
+	item := func(kind, method string) Record {
 		obj := &service{TypeMeta: metav1.TypeMeta{Kind: kind}}
 		obj.Spec.Methods = []*apipb.Method{{Name: method}}
-		return Item{Object: obj}
+		return Record{Object: obj}
 	}
 	stored := item("", "Get")
 	var reader sync.WaitGroup
