@@ -6,13 +6,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	clientdynamic "k8s.io/client-go/dynamic"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
@@ -77,22 +77,27 @@ func TestAGroupShowsNothingUntilItsSlowestMemberHasListed(t *testing.T) {
 	})
 }
 
+// holdCutOver reloads to the namespace east, and keeps the children's store from cutting over until gate is closed.
+func (f family) holdCutOver() (gate chan struct{}, reloaded <-chan struct{}) {
+	release := f.holdBack(in("east"))
+	reloaded = background(func() { must(f.T, f.reloadAll(factory.WithNamespaces("east"))) })
+	synctest.Wait()
+	// An index that is added after a list has been read is given its objects as the store cuts over.
+	gate = make(chan struct{})
+	must(f.T, f.children.informer.AddIndexers(cache.Indexers{"slow": func(obj any) ([]string, error) {
+		if obj.(metav1.Object).GetNamespace() == "east" {
+			<-gate
+		}
+		return nil, nil
+	}}))
+	release()
+	synctest.Wait()
+	return gate, reloaded
+}
+
 func TestNoHandlerOfAGroupHearsBeforeEveryStoreShows(t *testing.T) {
 	withFamily(t, func(f family) {
-		release := f.holdBack(in("east"))
-		reloaded := background(func() { must(f.T, f.reloadAll(factory.WithNamespaces("east"))) })
-		f.expectCalls()
-		// An index that is added after a list has been read is given its objects as the store cuts over.
-		gate := make(chan struct{})
-		var armed atomic.Bool
-		must(f.T, f.children.informer.AddIndexers(cache.Indexers{"slow": func(any) ([]string, error) {
-			if armed.Load() {
-				<-gate
-			}
-			return nil, nil
-		}}))
-		armed.Store(true)
-		release()
+		gate, reloaded := f.holdCutOver()
 		f.expectCalls()
 		f.expectLister("east/c=1")
 		if isClosed(reloaded) {

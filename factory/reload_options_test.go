@@ -86,18 +86,22 @@ func TestAnotherServerIsRelisted(t *testing.T) {
 }
 
 func TestOptionsThatRebuildEveryObject(t *testing.T) {
-	registry, err := scheme.New(gardenv1.AddToScheme)
-	must(t, err)
-	for name, option := range map[string]factory.Option{
-		"Relist": factory.Relist(), "WithScheme": factory.WithScheme(registry), "DropManagedFields": factory.DropManagedFields(true),
-		"WithTransform": externalversions.WithTransform(nil),
+	for name, option := range map[string]func(first bool) factory.Option{
+		"Relist":            func(bool) factory.Option { return factory.Relist() },
+		"DropManagedFields": factory.DropManagedFields,
+		"WithTransform":     func(bool) factory.Option { return externalversions.WithTransform(nil) },
+		"WithScheme": func(bool) factory.Option {
+			registry, err := scheme.New(gardenv1.AddToScheme)
+			check(err)
+			return factory.WithScheme(registry)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(f *fixture) {
 				f.sync()
 				for water := int32(5); water <= 6; water++ {
 					f.server.Tamper("a", water)
-					f.reload(option)
+					f.reload(option(water == 5))
 					f.expectLister(fmt.Sprintf("a=%d", water), "b=1")
 				}
 				f.expectCalls("update a=1>5", "update a=5>6")
