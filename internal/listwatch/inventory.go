@@ -8,6 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/internal/object"
+	"github.com/safeinformer/safeinformer/internal/source"
 )
 
 // metadataPageSize is large because a further page may have to be read from etcd.
@@ -16,31 +19,35 @@ const metadataPageSize = 5000
 // inventory is the names and stamps of what the server held at one version.
 type inventory struct {
 	version string
-	stamps  map[string]Stamp
+	stamps  map[string]object.Stamp
 	// filtered says that the sink lacks the objects that a filter has rejected.
 	filtered bool
 	// differing are keys on which the sink disagreed when last compared.
 	differing []string
 }
 
-// takeInventory makes a consistent list of metadata, without the objects that are not kept.
-func (p *parts) takeInventory(ctx context.Context, source Source) (*inventory, error) {
-	target, r := &inventory{filtered: p.options.Filter != nil}, &p.requests
+// takeInventory lists the metadata of the objects that are kept. first has the limit and the version.
+func (r *requester) takeInventory(ctx context.Context, src source.Source, first metav1.ListOptions, c *converter) (*inventory, error) {
+	release, err := r.tuner.get().Lists.acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	target := &inventory{filtered: c.options.Filter != nil}
 	var skipped sets.Set[uint64]
-	var err error
-	target.version, err = eachPage(ctx, metav1.ListOptions{Limit: metadataPageSize}, func(ctx context.Context, page metav1.ListOptions) (metav1.ListMeta, int, error) {
+	target.version, err = eachPage(ctx, first, func(ctx context.Context, page metav1.ListOptions) (metav1.ListMeta, int, error) {
 		if page.Continue == "" {
-			target.stamps, skipped = map[string]Stamp{}, sets.Set[uint64]{}
+			target.stamps, skipped = map[string]object.Stamp{}, sets.Set[uint64]{}
 		}
-		position, err := r.readOwnPage(ctx, source.listMetadata, r.consistent(page), func(item payload) error {
+		position, err := r.readExtraPage(ctx, src.ListMetadata, r.selecting(page), func(item source.Payload) error {
 			obj, metadata, err := decodeWithMetadata(item)
 			if err != nil {
 				return err
 			}
 			key := cache.MetaObjectToName(metadata).String()
 			// The quarantine has the objects that cannot be decoded, kept or not.
-			if kept, err := p.options.keeps(obj); kept || err != nil || p.writer.quarantine.get(key) != nil {
-				target.stamps[key] = StampOf(metadata)
+			if kept, err := c.options.InShard(obj); kept || err != nil || c.quarantine.get(key) != nil {
+				target.stamps[key] = object.StampOf(metadata)
 			} else {
 				skipped.Insert(hashString(key))
 			}
@@ -53,30 +60,33 @@ func (p *parts) takeInventory(ctx context.Context, source Source) (*inventory, e
 
 // matches reports whether the sink and the quarantine hold exactly the inventory.
 func (target *inventory) matches(c *contents) bool {
-	differs := func(key string) bool {
-		item, stored := c.sink.Get(key)
-		if bad := c.quarantine.get(key); bad != nil {
-			item.Stamp, stored = bad.stamp, true
-		}
-		stamp, listed := target.stamps[key]
-		if target.filtered && listed && !stored {
-			// If the watch has passed this version, the filter has seen it.
-			return !Reached(c.resume.applied(), stamp.Version)
-		}
-		return stored != listed || item.Stamp != stamp
-	}
 	// This runs after every event, so it looks at the whole sink only when the last
 	// known difference is gone.
 	for ; len(target.differing) > 0; target.differing = target.differing[1:] {
-		if differs(target.differing[0]) {
+		if target.differs(c, target.differing[0]) {
 			return false
 		}
 	}
-	keys := slices.AppendSeq(c.sink.Keys(), maps.Keys(c.quarantine.all()))
-	for _, key := range slices.AppendSeq(keys, maps.Keys(target.stamps)) {
-		if differs(key) {
-			target.differing = append(target.differing, key)
-		}
-	}
+	target.differing = target.differences(c)
 	return len(target.differing) == 0
+}
+
+// differences returns the keys on which the sink disagrees, some of them twice.
+func (target *inventory) differences(c *contents) []string {
+	keys := slices.AppendSeq(c.sink.Keys(), maps.Keys(c.quarantine.all()))
+	keys = slices.AppendSeq(keys, maps.Keys(target.stamps))
+	return slices.DeleteFunc(keys, func(key string) bool { return !target.differs(c, key) })
+}
+
+func (target *inventory) differs(c *contents, key string) bool {
+	item, stored := c.sink.Get(key)
+	if bad := c.quarantine.get(key); bad != nil {
+		item.Stamp, stored = bad.stamp, true
+	}
+	stamp, listed := target.stamps[key]
+	if target.filtered && listed && !stored {
+		// If the watch has passed this version, the filter has seen it.
+		return !Reached(c.resume.applied(), stamp.Version)
+	}
+	return stored != listed || item.Stamp != stamp
 }

@@ -4,18 +4,21 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+
+	"github.com/safeinformer/safeinformer/internal/object"
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 // badObjectError is about an object that cannot be decoded or transformed.
 type badObjectError struct {
 	// key is empty if the object's name is unreadable too.
 	key   string
-	stamp Stamp
+	stamp object.Stamp
 	err   error // names the object
 }
 
-func (e *badObjectError) Error() string   { return fmt.Sprintf("%v: %v", errBadObject, e.err) }
-func (e *badObjectError) Unwrap() []error { return []error{errBadObject, e.err} }
+func (e *badObjectError) Error() string   { return fmt.Sprintf("%v: %v", retry.ErrBadObject, e.err) }
+func (e *badObjectError) Unwrap() []error { return []error{retry.ErrBadObject, e.err} }
 
 // quarantine has the bad objects that are set aside and still exist on the server.
 type quarantine struct {

@@ -18,8 +18,8 @@ import (
 )
 
 // Settings can be given for all kinds or for one. A nil field was never set. An
-// option always stores a new pointer, which is how a reload knows that a value
-// that cannot be compared was passed again.
+// option that takes a func always stores a new pointer, which is how a reload knows
+// that it was passed again.
 type Settings struct {
 	// Client is of the type that the factory was built with.
 	Client *any
@@ -73,7 +73,7 @@ type Config struct {
 	Settings
 	InformerName   *cache.InformerName
 	Lists          *listwatch.ListLimit
-	OwnRequests    *listwatch.ListLimit
+	ExtraRequests  *listwatch.ListLimit
 	ReadinessGrace *time.Duration
 	// Cache is nil unless the factory is that of controller-runtime's cache.
 	Cache CacheOptions
@@ -96,10 +96,10 @@ type Config struct {
 // New returns the configuration of a factory that has been given no option.
 func New[C any](client C, resync time.Duration, byResource bool) Config {
 	return Config{
-		Settings:    Settings{Client: new(any(client)), Namespaces: &[]string{metav1.NamespaceAll}, Resync: &resync},
-		OwnRequests: listwatch.NewListLimit(listwatch.OwnRequestLimit),
-		ByResource:  byResource,
-		clientType:  reflect.TypeFor[C](),
+		Settings:      Settings{Client: new(any(client)), Namespaces: &[]string{metav1.NamespaceAll}, Resync: &resync},
+		ExtraRequests: listwatch.NewListLimit(listwatch.ExtraRequestLimit),
+		ByResource:    byResource,
+		clientType:    reflect.TypeFor[C](),
 	}
 }
 

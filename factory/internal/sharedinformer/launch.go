@@ -16,6 +16,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/store"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 func (d *driver) specOfLocked(s *stream) *Spec {
@@ -26,12 +27,15 @@ func (d *driver) specOfLocked(s *stream) *Spec {
 }
 
 func (d *driver) openLocked(open watchset.Open) {
-	s := &stream{id: open.Stream, key: open.Key, running: run.NewTurn(), halt: func() {}}
+	s := &stream{informer: d.identity, id: open.Stream, key: open.Key, running: run.NewTurn(), halt: func() {}}
 	spec := d.specOfLocked(s)
 	if s.key.Namespace == metav1.NamespaceAll || !spec.Scope[s.key.Namespace].InShard {
 		s.shard = spec.selector
 	}
-	s.sink = sink{parts: d.parts, stream: store.NewStream(s.key, s.shard), namespace: s.key.Namespace, onListed: func() { d.listed(s) }}
+	s.sink = sink{contents: d.contents, stream: store.NewStream(s.key, s.shard), namespace: s.key.Namespace, onListed: func() { d.listed(s) }}
+	if d.machine.IsProposed(s.id) {
+		s.sink.proposedIn = d.changes.Load()
+	}
 	transform := d.callbacks.transform
 	if s.key.Objects.Transform != d.callbacks.overrides {
 		transform = config.Value(s.key.Objects.Transform)
@@ -39,30 +43,35 @@ func (d *driver) openLocked(open watchset.Open) {
 	if ofView := d.callbacks.ofView; ofView != nil && s.key.Objects.Transform == ofView.overrides {
 		transform = ofView.apply
 	}
+	s.pipeline = object.Pipeline{
+		Fields:            config.Value(s.key.Objects.Keep).Fields,
+		Filter:            config.Value(s.key.Selection.Filter),
+		DropManagedFields: config.Value(s.key.Objects.DropManagedFields),
+		Complete:          d.config.Complete,
+		ShareEqualParts:   config.Value(s.key.Objects.ShareEqualParts),
+		Transform:         s.oneAtATime(transform, d.transforming),
+		Index:             d.store.Index,
+	}
+	var shard string
+	if config.Shards(s.shard) {
+		s.pipeline.Keep, shard = keepShard(s.shard, d.config.Example), s.shard.String()
+	}
 	options := LoopOptions{
 		Options: listwatch.Options{
-			Description:       d.description,
-			Example:           d.config.Example,
-			Tweak:             s.tweak,
-			DropManagedFields: config.Value(s.key.Objects.DropManagedFields),
-			Transform:         s.oneAtATime(transform),
-			Complete:          d.config.Complete,
-			Fields:            config.Value(s.key.Objects.Keep).Fields,
-			ShareEqualParts:   config.Value(s.key.Objects.ShareEqualParts),
-			Table:             d.table,
-			Filter:            config.Value(s.key.Selection.Filter),
-			Index:             d.store.Index,
-			Peers:             d.peersLocked(s.key.Epoch),
-			Consistent:        open.Consistent || d.session.consistent,
-			OnStatus:          func(ctx context.Context, status listwatch.Status) { d.statusChanged(ctx, s, status) },
+			Description: d.description,
+			Example:     d.config.Example,
+			Tweak:       s.tweak,
+			Pipeline:    s.pipeline,
+			Shard:       shard,
+			Table:       d.table,
+			Peers:       d.peersLocked(s.key.Epoch),
+			Consistent:  open.Consistent || d.session.consistent,
+			OnStatus:    func(ctx context.Context, status listwatch.Status) { d.statusChanged(ctx, s, status) },
 		},
 		Key:          s.key,
 		Selector:     s.shard,
 		ErrorHandler: d.callbacks.onError,
 		Guard:        func(h cache.WatchErrorHandlerWithContext) cache.WatchErrorHandlerWithContext { return d.guard(s, h) },
-	}
-	if config.Shards(s.shard) {
-		options.Keep, options.Shard = keepShard(s.shard, d.config.Example), s.shard.String()
 	}
 	s.loop = spec.Sources.NewLoop(&s.sink, options)
 	s.follow(spec)
@@ -74,7 +83,7 @@ func (d *driver) statusChanged(ctx context.Context, s *stream, status listwatch.
 		klog.FromContext(ctx).Info("This informer reads the clientset's global scheme, so a late AddToScheme can crash it unless scheme.Isolate was called at start-up",
 			"type", d.description, "reason", status.GlobalScheme)
 	}
-	d.step(ctx, s.answered(status))
+	d.step(ctx, s.answered(status.Condition.State, status.Err))
 }
 
 // peersLocked returns what the streams of one server share.
@@ -93,7 +102,7 @@ func (d *driver) peersLocked(epoch watchset.Epoch) *listwatch.Peers {
 // errors of a proposed stream from it: some handlers exit, and a failed reload must do no harm.
 func (d *driver) guard(s *stream, handler cache.WatchErrorHandlerWithContext) cache.WatchErrorHandlerWithContext {
 	return func(ctx context.Context, names *cache.Reflector, err error) {
-		d.lock()
+		d.lockAndNoticeStop()
 		proposed, current, handlers := d.machine.IsProposed(s.id), d.session, d.errorHandlersOfViewsLocked()
 		d.mu.Unlock()
 		switch {
@@ -141,12 +150,12 @@ func (d *driver) loopEnded(ctx context.Context, s *stream, err error) {
 	if err == nil || ctx.Err() != nil {
 		return
 	}
-	d.lock()
+	d.lockAndNoticeStop()
 	proposed := d.machine.IsProposed(s.id)
 	d.mu.Unlock()
 	if !proposed && !errors.Is(err, errLoopPanicked) {
 		utilruntime.HandleErrorWithContext(ctx, err, "The informer cannot run", "type", d.description)
 		err = fmt.Errorf("%w: %w", ErrCannotRun, err)
 	}
-	d.step(ctx, watchset.Answered{Stream: s.id, Answer: watchset.CannotRun, Err: err})
+	d.step(ctx, watchset.CannotRun{Stream: s.id, Err: err})
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"reflect"
 	"strconv"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
+	"github.com/safeinformer/safeinformer/internal/object"
 )
 
 // hundredLabelled returns a store of 100 objects in 20 namespaces.
@@ -77,7 +79,7 @@ func TestALabelIndexHoldsExactlyWhatWasStored(t *testing.T) {
 
 		sets := rapid.MapOf(rapid.Just("app"), rapid.SampledFrom([]string{"", "web", "db"}))
 		version, storedWith := 0, map[any]map[string]string{}
-		next := func(t *rapid.T) listwatch.Item {
+		next := func(t *rapid.T) object.Record {
 			version++
 			next := item(fmt.Sprint(rapid.SampledFrom([]string{"a/x", "a/y", "b/x"}).Draw(t, "key"), "@", version))
 			storedWith[next.Object] = sets.Draw(t, "labels")
@@ -111,7 +113,8 @@ func TestALabelIndexHoldsExactlyWhatWasStored(t *testing.T) {
 			"program deletes":  func(t *rapid.T) { must(t, s.Indexer().Delete(next(t).Object)) },
 			"program replaces": func(t *rapid.T) { must(t, s.Indexer().Replace([]any{next(t).Object}, "")) },
 			"program edits": func(t *rapid.T) {
-				if obj, found := s.table.objects[next(t).Key].(metav1.Object); found {
+				stored, _ := s.table.object(next(t).Key)
+				if obj, found := stored.(metav1.Object); found {
 					obj.SetLabels(sets.Draw(t, "edited"))
 					if rapid.Bool().Draw(t, "stores it again") {
 						storedWith[obj] = obj.GetLabels()
@@ -120,14 +123,13 @@ func TestALabelIndexHoldsExactlyWhatWasStored(t *testing.T) {
 				}
 			},
 			"": func(t *rapid.T) {
-				want := labelIndexes{}
-				want.add("app", nil)
-				for key, obj := range s.table.objects {
+				want := newFiling()
+				for key, obj := range s.table.all {
 					if value, found := storedWith[obj]["app"]; found {
-						want["app"].put(key, value)
+						want.put(key, value)
 					}
 				}
-				if got := s.table.labels; fmt.Sprint(got) != fmt.Sprint(want) {
+				if got := s.table.labels["app"]; !reflect.DeepEqual(got, want) {
 					t.Fatalf("got %v, want %v", got, want)
 				}
 			},

@@ -1,0 +1,56 @@
+package listwatch
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/safeinformer/safeinformer/internal/object"
+	"github.com/safeinformer/safeinformer/internal/wire"
+)
+
+// Options configure a [Loop]. All are optional.
+type Options struct {
+	// Description names the collection in errors and logs.
+	Description string
+	// Example has the type, and if unstructured the kind, that events must have.
+	// Others are logged and skipped. It may be a nil pointer.
+	Example runtime.Object
+	// Tweak edits the options of every request. It cannot move the version from
+	// which a watch resumes.
+	Tweak func(*metav1.ListOptions)
+	// Pipeline makes records of the objects. An error makes an object a bad one. A freshness proof
+	// calls its Keep, and never its Filter. The sink hears of what the Filter rejects.
+	object.Pipeline
+	// Shard, if set, is the shard selector that Keep stands for. Requests have it, before the
+	// tweak, and a list fails if the server says that it has applied another.
+	Shard string
+	// Table, if set, is shared with the loops for the resource's other namespaces.
+	Table *wire.Table
+	// Peers, if set, is shared with the loops for the resource's other namespaces.
+	Peers *Peers
+	// Consistent makes the first list one of the server's latest state. Otherwise a
+	// paged one may come from a replica that lags, as in client-go.
+	Consistent bool
+	// OnError is called, before the back-off, with the errors that client-go passes
+	// to a watch error handler. Other errors are logged.
+	OnError func(context.Context, error)
+	// OnStatus is called during Run whenever the condition changes, and also when a watch has
+	// opened and when an attempt has failed. Calls come from any goroutine, one at a time.
+	OnStatus func(context.Context, Status)
+	// OnAttempt is called for those last two alone, on the goroutine of Run.
+	OnAttempt func(context.Context, Status)
+}
+
+// decoding returns what a source is to do as it decodes.
+func (o *Options) decoding() wire.Options {
+	options := wire.Options{DropManagedFields: o.DropManagedFields, Keep: o.Fields, Table: o.Table}
+	switch {
+	case o.ShareEqualParts:
+		options.Share = wire.ShareParts
+	case o.Transform == nil:
+		options.Share = wire.ShareManagedFields
+	}
+	return options
+}
