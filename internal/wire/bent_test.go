@@ -142,7 +142,7 @@ func TestJSONAndProtobufListsHaveNoLimit(t *testing.T) {
 		for _, plainList := range []bool{true, false} {
 			s := typed(podKind, Options{})
 			listed, _ := podReplies(mediaType, examplePod("a"), examplePod("b"), examplePod("c"), examplePod("d"))
-			s.limit, s.proto.plainList = len(listed)/2, plainList
+			s.limit, s.layout.protoItems = len(listed)/2, plainList
 			if got := s.list(mediaType, bytes.NewReader(listed)); got.err != nil || len(got.Events) != 4 {
 				t.Errorf("plain is %t: got %d items; error: %v", plainList, len(got.Events), got.err)
 			}

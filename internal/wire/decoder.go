@@ -1,8 +1,6 @@
 package wire
 
 import (
-	"cmp"
-	"mime"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -49,7 +47,9 @@ type Decoder struct {
 	jsonPlan  func() *jsonPlan
 	// protoPlan returns nil if only the type's own Unmarshal can read it.
 	protoPlan func() *protoNode
-	proto     protoShape
+	// protoTypeMeta is how an event's envelope names the kind, or nil if the kind has no protobuf form.
+	protoTypeMeta []byte
+	layout        listLayout
 }
 
 // NewDecoder returns a decoder for a typed kind. The codecs must know the kind,
@@ -63,17 +63,18 @@ func NewDecoder(codecs runtime.ClientNegotiator, kind Kind, options Options) *De
 		options.Table = NewTable(nil)
 	}
 	return &Decoder{
-		codecs:     codecs,
-		kind:       kind,
-		options:    options,
-		limit:      MaxFrameBytes,
-		objectType: objectType,
-		apiVersion: kind.GroupVersionKind.GroupVersion().String(),
-		fields:     fields,
-		stockOnly:  wantsStock(),
-		jsonPlan:   sync.OnceValue(func() *jsonPlan { return jsonPlanFor(objectType).keeping(fields) }),
-		protoPlan:  sync.OnceValue(func() *protoNode { return protoPlanFor(objectType.Elem()).keeping(fields) }),
-		proto:      protoShapeOf(kind),
+		codecs:        codecs,
+		kind:          kind,
+		options:       options,
+		limit:         MaxFrameBytes,
+		objectType:    objectType,
+		apiVersion:    kind.GroupVersionKind.GroupVersion().String(),
+		fields:        fields,
+		stockOnly:     wantsStock(),
+		jsonPlan:      sync.OnceValue(func() *jsonPlan { return jsonPlanFor(objectType).keeping(fields) }),
+		protoPlan:     sync.OnceValue(func() *protoNode { return protoPlanFor(objectType.Elem()).keeping(fields) }),
+		protoTypeMeta: protoTypeMetaOf(kind),
+		layout:        layoutOf(kind.NewList()),
 	}
 }
 
@@ -83,7 +84,7 @@ func (d *Decoder) DropsManagedFields() bool { return d.options.DropManagedFields
 // With returns a decoder of the same kind that has other options.
 func (d *Decoder) With(options Options) *Decoder {
 	other := NewDecoder(d.codecs, d.kind, options)
-	other.dynamic, other.anyList, other.metadata = d.dynamic, d.anyList, d.metadata
+	other.dynamic, other.anyList, other.metadata, other.layout = d.dynamic, d.anyList, d.metadata, d.layout
 	return other
 }
 
@@ -94,7 +95,7 @@ func NewUnstructuredDecoder(options Options) *Decoder {
 		New:     func() runtime.Object { return &unstructured.Unstructured{} },
 		NewList: func() runtime.Object { return &unstructured.UnstructuredList{} },
 	}, options)
-	d.dynamic, d.anyList = true, true
+	d.dynamic, d.anyList, d.layout.jsonItems = true, true, "items"
 	return d
 }
 
@@ -117,56 +118,3 @@ var metaCodecs = sync.OnceValue(func() runtime.ClientNegotiator {
 	known.AddKnownTypes(metav1.SchemeGroupVersion, &metav1.PartialObjectMetadata{}, &metav1.PartialObjectMetadataList{})
 	return runtime.NewClientNegotiator(serializer.NewCodecFactory(known).WithoutConversion(), metav1.SchemeGroupVersion)
 })
-
-type format int
-
-const (
-	formatJSON format = iota
-	formatProtobuf
-	formatOther // Only the codecs can read it.
-)
-
-// reply is what the frames of one reply share. One goroutine uses it at a time.
-type reply struct {
-	*Decoder
-	format     format
-	mediaType  string
-	parameters map[string]string
-	stock      runtime.Decoder
-	// fastJSON is made on first use.
-	fastJSON  *jsonDecoder
-	fastProto protoDecoder
-	order     listOrder
-	// pruned says that the current frame's object has only the fields that are kept.
-	pruned bool
-	// ahead is the current frame's object, if decoding it is how its end was found.
-	ahead runtime.Object
-	// decoded says that the current frame's object was asked for.
-	decoded bool
-	// list is a list's own kind, as far as it has been read.
-	list metav1.TypeMeta
-}
-
-func (d *Decoder) newReply(contentType string) (*reply, error) {
-	mediaType, parameters, err := mime.ParseMediaType(cmp.Or(contentType, runtime.ContentTypeJSON))
-	if err != nil {
-		return nil, unreadable(contentType)
-	}
-	r := &reply{Decoder: d, format: formatOther, mediaType: mediaType, parameters: parameters}
-	switch {
-	case mediaType == runtime.ContentTypeJSON:
-		r.format = formatJSON
-	case d.dynamic:
-		return nil, unreadable(contentType)
-	case mediaType == runtime.ContentTypeProtobuf:
-		r.format = formatProtobuf
-	}
-	if r.stock, err = d.codecs.Decoder(mediaType, parameters); err != nil {
-		return nil, unreadable(contentType)
-	}
-	return r, nil
-}
-
-func unreadable(contentType string) error {
-	return malformed(`cannot read Content-Type "%s"`, printable(contentType))
-}

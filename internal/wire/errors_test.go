@@ -166,3 +166,15 @@ func TestErrorFromVisitEndsTheList(t *testing.T) {
 		}
 	})
 }
+
+func TestAnObjectThatNestsTooDeeplyIsNamedWithTheLimit(t *testing.T) {
+	for _, pair := range [][2]string{{"[", "]"}, {`{"a":`, "}"}} {
+		nested := strings.Repeat(pair[0], 10_000) + "1e999" + strings.Repeat(pair[1], 10_000)
+		listed, watched := jsonReplies(podKind, `"unknown":`+nested+`,"metadata":{"name":"deep"}`)
+		for _, s := range []subject{typed(podKind, Options{}), untyped(Options{}), partial(Options{})} {
+			_, failures := decodeAll(s.Decoder, asJSON, listed, watched)
+			want := &ObjectError{Name: "deep", Reason: "its JSON is nested more than 10000 levels deep, which is client-go's limit too"}
+			same(t, s.name+" errors", []error{want, want}, failures)
+		}
+	}
+}

@@ -15,39 +15,61 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// explain says what is wrong with a frame that failed to decode. It finds that
+// explain says what is wrong with bytes that failed to decode. It finds that
 // out afresh, because decoders and unmarshalers quote values in their errors.
-func (f Frame) explain(cause error) error {
-	r := f.reply
+func (o *objectDecoder) explain(data []byte, role role, cause error) error {
 	var failure ObjectError
 	locate := func() {}
-	switch r.format {
+	switch o.format {
 	case formatJSON:
-		if !json.Valid(f.data) {
-			return malformed("an object is not valid JSON")
+		if failure = identifyJSON(data); !json.Valid(data) {
+			if !nestsTooDeeply(data) {
+				return malformed("an object is not valid JSON")
+			}
+			failure.Reason = fmt.Sprintf("its JSON is nested more than %d levels deep, which is client-go's limit too", stockMaxDepth)
+			return &failure
 		}
-		failure = identifyJSON(f.data)
-		locate = func() { failure.Field, failure.Reason = r.locateJSON(cause) }
+		locate = func() { failure.Field, failure.Reason = o.locateJSON(cause) }
 	case formatProtobuf:
-		body := f.data
-		if f.role != roleItem {
+		body := data
+		if role != roleItem {
 			body = protoField(bytes.TrimPrefix(body, protoMagic), 2)
 		}
 		failure = identifyProto(body)
-		locate = func() { failure.Field, failure.Reason = locateProto(body, r.objectType.Elem()) }
+		locate = func() { failure.Field, failure.Reason = locateProto(body, o.objectType.Elem()) }
 	default:
 	}
 	if wrongKind, ok := errors.AsType[kindError](cause); ok {
 		failure.Reason = string(wrongKind)
 	} else if errors.Is(cause, errPanicked) {
-		failure.Reason = fmt.Sprintf("an unmarshaler in %v panicked", r.objectType)
+		failure.Reason = fmt.Sprintf("an unmarshaler in %v panicked", o.objectType)
 	} else {
 		locate()
 	}
 	if failure.Reason == "" {
-		failure.Reason = fmt.Sprintf("it is not a valid %v", r.objectType.Elem())
+		failure.Reason = fmt.Sprintf("it is not a valid %v", o.objectType.Elem())
 	}
 	return &failure
+}
+
+// stockMaxDepth is how deeply encoding/json lets values nest.
+const stockMaxDepth = 10_000
+
+// nestsTooDeeply reports whether JSON is valid but for its depth.
+func nestsTooDeeply(data []byte) bool {
+	tokens, depth, deepest := json.NewDecoder(bytes.NewReader(data)), 0, 0
+	tokens.UseNumber()
+	for {
+		switch token, err := tokens.Token(); {
+		case err != nil:
+			// An encoding/json that is built on its second version has the limit here too.
+			return depth >= stockMaxDepth || deepest > stockMaxDepth && depth == 0 && errors.Is(err, io.EOF)
+		case token == json.Delim('{'), token == json.Delim('['):
+			depth, deepest = depth+1, max(deepest, depth+1)
+		case token == json.Delim('}'), token == json.Delim(']'):
+			depth--
+		}
+	}
 }
 
 func tooLarge(object ObjectError) error {
@@ -108,11 +130,11 @@ func identifyProto(object []byte) ObjectError {
 
 var jsonKindNames = map[byte]string{'n': "null", 't': "boolean", 'f': "boolean", '"': "string", '{': "object", '[': "array"}
 
-// locateJSON says where the fast decoder gave up on the frame that failed last.
-func (r *reply) locateJSON(cause error) (field, reason string) {
+// locateJSON says where the fast decoder gave up on the object that failed last.
+func (o *objectDecoder) locateJSON(cause error) (field, reason string) {
 	var fault jsonFault
-	if r.fastJSON != nil {
-		fault = r.fastJSON.fault
+	if o.fastJSON != nil {
+		fault = o.fastJSON.fault
 	}
 	if fault.goType == nil {
 		// Only the names of fields and types are safe to show.
@@ -132,7 +154,7 @@ func locateProto(message []byte, t reflect.Type) (path, reason string) {
 	seen := map[protowire.Number]int{}
 	for entry := range protoEntries(message) {
 		seen[entry.number]++
-		if into, ok := reflect.New(t).Interface().(protoMessage); !ok || into.Unmarshal(entry.whole) == nil {
+		if into, ok := reflect.New(t).Interface().(protoMessage); !ok || into.Unmarshal(bytes.Clone(entry.whole)) == nil {
 			continue
 		}
 		field := protoStructField(t, entry.number)

@@ -37,9 +37,9 @@ func FuzzJSONValue(f *testing.F) {
 	for i, value := range jsonValues {
 		f.Add(value, uint8(i))
 	}
-	var readers []*reply
+	var readers []*objectDecoder
 	for n := range shapeCases {
-		readers = append(readers, must(typed(shapeKind(n), Options{Share: Sharing(n % 3)}).newReply(asJSON)))
+		readers = append(readers, must(typed(shapeKind(n), Options{Share: Sharing(n % 3)}).newObjectDecoder(asJSON)))
 	}
 	f.Fuzz(func(t *testing.T, value string, shape uint8) {
 		agreeOnItem(t, readers[int(shape)%len(readers)], `{"spec":`+value+`}`)
@@ -54,7 +54,7 @@ func FuzzJSONObject(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, object string, which uint8) {
 		kind := kinds[int(which)%len(kinds)]
-		agreeOnItem(t, must(typed(kind, Options{}).newReply(asJSON)), object)
+		agreeOnItem(t, must(typed(kind, Options{}).newObjectDecoder(asJSON)), object)
 		if len(object) > 2 && object[0] == '{' && object[len(object)-1] == '}' && json.Valid([]byte(object)) {
 			skipOtherCases(t, []byte(object))
 			typed(kind, Options{Share: ShareParts}).agreeOnMembers(t, kind, object[1:len(object)-1])

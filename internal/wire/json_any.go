@@ -27,11 +27,21 @@ func (d *jsonDecoder) readAny(keep *Fields) (any, bool) {
 		if keep != nil {
 			shape = keep.shape
 		}
-		part, _, ok := d.shared(shape, func() (any, bool) { return d.readContainer(keep) })
-		return part, ok
+		var value any = []any(nil)
+		if d.next() == '{' {
+			value = map[string]any(nil)
+		}
+		known, ok := d.shared(shape, func() (_ ref, ok bool) {
+			value, ok = d.readContainer(keep)
+			return refOfBoxed(value), ok
+		})
+		if known.data != nil {
+			value = known.asBoxed(value)
+		}
+		return value, ok
 	case '"':
 		text, ok := d.text()
-		return d.table.boxedText(text), ok
+		return d.internBoxed(text), ok
 	case 'n':
 		return nil, d.keyword("null")
 	case 't':
@@ -70,7 +80,7 @@ func (d *jsonDecoder) readObject(keep *Fields) (map[string]any, bool) {
 		if !ok {
 			return nil, false
 		}
-		m := member{key: d.table.text(text)}
+		m := member{key: d.intern(text)}
 		switch inside, kept := keep.within(m.key); {
 		case !kept:
 			if !d.drop() {

@@ -113,7 +113,7 @@ func (d *jsonDecoder) readMap(n *jsonNode, v reflect.Value) bool {
 		if !ok {
 			return false
 		}
-		s.key.SetString(d.table.text(key))
+		s.key.SetString(d.intern(key))
 		if !d.value(n.elem, s.value) {
 			return d.within("." + s.key.String())
 		}
@@ -133,7 +133,7 @@ func (d *jsonDecoder) readStringMap(n *jsonNode, v reflect.Value) bool {
 		if !ok {
 			return false
 		}
-		key, first := d.table.text(text), d.next()
+		key, first := d.intern(text), d.next()
 		if first == 'n' {
 			text, ok = nil, d.keyword("null")
 		} else {
@@ -143,7 +143,7 @@ func (d *jsonDecoder) readStringMap(n *jsonNode, v reflect.Value) bool {
 			d.fault.goType, d.fault.first = n.goType.Elem(), first
 			return d.within("." + key)
 		}
-		d.pairs = append(d.pairs, key, d.table.text(text))
+		d.pairs = append(d.pairs, key, d.intern(text))
 	}
 	entries := make(map[string]string, len(d.pairs)/2)
 	for i := 0; i < len(d.pairs); i += 2 {

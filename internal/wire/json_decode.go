@@ -12,88 +12,78 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// decodeFast fills in object from the value that data starts with. It returns the
-// value's size, or 0 if it cannot.
-func (r *reply) decodeFast(data []byte, object runtime.Object) (size int) {
-	if r.stockOnly {
-		return 0
+// decodeJSONByPlan decodes the value that data starts with. It returns that value's size, or 0 if it cannot.
+func (o *objectDecoder) decodeJSONByPlan(data []byte) (object runtime.Object, size int) {
+	if o.stockOnly {
+		return nil, 0
 	}
-	plan, table := r.jsonPlan(), r.options.Table
-	if r.fastJSON == nil {
-		r.fastJSON = newJSONDecoder(plan, r.options)
+	plan := o.jsonPlan()
+	if o.fastJSON == nil {
+		o.fastJSON = newJSONDecoder(plan)
 	}
-	d := r.fastJSON
-	table.begin()
+	d := o.fastJSON
+	d.interner = o.options.Table.begin(o.options.Share, o.order.unsorted)
 	// What was read counts even if the object is thrown away, since the table has its parts.
-	defer func() { table.end(d.pos, r.order.unsorted) }()
+	defer func() { d.table.end(&d.interner, d.pos) }()
 
 	d.start(data)
 	var ok bool
-	if r.dynamic {
-		object.(*unstructured.Unstructured).Object, ok = d.readObject(r.fields)
+	if object = o.kind.New(); o.dynamic {
+		object.(*unstructured.Unstructured).Object, ok = d.readObject(o.fields)
 	} else if !plan.stockOnly {
 		ok = d.value(plan.root, reflect.ValueOf(object).Elem())
 	}
 	if size = d.finish(); !ok {
-		return 0
+		return nil, 0
 	}
-	r.pruned = true
-	return size
+	return object, size
 }
 
-// decodeAhead is decodeFast for an item whose end is not known yet.
-func (r *reply) decodeAhead(data []byte) (size int) {
+// decodeJSONPrefix is decodeJSONByPlan for a list item whose end is not known yet.
+func (o *objectDecoder) decodeJSONPrefix(data []byte) (object runtime.Object, size int) {
 	defer func() {
 		if recover() != nil { // Decoding the frame will report it.
-			r.fastJSON = nil
+			o.fastJSON = nil
 		}
 	}()
-	object := r.kind.New()
-	if size = r.decodeFast(data, object); size > 0 {
-		r.ahead = object
-	}
-	return size
+	return o.decodeJSONByPlan(data)
 }
 
-func (r *reply) decodeJSON(data []byte, role role) (runtime.Object, error) {
-	r.decoded = true
-	if object := r.ahead; object != nil {
-		r.ahead = nil
-		return object, nil
+func (o *objectDecoder) decodeJSON(data []byte, role role) (runtime.Object, error) {
+	if o.dynamic {
+		return o.decodeUnstructured(data, role)
 	}
-	if r.dynamic {
-		return r.decodeUnstructured(data, role)
-	}
-	object := r.kind.New()
-	if size := r.decodeFast(data, object); size > 0 && size == len(data) {
+	if object, size := o.decodeJSONByPlan(data); size > 0 && size == len(data) {
 		if role == roleItem {
 			return object, nil
 		}
 		if said, ok := object.GetObjectKind().(*metav1.TypeMeta); ok &&
-			said.Kind != "" && said.Kind == r.kind.GroupVersionKind.Kind && said.APIVersion == r.apiVersion {
+			said.Kind != "" && said.Kind == o.kind.GroupVersionKind.Kind && said.APIVersion == o.apiVersion {
 			*said = metav1.TypeMeta{}
 			return object, nil
 		}
 	}
-	if role == roleEvent {
-		return r.decodeStock(data)
+	if role != roleItem {
+		return o.decodeStock(data)
 	}
-	object, r.pruned = r.kind.New(), false
-	return object, utiljson.Unmarshal(bytes.Clone(data), object)
+	object := o.kind.New()
+	return o.pruned(object, utiljson.Unmarshal(bytes.Clone(data), object))
 }
 
-func (r *reply) decodeUnstructured(data []byte, role role) (runtime.Object, error) {
-	object := &unstructured.Unstructured{}
-	if r.decodeFast(data, object) != len(data) {
-		object.Object, r.pruned = map[string]any{}, false
-		if err := utiljson.Unmarshal(data, &object.Object); err != nil {
+func (o *objectDecoder) decodeUnstructured(data []byte, role role) (runtime.Object, error) {
+	decoded, size := o.decodeJSONByPlan(data)
+	if size == 0 || size != len(data) {
+		whole := &unstructured.Unstructured{Object: map[string]any{}}
+		if err := utiljson.Unmarshal(data, &whole.Object); err != nil {
 			return nil, err
 		}
+		decoded = o.options.Keep.Prune(whole)
 	}
+	object := decoded.(*unstructured.Unstructured)
 	if role == roleItem {
 		if object.GetKind() == "" && object.GetAPIVersion() == "" {
-			object.SetKind(strings.TrimSuffix(r.list.Kind, "List"))
-			object.SetAPIVersion(r.list.APIVersion)
+			object.SetKind(strings.TrimSuffix(o.listKind.Kind, "List"))
+			object.SetAPIVersion(o.listKind.APIVersion)
 		}
 		return object, nil
 	}

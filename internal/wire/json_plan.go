@@ -38,6 +38,8 @@ type jsonNode struct {
 	readsNull bool
 	// shape is 0 unless the type is a pointer, a slice or a map, which objects can share.
 	shape shapeID
+	// private means that they must not.
+	private bool
 	// elem is for a pointer, slice or map, and scratch for the last two.
 	elem    *jsonNode
 	scratch int
@@ -156,7 +158,7 @@ func (p *jsonPlanner) node(t reflect.Type) *jsonNode {
 	n := &jsonNode{goType: t}
 	p.nodes[t] = n
 	if kind := t.Kind(); kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map {
-		n.shape = newShapeID()
+		n.shape, n.private = newShapeID(), isPrivate(t)
 	}
 	switch {
 	case t == reflect.TypeFor[metav1.FieldsV1]():

@@ -1,20 +1,16 @@
 package wire
 
-import (
-	"reflect"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
+import "reflect"
 
 // maxSharedDepth bounds how often a byte is scanned and hashed.
 const maxSharedDepth = 24
 
-// These are the shapes of what has no node.
+// These are the shapes of unstructured values, and of the bytes in a FieldsV1.
 var anyShape, managedFieldsShape = newShapeID(), newShapeID()
 
-// shared reads the next value with read, unless the table has the same bytes in that shape. Those
-// were valid when they were first read, so finding their end takes no check of their syntax.
-func (d *jsonDecoder) shared(shape shapeID, read func() (any, bool)) (part any, known, ok bool) {
+// shared is internPart for the next value. Bytes that the table has were valid when they were
+// first read, so finding their end takes no check of their syntax.
+func (d *jsonDecoder) shared(shape shapeID, read func() (ref, bool)) (known ref, ok bool) {
 	first, start := d.next(), d.pos
 	end := -1
 	switch {
@@ -24,52 +20,48 @@ func (d *jsonDecoder) shared(shape shapeID, read func() (any, bool)) (part any, 
 	case d.skip():
 		end, d.pos = d.pos, start
 	default:
-		return nil, false, false
+		return ref{}, false
 	}
 	if end < 0 {
-		part, ok = read()
-		return part, false, ok
+		_, ok = read()
+		return ref{}, ok
 	}
-	key := keyOfPart(shape, d.data[start:end])
-	if part = d.table.part(key); part != nil {
+	if known, ok = d.internPart(shape, d.data[start:end], func() (ref, bool) {
+		part, ok := read()
+		return part, ok && d.pos == end
+	}); ok {
 		d.pos = end
-		return part, true, true
 	}
-	if part, ok = read(); ok && d.pos == end {
-		d.table.addPart(key, part)
-	}
-	return part, false, ok
+	return known, ok
 }
 
 // readShared reads a pointer, a slice or a map.
 func (d *jsonDecoder) readShared(n *jsonNode, v reflect.Value) bool {
-	part, known, ok := d.shared(n.shape, func() (any, bool) {
-		ok := n.read(d, n, v)
-		return withoutSpareCapacity(v).Interface(), ok
-	})
-	if known {
-		v.Set(reflect.ValueOf(part))
+	if n.private {
+		d.private++
+		return n.read(d, n, v)
 	}
+	known, ok := d.shared(n.shape, func() (ref, bool) {
+		ok := n.read(d, n, v)
+		return refOf(v), ok
+	})
+	known.assignTo(v)
 	return ok
 }
 
 // readManagedFields reads a FieldsV1, which may share its bytes.
 func (d *jsonDecoder) readManagedFields(n *jsonNode, v reflect.Value) bool {
-	read := func() (any, bool) {
-		ok := d.readByMethod(n, v)
-		clipManagedFields(v)
-		return v.Interface(), ok
-	}
-	switch {
-	case !v.IsZero():
+	if !v.IsZero() {
 		return false // Its key is repeated, and its method would write over the bytes.
-	case d.share != ShareManagedFields:
-		_, ok := read()
-		return ok
 	}
-	part, known, ok := d.shared(managedFieldsShape, read)
-	if known {
-		*v.Addr().Interface().(*metav1.FieldsV1) = part.(metav1.FieldsV1)
+	raw, hasBytes := rawBytesOf(v)
+	if !hasBytes || d.share != ShareManagedFields {
+		return d.readByMethod(n, v)
 	}
+	known, ok := d.shared(managedFieldsShape, func() (ref, bool) {
+		ok := d.readByMethod(n, v)
+		return refOf(raw), ok
+	})
+	known.assignTo(raw)
 	return ok
 }

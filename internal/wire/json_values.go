@@ -16,8 +16,7 @@ import (
 // is thrown away and client-go's decides.
 type jsonDecoder struct {
 	tokens
-	table *Table
-	share Sharing
+	interner
 	// members has those of the unstructured objects and arrays that are being read.
 	members []member
 	// pairs has the keys and values of the map[string]string being read.
@@ -43,8 +42,8 @@ func (d *jsonDecoder) within(step string) bool {
 	return false
 }
 
-func newJSONDecoder(plan *jsonPlan, options Options) *jsonDecoder {
-	return &jsonDecoder{table: options.Table, share: options.Share, scratches: make([]scratch, plan.scratches), guesses: make([]uint16, plan.guesses)}
+func newJSONDecoder(plan *jsonPlan) *jsonDecoder {
+	return &jsonDecoder{scratches: make([]scratch, plan.scratches), guesses: make([]uint16, plan.guesses)}
 }
 
 func (d *jsonDecoder) start(data []byte) {
@@ -122,7 +121,7 @@ func (d *jsonDecoder) readFloat(n *jsonNode, v reflect.Value) bool {
 
 func (d *jsonDecoder) readString(_ *jsonNode, v reflect.Value) bool {
 	text, ok := d.text()
-	v.SetString(d.table.text(text))
+	v.SetString(d.intern(text))
 	return ok
 }
 
@@ -148,18 +147,22 @@ func (d *jsonDecoder) readTime(_ *jsonNode, v reflect.Value) bool {
 
 func (d *jsonDecoder) readByMethod(_ *jsonNode, v reflect.Value) bool {
 	raw, ok := d.raw()
-	return ok && v.Addr().Interface().(json.Unmarshaler).UnmarshalJSON(raw) == nil
+	ok = ok && v.Addr().Interface().(json.Unmarshaler).UnmarshalJSON(raw) == nil
+	rawBytesOf(v)
+	return ok
 }
 
 // readCopyByMethod is for an UnmarshalJSON that might keep its argument. The
 // contract forbids that, but client-go lets it work.
 func (d *jsonDecoder) readCopyByMethod(_ *jsonNode, v reflect.Value) bool {
 	raw, ok := d.raw()
+	defer d.noteOpaque(v)
 	return ok && v.Addr().Interface().(json.Unmarshaler).UnmarshalJSON(bytes.Clone(raw)) == nil
 }
 
 // readStock has client-go's decoder read one value.
 func (d *jsonDecoder) readStock(_ *jsonNode, v reflect.Value) bool {
 	raw, ok := d.raw()
+	defer d.noteOpaque(v)
 	return ok && utiljson.Unmarshal(bytes.Clone(raw), v.Addr().Interface()) == nil
 }

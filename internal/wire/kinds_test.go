@@ -100,11 +100,11 @@ func testKind(t *testing.T, kind schema.GroupVersionKind, seed int64, options Op
 		// Falling back to client-go's decoder would agree with it too.
 		data := bytes.TrimSpace(encode(asJSON, object))
 		for _, s := range []subject{s, untyped(options)} {
-			if size := must(s.newReply(asJSON)).decodeFast(data, s.kind.New()); size != len(data) {
+			if _, size := must(s.newObjectDecoder(asJSON)).decodeJSONByPlan(data); size != len(data) {
 				t.Errorf("%s: the fast decoder gave up on %s", s.name, data)
 			}
 		}
-		if message, ok := object.(protoObject); ok && options.Keep == nil && must(s.newReply(asProtobuf)).decodeByPlan(must(message.Marshal())) == nil {
+		if message, ok := object.(protoObject); ok && options.Keep == nil && must(s.newObjectDecoder(asProtobuf)).decodeProtoByPlan(must(message.Marshal())) == nil {
 			t.Errorf("the protobuf plan gave up on %s", data)
 		}
 	}

@@ -1,124 +1,158 @@
 package wire
 
-import "math/bits"
+import (
+	"math/bits"
+	"weak"
+)
 
-// memo remembers entries by their hashes. What it has seen once it soon forgets. What it has
-// seen again stays for as long as it is seen between two agings.
-type memo[E any] struct {
-	recent, current, previous hashSet[E]
+// memo finds strings or parts by their hashes. An entry is recent when it is first seen, and is
+// soon forgotten. If it is seen again before that it is repeated, and stays while it is in use.
+//
+// An entry has a strong pointer, which is quicker to follow, or only a weak one. It then keeps
+// nothing alive, and can be found for as long as any object has its value.
+type memo[K any] struct {
+	recent, repeated hashSet[K]
 	// objects counts those that have been decoded since recent was emptied.
 	objects int
+	// held counts the bytes of the repeated entries that were made strong since the last release.
+	held int
 }
 
 const (
 	// recent is emptied once it has enoughRecent entries from at least enoughObjects objects.
 	enoughRecent, enoughObjects = 2000, 16
-	// mostEntries bounds each of a memo's sets.
-	mostEntries = 1 << 19
+	// mostRecent and mostRepeated bound the entries in a memo's sets.
+	mostRecent, mostRepeated = 1 << 19, 1 << 20
 )
 
-// find returns the entry with the hash that matches, or nil. It is valid until the next call.
-func (m *memo[E]) find(hash uint64, matches func(*E) bool) *E {
+// find returns the entry with the hash that matches, or nil data. It makes the entry strong if
+// that, at size bytes, keeps the memo within budget.
+func (m *memo[K]) find(hash uint64, size, budget int, matches func(K, *byte) bool) (key K, data *byte) {
 	tag := tagOf(hash)
-	if found := m.current.find(tag, matches); found != nil {
-		return &found.entry
+	s, data := m.repeated.find(tag, matches)
+	if s == nil {
+		if s, data = m.recent.find(tag, matches); s == nil {
+			return key, nil
+		} else if m.repeated.used == mostRepeated {
+			return s.key, data
+		}
+		s = m.repeated.add(slot[K]{tag: tag, key: s.key, weak: s.weak})
 	}
-	if found := m.recent.find(tag, matches); found != nil {
-		found.repeated = true
-		return &found.entry
+	if s.seen = true; s.strong == nil {
+		if s.strong = data; m.held+size > budget {
+			s.weaken()
+		} else {
+			m.held += size
+		}
 	}
-	if found := m.previous.find(tag, matches); found != nil {
-		m.current.add(*found)
-		return &found.entry
-	}
-	return nil
+	return s.key, data
 }
 
 // add takes an entry that find has not found.
-func (m *memo[E]) add(hash uint64, entry E) { m.recent.add(slot[E]{tag: tagOf(hash), entry: entry}) }
-
-// endObject follows each object of a list in order, or of a watch.
-func (m *memo[E]) endObject() {
-	if m.objects++; m.recent.used > enoughRecent && m.objects >= enoughObjects {
-		m.forgetRecent()
+func (m *memo[K]) add(hash uint64, key K, data *byte) {
+	if m.recent.used < mostRecent {
+		m.recent.add(slot[K]{tag: tagOf(hash), key: key, strong: data})
 	}
 }
 
-// forgetRecent keeps only the recent entries that were seen again.
-func (m *memo[E]) forgetRecent() {
-	for _, s := range m.recent.slots {
-		if s.repeated {
-			m.current.add(s)
-		}
+// endObject follows each object. In an unsorted list an object's siblings are far away, so
+// recent entries last for as long as there is room.
+func (m *memo[K]) endObject(inUnsortedList bool) {
+	if m.objects++; m.recent.used == mostRecent || !inUnsortedList && m.recent.used > enoughRecent && m.objects >= enoughObjects {
+		m.forgetRecent(inUnsortedList)
 	}
-	if m.objects, m.recent.used = 0, 0; len(m.recent.slots) > 4*enoughRecent {
+}
+
+func (m *memo[K]) forgetRecent(inUnsortedList bool) {
+	if m.objects, m.recent.used = 0, 0; !inUnsortedList && len(m.recent.slots) > 4*enoughRecent {
 		m.recent.slots = nil
 	}
 	clear(m.recent.slots)
 }
 
-func (m *memo[E]) age() {
-	m.forgetRecent()
-	m.previous, m.current = m.current, hashSet[E]{}
+// age forgets the repeated entries that have not been seen since the last call.
+func (m *memo[K]) age() {
+	m.repeated.retain(func(s *slot[K]) bool { return s.seen })
+	for i := range m.repeated.slots {
+		m.repeated.slots[i].seen = false
+	}
 }
 
-func (m *memo[E]) isFull() bool { return m.current.used == mostEntries }
+// release makes every entry weak, and forgets those whose values have been collected.
+func (m *memo[K]) release() {
+	if m.held = 0; m.recent.used > 4*enoughRecent {
+		m.forgetRecent(false) // Weak pointers to all of an unsorted list would cost too much.
+	}
+	for _, set := range [...]*hashSet[K]{&m.recent, &m.repeated} {
+		set.retain((*slot[K]).weaken)
+	}
+}
 
 // hashSet is open addressing on a hash that the caller has, which a map would work out again for
 // each of a memo's sets, and again to grow.
-type hashSet[E any] struct {
-	slots []slot[E]
+type hashSet[K any] struct {
+	slots []slot[K]
 	used  int
 }
 
-type slot[E any] struct {
+type slot[K any] struct {
+	strong *byte
+	weak   weak.Pointer[byte]
 	// tag is part of the hash, or 0 in an empty slot.
-	tag      uint32
-	repeated bool
-	entry    E
+	tag  uint32
+	seen bool
+	key  K
+}
+
+// data returns nil if the value has been collected.
+func (s *slot[K]) data() *byte {
+	if s.strong != nil {
+		return s.strong
+	}
+	return s.weak.Value()
+}
+
+// weaken drops the strong pointer, and reports whether the value is still there.
+func (s *slot[K]) weaken() bool {
+	if s.weak == (weak.Pointer[byte]{}) {
+		s.weak = weak.Make(s.strong)
+	}
+	s.strong = nil
+	return s.weak.Value() != nil
 }
 
 func tagOf(hash uint64) uint32 { return uint32(hash) | 1 }
 
 // home is where the search for a tag begins.
-func (h *hashSet[E]) home(tag uint32) int {
+func (h *hashSet[K]) home(tag uint32) int {
 	at, _ := bits.Mul32(tag, uint32(len(h.slots)))
 	return int(at)
 }
 
-func (h *hashSet[E]) find(tag uint32, matches func(*E) bool) *slot[E] {
+func (h *hashSet[K]) find(tag uint32, matches func(K, *byte) bool) (*slot[K], *byte) {
 	if h.used == 0 {
-		return nil
+		return nil, nil
 	}
 	for at := h.home(tag); h.slots[at].tag != 0; {
-		if s := &h.slots[at]; s.tag == tag && matches(&s.entry) {
-			return s
+		if s := &h.slots[at]; s.tag == tag {
+			if data := s.data(); data != nil && matches(s.key, data) {
+				return s, data
+			}
 		}
 		if at++; at == len(h.slots) {
 			at = 0
 		}
 	}
-	return nil
+	return nil, nil
 }
 
-// add does nothing if the set is full.
-func (h *hashSet[E]) add(s slot[E]) {
-	if h.used == mostEntries {
-		return
+// add returns the entry's slot, which is valid until the set next changes.
+func (h *hashSet[K]) add(s slot[K]) *slot[K] {
+	if 10*h.used >= 7*len(h.slots) {
+		isAlive := func(s *slot[K]) bool { return s.data() != nil }
+		h.rebuild(h.count(isAlive), isAlive)
 	}
-	if h.used++; 10*h.used > 7*len(h.slots) {
-		old := h.slots
-		h.slots = make([]slot[E], 16+len(old)*3/2)
-		for _, s := range old {
-			if s.tag != 0 {
-				h.place(s)
-			}
-		}
-	}
-	h.place(s)
-}
-
-func (h *hashSet[E]) place(s slot[E]) {
+	h.used++
 	at := h.home(s.tag)
 	for h.slots[at].tag != 0 {
 		if at++; at == len(h.slots) {
@@ -126,4 +160,34 @@ func (h *hashSet[E]) place(s slot[E]) {
 		}
 	}
 	h.slots[at] = s
+	return &h.slots[at]
+}
+
+// retain calls keep for every entry. It drops the rejected ones only if they are at least an
+// eighth of all, since that takes a new array.
+func (h *hashSet[K]) retain(keep func(*slot[K]) bool) {
+	if kept := h.count(keep); 8*kept < 7*h.used {
+		h.rebuild(kept, keep)
+	}
+}
+
+func (h *hashSet[K]) count(keep func(*slot[K]) bool) (kept int) {
+	for i := range h.slots {
+		if s := &h.slots[i]; s.tag != 0 && keep(s) {
+			kept++
+		}
+	}
+	return kept
+}
+
+// rebuild moves at most count entries to a new array. That has its final size from the start:
+// entries come in the order of their tags, and would pile up at the front of a growing one.
+func (h *hashSet[K]) rebuild(count int, keep func(*slot[K]) bool) {
+	old := h.slots
+	*h = hashSet[K]{slots: make([]slot[K], 16+2*count)}
+	for i := range old {
+		if s := &old[i]; s.tag != 0 && keep(s) {
+			h.add(*s)
+		}
+	}
 }

@@ -1,23 +1,20 @@
 package wire
 
-import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-)
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // listOrder notices a list that is not sorted by key, as a server's cache sends before Kubernetes 1.32.
 type listOrder struct {
 	// watching says that the reply is past any list.
 	watching        bool
 	namespace, name string
-	seen, behind    int
+	// seen counts the list's decoded objects, and behind those that were out of order.
+	seen, behind int
 	// unsorted says that the list in progress has had more than a few objects out of order.
 	unsorted bool
 }
 
-func (o *listOrder) note(object runtime.Object) {
-	metadata, ok := object.(metav1.Object)
-	if o.watching || !ok {
+func (o *listOrder) note(metadata metav1.Object) {
+	if o.watching {
 		return
 	}
 	namespace, name := metadata.GetNamespace(), metadata.GetName()
@@ -28,10 +25,10 @@ func (o *listOrder) note(object runtime.Object) {
 	o.unsorted = o.unsorted || (o.behind >= 8 && o.behind >= o.seen/4)
 }
 
-// endList is for when a reply has no more of a list to come.
-func (r *reply) endList() {
-	if r.order.unsorted {
-		r.options.Table.endUnsortedList()
+// endList says that no more objects of a list will come.
+func (o *objectDecoder) endList() {
+	if o.order.unsorted {
+		o.options.Table.endUnsortedList()
 	}
-	r.order = listOrder{watching: true}
+	o.order = listOrder{watching: true}
 }

@@ -6,39 +6,23 @@ import (
 	"reflect"
 
 	"google.golang.org/protobuf/encoding/protowire"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// protoMessage is what go-to-protobuf generates. Unmarshal merges into what is
-// there already, and copies what it keeps.
+// protoMessage is what go-to-protobuf generates. Unmarshal merges into what is there already.
+// A generated one copies what it keeps, but it may call a hand-written one that does not.
 type protoMessage interface {
 	Unmarshal(data []byte) error
 }
 
-// protoShape is what the fast path must know of a kind's messages.
-type protoShape struct {
-	// typeMeta is how an event's envelope names the kind.
-	typeMeta []byte
-	// plainList means that the list is a ListMeta in field 1 and items in field 2.
-	plainList bool
-}
-
-func protoShapeOf(kind Kind) protoShape {
-	var shape protoShape
-	object := kind.New()
-	if _, ok := object.(protoMessage); !ok {
-		return shape
+func protoTypeMetaOf(kind Kind) []byte {
+	if _, ok := kind.New().(protoMessage); !ok || kind.GroupVersionKind.Empty() {
+		return nil
 	}
-	if !kind.GroupVersionKind.Empty() {
-		var typeMeta runtime.TypeMeta
-		typeMeta.SetGroupVersionKind(kind.GroupVersionKind)
-		shape.typeMeta, _ = typeMeta.Marshal() // Two strings always marshal.
-	}
-	objectType, listType := reflect.TypeOf(object).Elem(), reflect.TypeOf(kind.NewList()).Elem()
-	shape.plainList = protoStructField(listType, 1).Type == reflect.TypeFor[metav1.ListMeta]() &&
-		protoStructField(listType, 2).Type == reflect.SliceOf(objectType)
-	return shape
+	var typeMeta runtime.TypeMeta
+	typeMeta.SetGroupVersionKind(kind.GroupVersionKind)
+	data, _ := typeMeta.Marshal() // Two strings always marshal.
+	return data
 }
 
 // protoStructField returns a field with a nil Type if there is no such number.
@@ -53,35 +37,34 @@ func protoStructField(t reflect.Type, number protowire.Number) reflect.StructFie
 	return reflect.StructField{}
 }
 
-func (r *reply) decodeProto(data []byte, role role) (runtime.Object, error) {
-	if role == roleEvent {
-		body, ok := r.unwrapProto(data)
+func (o *objectDecoder) decodeProto(data []byte, role role) (runtime.Object, error) {
+	if role != roleItem {
+		body, ok := o.unwrapProto(data)
 		if !ok {
-			return r.decodeStock(data)
+			return o.decodeStock(data)
 		}
 		data = body
 	}
-	if object := r.decodeByPlan(data); object != nil {
+	if object := o.decodeProtoByPlan(data); object != nil {
 		return object, nil
 	}
-	object := r.kind.New()
+	object := o.kind.New()
 	message, ok := object.(protoMessage)
 	if !ok {
 		return nil, kindError(fmt.Sprintf("%T has no protobuf form", object))
 	}
-	return object, message.Unmarshal(data)
+	return o.pruned(object, message.Unmarshal(bytes.Clone(data)))
 }
 
-// decodeByPlan returns nil if it cannot.
-func (r *reply) decodeByPlan(data []byte) runtime.Object {
-	if r.stockOnly || r.protoPlan() == nil {
+// decodeProtoByPlan returns nil if it cannot.
+func (o *objectDecoder) decodeProtoByPlan(data []byte) runtime.Object {
+	if o.stockOnly || o.protoPlan() == nil {
 		return nil
 	}
-	d, object := &r.fastProto, r.kind.New()
-	d.table, d.share, d.depth = r.options.Table, r.options.Share, 0
-	d.table.begin()
-	defer d.table.end(len(data), r.order.unsorted)
-	if r.pruned = d.message(r.protoPlan(), reflect.ValueOf(object).Elem(), data); !r.pruned {
+	d, object := &o.fastProto, o.kind.New()
+	d.interner, d.depth = o.options.Table.begin(o.options.Share, o.order.unsorted), 0
+	defer d.table.end(&d.interner, len(data))
+	if !d.message(o.protoPlan(), reflect.ValueOf(object).Elem(), data) {
 		return nil
 	}
 	return object
@@ -89,11 +72,11 @@ func (r *reply) decodeByPlan(data []byte) runtime.Object {
 
 // unwrapProto returns the object in an envelope that is laid out as usual, and
 // names the expected kind.
-func (r *reply) unwrapProto(envelope []byte) (body []byte, ok bool) {
+func (o *objectDecoder) unwrapProto(envelope []byte) (body []byte, ok bool) {
 	rest, hasMagic := bytes.CutPrefix(envelope, protoMagic)
 	typeMeta, rest, _ := cutProtoField(rest, 1)
 	body, rest, hasBody := cutProtoField(rest, 2)
 	_, rest, _ = cutProtoField(rest, 3)
 	_, rest, _ = cutProtoField(rest, 4)
-	return body, hasMagic && hasBody && len(rest) == 0 && len(typeMeta) > 0 && bytes.Equal(typeMeta, r.proto.typeMeta)
+	return body, hasMagic && hasBody && len(rest) == 0 && len(typeMeta) > 0 && bytes.Equal(typeMeta, o.protoTypeMeta)
 }

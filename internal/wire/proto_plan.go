@@ -24,9 +24,9 @@ const (
 	opMessage
 	// opMethod calls the type's own Unmarshal.
 	opMethod
-	opPointer
-	// opManagedFields is opPointer for a FieldsV1.
+	// opManagedFields is opMethod for a FieldsV1.
 	opManagedFields
+	opPointer
 	// The last three read all of a field's entries at once.
 	opSlice
 	opMap
@@ -39,14 +39,18 @@ type protoNode struct {
 	wireType protowire.Type
 	goType   reflect.Type
 	shape    shapeID
+	// private means that objects must not share this pointer or slice.
+	private bool
+	// copies means that the type's Unmarshal is known to keep nothing of its argument.
+	copies bool
 	// elem is for a pointer, a slice or a map.
 	elem *protoNode
 	// fields has a message's by number. Its own Unmarshal reads those that have no node.
 	fields []protoMember
+	// unplanned has the indexes of the Go type's fields that have no node.
+	unplanned []int
 	// plainTags has a bit for each one-byte tag of a bool, an integer or a string.
 	plainTags [2]uint64
-	// partial says that this is so for a field that the Go type has.
-	partial bool
 	// sample is an encoding of a message that is not zero, or nil if none is known.
 	sample []byte
 }
@@ -82,8 +86,10 @@ func (p protoPlanner) node(t reflect.Type) *protoNode {
 		return n
 	}
 	p[t] = nil // Only a message may contain itself.
-	n := &protoNode{goType: t, wireType: protowire.BytesType, shape: newShapeID()}
+	n := &protoNode{goType: t, wireType: protowire.BytesType, shape: newShapeID(), private: isPrivate(t), copies: copying[t]}
 	switch kind := t.Kind(); {
+	case t == reflect.TypeFor[metav1.FieldsV1]():
+		n.op, n.sample = opManagedFields, sampleByTrial(t)
 	case kind == reflect.Struct && isGenerated(t):
 		n.op, p[t] = opMessage, n
 		p.addMembers(n)
@@ -119,8 +125,6 @@ func (p protoPlanner) addElem(n *protoNode) bool {
 		return false
 	}
 	switch {
-	case t == reflect.TypeFor[*metav1.FieldsV1]():
-		n.op = opManagedFields
 	case t.Kind() == reflect.Pointer:
 		n.op, n.wireType = opPointer, n.elem.wireType
 	case t.Kind() == reflect.Slice:
@@ -158,7 +162,7 @@ func (p protoPlanner) addMembers(n *protoNode) {
 			sample = n.prove(number, member)
 		}
 		if sample == nil {
-			n.partial = true
+			n.unplanned = append(n.unplanned, member.index)
 			continue
 		}
 		n.fields = append(n.fields, make([]protoMember, max(0, int(number)+1-len(n.fields)))...)
@@ -194,7 +198,7 @@ func (n *protoNode) keeping(f *Fields) *protoNode {
 		if kept.elem = n.elem.keeping(f); kept.elem == nil {
 			return nil
 		}
-	case n.op != opMessage, n.partial && !f.others:
+	case n.op != opMessage, len(n.unplanned) > 0 && !f.others:
 		return nil
 	default:
 		kept.fields = slices.Clone(n.fields)

@@ -72,13 +72,13 @@ func TestDisturbedProtobufDecodesAsByItsOwnMethod(t *testing.T) {
 		if !ok {
 			continue
 		}
-		random, r, data := rand.New(rand.NewPCG(1, uint64(i))), must(s.newReply(asProtobuf)), must(original.Marshal())
+		random, r, data := rand.New(rand.NewPCG(1, uint64(i))), must(s.newObjectDecoder(asProtobuf)), must(original.Marshal())
 		first := must(r.decodeProto(data, roleItem))
 		before := first.DeepCopyObject()
 		for range rounds {
 			disturbed, want := disturb(random, data), s.kind.New()
 			wantErr := want.(protoMessage).Unmarshal(disturbed)
-			if got := r.decodeByPlan(disturbed); got != nil && wantErr != nil {
+			if got := r.decodeProtoByPlan(disturbed); got != nil && wantErr != nil {
 				t.Fatalf("%v: we accept %q, which gives %v", kind, disturbed, wantErr)
 			} else if got != nil {
 				byPlan++
@@ -95,7 +95,7 @@ func TestDisturbedProtobufDecodesAsByItsOwnMethod(t *testing.T) {
 func TestAFieldWithTheWrongNumberStaysOutOfThePlan(t *testing.T) {
 	n := protoPlanFor(reflect.TypeFor[corev1.Toleration]())
 	key, value := n.fields[1], n.fields[3]
-	if n.partial || n.prove(1, key) == nil || n.prove(3, key) != nil || n.prove(1, value) != nil || n.prove(99, key) != nil {
+	if len(n.unplanned) > 0 || n.prove(1, key) == nil || n.prove(3, key) != nil || n.prove(1, value) != nil || n.prove(99, key) != nil {
 		t.Error("the proof does not tell a toleration's key from its value")
 	}
 }
@@ -132,9 +132,9 @@ func TestDeepProtobufIsLeftToItsOwnMethod(t *testing.T) {
 			data = protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), data)
 		}
 		s := typed(kind, Options{Share: ShareParts})
-		r, want := must(s.newReply(asProtobuf)), s.kind.New()
+		r, want := must(s.newObjectDecoder(asProtobuf)), s.kind.New()
 		must(0, want.(protoMessage).Unmarshal(data))
-		if r.decodeByPlan(data) != nil {
+		if r.decodeProtoByPlan(data) != nil {
 			t.Error("the plan has no limit on depth")
 		}
 		same(t, kind.String(), want, must(r.decodeProto(data, roleItem)))

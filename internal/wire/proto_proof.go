@@ -2,6 +2,7 @@ package wire
 
 import (
 	"reflect"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -19,33 +20,42 @@ func (n *protoNode) prove(number protowire.Number, member protoMember) []byte {
 	trial.fields = make([]protoMember, number+1)
 	trial.fields[number] = member
 
-	if entry == nil || !trial.readsAlike(entry) {
+	if entry == nil {
 		return nil
 	}
-	// Generated code may start an element as empty, where a plan starts it as nil.
-	if element := member.node.elem; element != nil && element.op == opMethod && !trial.readsAlike(member.node.entryOfEmpty(number)) {
+	if alike, changed := trial.readsAlike(entry); !alike || !changed {
 		return nil
+	}
+	// Generated code may start a field or an element as empty, where a plan starts it as nil.
+	for _, empty := range member.node.emptyEntries(number) {
+		if alike, _ := trial.readsAlike(empty); !alike {
+			return nil
+		}
 	}
 	return entry
 }
 
-// readsAlike reports whether a message's plan and its own method read an entry as the same change.
-func (n *protoNode) readsAlike(entry []byte) bool {
-	table := NewTable(nil)
-	table.begin()
-	defer table.end(0, false)
-	ours, theirs := reflect.New(n.goType), reflect.New(n.goType)
-	return (&protoDecoder{table: table}).message(n, ours.Elem(), entry) && unmarshals(theirs, entry) &&
-		!ours.Elem().IsZero() && reflect.DeepEqual(ours.Interface(), theirs.Interface())
+// readsAlike reports whether a message's plan and its own method read an entry alike, and whether it changes the message.
+func (n *protoNode) readsAlike(entry []byte) (alike, changed bool) {
+	d, ours, theirs := protoDecoder{interner: interner{table: NewTable(nil), budget: maxHeld}}, reflect.New(n.goType), reflect.New(n.goType)
+	alike = d.message(n, ours.Elem(), entry) && unmarshals(theirs, entry) && reflect.DeepEqual(ours.Interface(), theirs.Interface())
+	return alike, !ours.Elem().IsZero()
 }
 
-// entryOfEmpty returns an entry for a pointer, a slice or a map, whose element is an empty message.
-func (n *protoNode) entryOfEmpty(number protowire.Number) []byte {
-	tag := protowire.AppendTag(nil, number, protowire.BytesType)
-	if n.op == opMap {
-		return protowire.AppendString(tag, "\x0a\x01k\x12\x00")
+// emptyEntries returns the entries in which the value, or a map's value, is zero or has no bytes.
+func (n *protoNode) emptyEntries(number protowire.Number) [][]byte {
+	const key = "\x0a\x01k"
+	tag := slices.Clip(protowire.AppendTag(nil, number, n.wireType))
+	if n.op == opStringMap {
+		return nil // A string is empty in one way only.
+	} else if n.op != opMap {
+		return [][]byte{append(tag, 0)}
 	}
-	return protowire.AppendBytes(tag, nil)
+	entries := [][]byte{protowire.AppendString(tag, key+string(n.elem.emptyEntries(2)[0]))}
+	if n.elem.op == opBytes {
+		entries = append(entries, protowire.AppendString(tag, key))
+	}
+	return entries
 }
 
 // sampleEntry returns an entry whose value is not the type's zero, or nil.
@@ -58,7 +68,7 @@ func (n *protoNode) sampleEntry(number protowire.Number) []byte {
 		return protowire.AppendVarint(tag, ^uint64(1)) // Other encodings of integers differ for -2.
 	case opString, opBytes:
 		return protowire.AppendString(tag, "x")
-	case opMessage, opMethod:
+	case opMessage, opMethod, opManagedFields:
 		if n.sample == nil {
 			return nil
 		}

@@ -1,19 +1,18 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/binary"
 	"reflect"
 
 	"google.golang.org/protobuf/encoding/protowire"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // protoDecoder follows a plan, for messages that are laid out as Kubernetes writes them: fields in
 // the order of their numbers, each once or in one run. When one of its methods returns false, the
 // object is thrown away and the type's own Unmarshal decides.
 type protoDecoder struct {
-	table *Table
-	share Sharing
+	interner
 	depth int
 	// digits has a number's bytes while they are hashed.
 	digits [8]byte
@@ -73,7 +72,7 @@ func (d *protoDecoder) message(n *protoNode, v reflect.Value, data []byte) bool 
 			return false
 		case node == nil:
 			// Generated code cuts a number to 32 bits, and might then write to a part that is shared.
-			if tag>>32 != 0 || v.Addr().Interface().(protoMessage).Unmarshal(data[:size]) != nil {
+			if tag>>32 != 0 || !d.unplanned(n, v, data[:size]) {
 				return false
 			}
 		case node.op == opSkip:
@@ -104,6 +103,22 @@ func (d *protoDecoder) message(n *protoNode, v reflect.Value, data []byte) bool 
 	return true
 }
 
+// unplanned has a message's own Unmarshal read an entry that the plan has no node for.
+func (d *protoDecoder) unplanned(n *protoNode, v reflect.Value, entry []byte) bool {
+	if len(n.unplanned) > 0 { // Otherwise the type lacks the field, and skips it.
+		entry = bytes.Clone(entry)
+	}
+	ok := unmarshalInto(v, entry)
+	for _, index := range n.unplanned {
+		d.noteOpaque(v.Field(index))
+	}
+	return ok
+}
+
+func unmarshalInto(v reflect.Value, data []byte) bool {
+	return v.Addr().Interface().(protoMessage).Unmarshal(data) == nil
+}
+
 // value fills in v, which is zero, from one entry.
 func (d *protoDecoder) value(n *protoNode, v reflect.Value, data []byte, number uint64) bool {
 	switch n.op {
@@ -112,54 +127,58 @@ func (d *protoDecoder) value(n *protoNode, v reflect.Value, data []byte, number 
 	case opInt:
 		v.SetInt(int64(number))
 	case opString:
-		v.SetString(d.table.text(data))
+		v.SetString(d.intern(data))
 	case opBytes:
 		v.SetBytes(append(make([]byte, 0, len(data)), data...))
 	case opMessage:
 		return d.message(n, v, data)
 	case opMethod:
-		return v.Addr().Interface().(protoMessage).Unmarshal(data) == nil
+		if n.copies {
+			return unmarshalInto(v, data)
+		}
+		ok := unmarshalInto(v, bytes.Clone(data))
+		d.noteOpaque(v)
+		return ok
+	case opManagedFields:
+		return d.managedFields(n, v, data)
 	default:
 		return d.part(n, v, data, number)
 	}
 	return true
 }
 
+// managedFields fills in a FieldsV1, which may share its bytes.
+func (d *protoDecoder) managedFields(n *protoNode, v reflect.Value, data []byte) bool {
+	raw, hasBytes := rawBytesOf(v)
+	if !hasBytes || d.share != ShareManagedFields {
+		defer rawBytesOf(v)
+		return unmarshalInto(v, data)
+	}
+	known, ok := d.internPart(n.shape, data, func() (ref, bool) {
+		ok := unmarshalInto(v, data)
+		return refOf(raw), ok
+	})
+	known.assignTo(raw)
+	return ok
+}
+
 // part fills in a pointer from one entry, or a slice or a map from a run of some number of them.
 func (d *protoDecoder) part(n *protoNode, v reflect.Value, data []byte, number uint64) bool {
-	shares := d.share == ShareParts || (d.share == ShareManagedFields && n.op == opManagedFields)
-	if !shares {
+	if n.private {
+		d.private++
+	}
+	if n.private || d.share != ShareParts {
 		return d.fill(n, v, data, number)
 	}
 	if n.op == opPointer && n.wireType == protowire.VarintType {
 		data = binary.LittleEndian.AppendUint64(d.digits[:0], number)
 	}
-	key := keyOfPart(n.shape, data)
-	known := d.table.part(key)
-	if known == nil {
-		if !d.fill(n, v, data, number) {
-			return false
-		}
-		if d.share == ShareParts {
-			d.table.addPart(key, withoutSpareCapacity(v).Interface())
-			return true
-		}
-		known = v.Interface()
-		d.table.addPart(key, known)
-	}
-	if d.share != ShareParts {
-		known = new(*known.(*metav1.FieldsV1)) // The struct is the object's own.
-	}
-	v.Set(reflect.ValueOf(known))
-	return true
-}
-
-// withoutSpareCapacity returns v, cut so that an append to it makes a copy.
-func withoutSpareCapacity(v reflect.Value) reflect.Value {
-	if v.Kind() == reflect.Slice {
-		v.SetCap(v.Len())
-	}
-	return v
+	known, ok := d.internPart(n.shape, data, func() (ref, bool) {
+		ok := d.fill(n, v, data, number)
+		return refOf(v), ok
+	})
+	known.assignTo(v)
+	return ok
 }
 
 func (d *protoDecoder) fill(n *protoNode, v reflect.Value, data []byte, number uint64) bool {
@@ -180,18 +199,7 @@ func (d *protoDecoder) fill(n *protoNode, v reflect.Value, data []byte, number u
 		return d.otherMap(n, v, data, count)
 	default:
 		v.Set(reflect.New(n.elem.goType))
-		ok := d.value(n.elem, v.Elem(), data, number)
-		if n.op == opManagedFields {
-			clipManagedFields(v.Elem())
-		}
-		return ok
-	}
-}
-
-// clipManagedFields takes the spare capacity from a FieldsV1's bytes. With one build tag it has none.
-func clipManagedFields(v reflect.Value) {
-	if raw := v.Field(0); raw.CanSet() {
-		withoutSpareCapacity(raw)
+		return d.value(n.elem, v.Elem(), data, number)
 	}
 }
 
@@ -213,7 +221,7 @@ func (d *protoDecoder) stringMap(v reflect.Value, run []byte, count int) bool {
 		if !ok {
 			return false
 		}
-		entries[d.table.text(key)], run = d.table.text(value), rest
+		entries[d.intern(key)], run = d.intern(value), rest
 	}
 	v.Set(reflect.ValueOf(entries))
 	return true
@@ -235,7 +243,7 @@ func (d *protoDecoder) otherMap(n *protoNode, v reflect.Value, run []byte, count
 		if !ok || !d.value(n.elem, s.value, value, number) {
 			return false
 		}
-		s.key.SetString(d.table.text(key))
+		s.key.SetString(d.intern(key))
 		v.SetMapIndex(s.key, s.value)
 		s.value.SetZero()
 		run = rest

@@ -41,7 +41,7 @@ type (
 	word   string
 	octet  byte
 	labels map[string]string
-	ref    *pair
+	link   *pair
 
 	pair struct {
 		A int32  `json:"a"`
@@ -95,7 +95,7 @@ func of[T any]() shapeCase { return shapeCase{&holder[T]{}, &holderList[T]{}} }
 var shapeCases = []shapeCase{
 	of[bool](), of[string](), of[word](), of[int](), of[int8](), of[int16](), of[int32](), of[int64](),
 	of[uint](), of[uint8](), of[uint16](), of[uint32](), of[uint64](), of[uintptr](), of[float32](), of[float64](),
-	of[*bool](), of[*string](), of[**int64](), of[ref](), of[any](), of[*any](), of[fmt.Stringer](), of[func()](), of[complex128](),
+	of[*bool](), of[*string](), of[**int64](), of[link](), of[any](), of[*any](), of[fmt.Stringer](), of[func()](), of[complex128](),
 	of[[]byte](), of[[]octet](), of[*[]byte](), of[[][]byte](), of[[2]byte](), of[[2]int](),
 	of[[]string](), of[[]int32](), of[[]*int32](), of[[]any](), of[[]pair](), of[[]*pair](), of[[][]int](), of[[]struct{}](),
 	of[map[string]string](), of[labels](), of[map[word]word](), of[map[string]any](), of[map[string][]byte](), of[map[string]pair](),
@@ -108,6 +108,12 @@ var shapeCases = []shapeCase{
 	of[keeper](), of[*keeper](), of[map[string]keeper](), of[textKeeper](), of[*textKeeper](), of[tally](), of[[]tally](), of[shout](), of[picky](),
 	of[struct{ keeper }](), of[*struct{ keeper }](), of[struct{ metav1.Time }](), of[[]struct{ textKeeper }](),
 	of[struct{ A, B int }](),
+	of[[]resource.Quantity](), of[map[string]*resource.Quantity](), of[map[int]*resource.Quantity](), of[*[1]resource.Quantity](),
+	of[[]map[int][]int](), of[*[1][]int](), of[[]keeper](), of[*tally](),
+	of[*struct {
+		A int64 `json:"a,string"`
+		C []int `json:"c"`
+	}](),
 	of[struct {
 		A int `json:"-"`
 		B int `json:"-,"` //nolint:staticcheck // The field is named "-".
@@ -187,7 +193,7 @@ var jsonValues = []string{
 	`{}`, `{ }`, `{"a":1}`, `{ "a" : 1 , "b" : "x" }`, `{"A":1,"B":2}`, `{"a":1,"A":2}`, `{"\u0061":1}`, `{"a":null,"b":null,"c":null}`, `{"a":"x"}`, `{"b":"aGk="}`,
 	`{"a":1,"a":2}`, `{"a":1,"a":null}`, `{"a":"1","a":"2"}`, `{"a":{"a":1},"a":{"b":"x"}}`, `{"c":[1,2],"c":[null]}`, `{"c":[1,2],"c":[3],"c":[null,null]}`,
 	`{"a":"12","b":"true","c":"\"x\"","d":"1.5"}`, `{"a":"+1"}`, `{"a":"null"}`, `{"d":"0x1p2"}`, `{"b":{"a":1}}`, `{"b":{"a":"x"}}`, `{"a":{"c":[{"b":{"k":{}}}]}}`,
-	`{"1":"x","-":2}`, `{"-":2,"a b":3,"é":4,"'b'":5,"C":6}`, `{"1":"x"}`, `{"":""}`, "{\"\xff\":\"x\",\"\xfe\":\"y\"}", `{"Named":{"a":1},"Rest":{"a":1},"word":"w","Kept":"aGk="}`,
+	`{"1":"x","-":2}`, `{"-":2,"a b":3,"é":4,"'b'":5,"C":6}`, `{"1":"x"}`, `{"1":"1Gi"}`, `["1Gi"]`, `[[1,2,3]]`, `[{"1":[1,2,3]}]`, `{"c":[1,2,3]}`, `{"":""}`, "{\"\xff\":\"x\",\"\xfe\":\"y\"}", `{"Named":{"a":1},"Rest":{"a":1},"word":"w","Kept":"aGk="}`,
 	`{"unknown":{"x":[1e999,"}",{}]},"a":1}`, `{"cpu":"1","memory":2,"none":null}`, `{"name":"n","managedFields":[{"manager":"m"}]}`,
 	// None of these is JSON.
 	`01`, `1.`, `-`, `+1`, `.5`, `1e`, `nul`, `nulll`, `True`, "\"\n\"", `"\x"`, `"\u12g4"`, `"\'"`, `[1,]`, `[,1]`, `[1 2]`, `{"a":1,}`, `{"a"}`, `{a:1}`, `{"a":1 "b":2}`, `{"z":[}]}`, `{"z":tru}`, "{\"z\":\"\t\"}",
@@ -208,12 +214,12 @@ func (s subject) agreeOnMembers(t testing.TB, kind schema.GroupVersionKind, memb
 }
 
 // agreeOnItem is a quicker agreeOnList, with the function that client-go ends up calling.
-func agreeOnItem(t testing.TB, r *reply, item string) {
+func agreeOnItem(t testing.TB, r *objectDecoder, item string) {
 	t.Helper()
 	want := r.kind.New()
 	wantErr := utiljson.Unmarshal([]byte(item), want)
 	var got outcome
-	if err := got.take("", Frame{reply: r, role: roleItem, data: []byte(item)}); (err == nil) != (wantErr == nil) {
+	if err := got.take("", Frame{decoder: r, role: roleItem, data: []byte(item)}); (err == nil) != (wantErr == nil) {
 		t.Fatalf("%q as %T:\nour error: %v\nclient-go's: %v", item, want, err, wantErr)
 	} else if err == nil {
 		same(t, fmt.Sprintf("%q as %T", item, want), want, got.Events[0].Object)
@@ -225,7 +231,7 @@ func TestEveryValueInEveryShape(t *testing.T) {
 		t.Run(printable(reflect.TypeOf(shape.object).Elem().Field(2).Type.String()), func(t *testing.T) {
 			t.Parallel()
 			s := typed(shapeKind(n), Options{})
-			r := must(s.newReply(asJSON))
+			r := must(s.newObjectDecoder(asJSON))
 			var accepted []string
 			for _, value := range jsonValues {
 				item := `{"spec":` + value + `}`

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	goruntime "runtime"
 	"slices"
 	"strings"
 	"testing"
 	"unique"
+	"weak"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	corev1 "k8s.io/api/core/v1"
@@ -136,7 +138,7 @@ func TestAnOverlongFieldNumberWritesToNothingShared(t *testing.T) {
 	const metadata, labels = 1, 11
 	plain := protowire.AppendString(protowire.AppendTag(nil, labels, protowire.BytesType), "\x0a\x01a\x12\x01b")
 	overlong := protowire.AppendString(protowire.AppendVarint(nil, (1<<32+labels)<<3|uint64(protowire.BytesType)), "\x0a\x01c\x12\x01d")
-	r := must(typed(podKind, Options{Share: ShareParts}).newReply(asProtobuf))
+	r := must(typed(podKind, Options{Share: ShareParts}).newObjectDecoder(asProtobuf))
 	for _, entries := range [][]byte{plain, slices.Concat(plain, overlong), plain} {
 		data, want := protowire.AppendBytes(protowire.AppendTag(nil, metadata, protowire.BytesType), entries), &corev1.Pod{}
 		must(0, want.Unmarshal(data))
@@ -187,7 +189,7 @@ func TestTheTableForgetsWhatHasGone(t *testing.T) {
 		must(0, s.watch(asProtobuf, bytes.NewReader(watched)).err)
 	}
 	// Each workload has four parts, and a map ages after 160 workloads.
-	if parts := table.parts.current.used + table.parts.previous.used; parts == 0 || parts > 2*4*170 {
+	if parts := table.parts.repeated.used; parts == 0 || parts > 2*4*170 {
 		t.Errorf("after 2,000 workloads the table has %d parts", parts)
 	}
 }
@@ -207,26 +209,22 @@ func TestATableLetsGoOfACacheThatHasShrunk(t *testing.T) {
 
 func TestAFewLargeObjectsAreNotKeptAlive(t *testing.T) {
 	table := NewTable(func() int { return 1 })
-	r := must(typed(podKind, Options{Share: ShareParts, Table: table}).newReply(asProtobuf))
+	r := must(typed(podKind, Options{Share: ShareParts, Table: table}).newObjectDecoder(asProtobuf))
+	var labels []weak.Pointer[byte]
 	for n := range 64 {
 		pod := replica(1, 1)
-		pod.Annotations = map[string]string{"large": strings.Repeat("x", 1<<20) + fmt.Sprint(n/2)}
-		must(r.decodeProto(must(pod.Marshal()), roleItem))
+		pod.Labels["app"] = strings.Repeat("x", 1<<20) + fmt.Sprint(n/2)
+		labels = append(labels, labelOf(must(r.decodeProto(must(pod.Marshal()), roleItem))))
 	}
-	alive := sets.Set[uintptr]{}
-	for _, slot := range slices.Concat(table.parts.recent.slots, table.parts.current.slots, table.parts.previous.slots) {
-		if annotations, ok := slot.entry.value.(map[string]string); ok && annotations["large"] != "" {
-			alive.Insert(reflect.ValueOf(annotations).Pointer())
-		}
+	if alive := countAlive(slices.Compact(labels)); alive > 10 {
+		t.Errorf("%d versions of a megabyte are alive", alive)
 	}
-	if len(alive) > 10 {
-		t.Errorf("%d versions of a megabyte are alive", len(alive))
-	}
+	goruntime.KeepAlive(table)
 }
 
 func TestThePartsOfBadObjectsAreNotKeptAlive(t *testing.T) {
 	table := NewTable(func() int { return 1 })
-	r := must(typed(podKind, Options{Share: ShareParts, Table: table}).newReply(asJSON))
+	r := must(typed(podKind, Options{Share: ShareParts, Table: table}).newObjectDecoder(asJSON))
 	for n := range 32 {
 		bad := fmt.Appendf(nil, `{"metadata":{"annotations":{"large":"%s%d"}},"spec":1}`, strings.Repeat("x", 1<<20), n)
 		if _, err := r.decodeJSON(bad, roleItem); err == nil {
@@ -235,7 +233,7 @@ func TestThePartsOfBadObjectsAreNotKeptAlive(t *testing.T) {
 	}
 	alive := 0
 	for _, slot := range table.parts.recent.slots {
-		if slot.entry.value != nil {
+		if slot.strong != nil {
 			alive++
 		}
 	}

@@ -31,11 +31,12 @@ const (
 	asYAML     = runtime.ContentTypeYAML
 )
 
-// known has the built-in kinds, the example API and the kinds of shapes_test.go.
+// known has the built-in kinds, the example API and the kinds of shapes_test.go and custom_test.go.
 var known = func() *runtime.Scheme {
 	s := runtime.NewScheme()
 	must(0, errors.Join(kubescheme.AddToScheme(s), examplescheme.AddToScheme(s)))
 	addShapes(s)
+	addCustomKinds(s)
 	return s
 }()
 

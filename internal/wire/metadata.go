@@ -7,16 +7,16 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// decodeWhole reads an event's object, of any kind, as a metadata decoder reads a
+// decodeMetadataOf reads an event's object, of any kind, as a metadata decoder reads a
 // list item. A server sends whole objects if it cannot trim them.
-func (r *reply) decodeWhole(data []byte, bookmark bool) (runtime.Object, error) {
+func (o *objectDecoder) decodeMetadataOf(data []byte, role role) (runtime.Object, error) {
 	var (
 		object runtime.Object
 		said   metav1.TypeMeta
 		err    error
 	)
-	if r.format == formatJSON {
-		object, err = r.decodeJSON(data, roleItem)
+	if o.format == formatJSON {
+		object, err = o.decodeJSON(data, roleItem)
 		said = object.(*metav1.PartialObjectMetadata).TypeMeta
 	} else {
 		var envelope runtime.Unknown
@@ -24,7 +24,7 @@ func (r *reply) decodeWhole(data []byte, bookmark bool) (runtime.Object, error) 
 		if !hasMagic || envelope.Unmarshal(body) != nil {
 			return nil, kindError("it is not Kubernetes protobuf")
 		}
-		object, err = r.decodeProto(envelope.Raw, roleItem)
+		object, err = o.decodeProto(envelope.Raw, roleItem)
 		said = metav1.TypeMeta{APIVersion: envelope.APIVersion, Kind: envelope.Kind}
 	}
 	// Nearly anything decodes as metadata.
@@ -34,12 +34,12 @@ func (r *reply) decodeWhole(data []byte, bookmark bool) (runtime.Object, error) 
 		return nil, errIsStatus
 	case err != nil:
 		return nil, err
-	case bookmark && partial.ResourceVersion == "":
+	case role == roleBookmark && partial.ResourceVersion == "":
 		return nil, kindError("it has no resourceVersion")
-	case !bookmark && partial.Name == "":
+	case role != roleBookmark && partial.Name == "":
 		return nil, kindError("it has no name")
 	}
-	if !r.itemsNameKind.Load() {
+	if !o.itemsNameKind.Load() {
 		partial.TypeMeta = metav1.TypeMeta{}
 	}
 	return partial, nil

@@ -1,0 +1,126 @@
+package wire
+
+import (
+	"hash/maphash"
+	"reflect"
+	"sync/atomic"
+)
+
+// interner looks the strings and parts of one object up in a table.
+type interner struct {
+	table *Table
+	share Sharing
+	// budget is how many bytes of repeated entries each memo may keep alive.
+	budget         int
+	inUnsortedList bool
+	// cache may be nil.
+	cache *stringCache
+	// private counts the values so far that objects must not share. A part that has one is not shared.
+	private int
+}
+
+// stringCache has strings that were lately found in a table, and spares most lookups its lock.
+type stringCache struct {
+	generation int
+	plain      [1024]string
+	boxed      [512]any
+}
+
+// longestString is the longest that a table takes.
+const longestString = 256
+
+var stringSeed = maphash.MakeSeed()
+
+// intern compares contents, so no hash can make it give the wrong string.
+func (in *interner) intern(encoded []byte) string {
+	if len(encoded) <= 1 || len(encoded) > longestString {
+		return string(encoded)
+	}
+	hash, cached := maphash.Bytes(stringSeed, encoded), new(string)
+	if in.cache != nil {
+		if cached = &in.cache.plain[hash>>32%uint64(len(in.cache.plain))]; *cached == string(encoded) {
+			return *cached
+		}
+	}
+	in.table.mu.Lock()
+	defer in.table.mu.Unlock()
+	if _, data := in.table.strings.find(hash, len(encoded), in.budget, func(length uint16, data *byte) bool {
+		return ref{data, int(length)}.asString() == string(encoded)
+	}); data != nil {
+		*cached = ref{data, len(encoded)}.asString()
+		return *cached
+	}
+	text := string(encoded)
+	in.table.strings.add(hash, uint16(len(text)), refOfString(text).data)
+	return text
+}
+
+// internBoxed also saves the allocation that putting a string into an interface takes.
+func (in *interner) internBoxed(encoded []byte) any {
+	if len(encoded) == 0 || len(encoded) > longestString {
+		return string(encoded)
+	}
+	hash, cached := maphash.Bytes(stringSeed, encoded), new(any)
+	if in.cache != nil {
+		if cached = &in.cache.boxed[hash>>32%uint64(len(in.cache.boxed))]; *cached != nil && (*cached).(string) == string(encoded) {
+			return *cached
+		}
+	}
+	in.table.mu.Lock()
+	defer in.table.mu.Unlock()
+	if _, data := in.table.boxed.find(hash, len(encoded), in.budget, func(_ uint16, data *byte) bool {
+		return ref{data: data}.asBoxed("").(string) == string(encoded)
+	}); data != nil {
+		*cached = ref{data: data}.asBoxed("")
+		return *cached
+	}
+	var boxed any = string(encoded)
+	in.table.boxed.add(hash, uint16(len(encoded)), refOfBoxed(boxed).data)
+	return boxed
+}
+
+// shapeID tells apart the ways in which the same bytes can be decoded.
+type shapeID uint64
+
+var lastShape atomic.Uint64
+
+func newShapeID() shapeID { return shapeID(lastShape.Add(1)) }
+
+// partKey and a slot's tag make a 127-bit hash of a part's encoding, and of its shape. The seeds are
+// random in each process and nothing that depends on them is ever sent, so no input can be made to collide.
+type partKey struct {
+	hash [3]uint32
+	// length is that of a slice.
+	length uint32
+}
+
+var partSeeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+
+// internPart returns the map, slice or pointer that some bytes are known to give in a shape. If
+// there is none it returns a zero ref, after it has called decode and remembered the result.
+func (in *interner) internPart(shape shapeID, encoded []byte, decode func() (ref, bool)) (known ref, ok bool) {
+	const odd = 0x9e3779b97f4a7c15
+	first, second := maphash.Bytes(partSeeds[0], encoded)+uint64(shape)*odd, maphash.Bytes(partSeeds[1], encoded)
+	t, hash := in.table, [3]uint32{uint32(first >> 32), uint32(second), uint32(second >> 32)}
+	t.mu.Lock()
+	key, data := t.parts.find(first, len(encoded), in.budget, func(key partKey, _ *byte) bool { return key.hash == hash })
+	t.mu.Unlock()
+	if data != nil {
+		return ref{data, int(key.length)}, true
+	}
+	private := in.private
+	part, ok := decode()
+	if ok && part.data != nil && in.private == private {
+		t.mu.Lock()
+		t.parts.add(first, partKey{hash, uint32(part.length)}, part.data)
+		t.mu.Unlock()
+	}
+	return ref{}, ok
+}
+
+// noteOpaque takes a value that code other than a plan has filled in.
+func (in *interner) noteOpaque(v reflect.Value) {
+	if in.share == ShareParts && !makeShareable(v, true, 0) {
+		in.private++
+	}
+}

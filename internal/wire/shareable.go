@@ -1,0 +1,71 @@
+package wire
+
+import (
+	"reflect"
+	"time"
+	"unique"
+)
+
+// Objects must not share anything that code which only reads can write to. There are two such
+// things: a slice's spare capacity, which append fills, and a struct's unexported fields, in
+// which methods cache their results. Quantity's Cmp and String do that.
+
+func isImmutable(t reflect.Type) bool {
+	return t == reflect.TypeFor[time.Time]() || t == reflect.TypeFor[unique.Handle[string]]()
+}
+
+// hasHiddenState reports whether a value has unexported fields in its own memory.
+func hasHiddenState(t reflect.Type) bool {
+	if t.Kind() == reflect.Struct && !isImmutable(t) {
+		for field := range t.Fields() {
+			if embedded := field.Anonymous && field.Type.Kind() == reflect.Struct; !field.IsExported() && !embedded || hasHiddenState(field.Type) {
+				return true
+			}
+		}
+	}
+	return t.Kind() == reflect.Array && hasHiddenState(t.Elem())
+}
+
+// isPrivate reports whether t is a pointer or a slice that each object needs its own of. A map is
+// never private for its values' sake, since a reader gets copies of those.
+func isPrivate(t reflect.Type) bool {
+	return (t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice) && hasHiddenState(t.Elem())
+}
+
+// makeShareable reports whether objects can share a value that no plan has built. It takes the spare
+// capacity from slices that are in the object's own memory. Anything further away may be another's.
+func makeShareable(v reflect.Value, own bool, depth int) bool {
+	kind, shareable := v.Kind(), true
+	switch {
+	case v.IsZero(), isImmutable(v.Type()):
+	case depth > maxSharedDepth, isPrivate(v.Type()), hasHiddenState(v.Type()):
+		return false
+	case kind == reflect.Pointer, kind == reflect.Interface:
+		return makeShareable(v.Elem(), false, depth+1)
+	case kind == reflect.Struct:
+		for i := range v.NumField() {
+			shareable = shareable && makeShareable(v.Field(i), own, depth+1)
+		}
+	case kind == reflect.Slice && v.Cap() > v.Len():
+		if shareable = own && v.CanSet(); !shareable {
+			return false
+		}
+		v.SetCap(v.Len())
+		return makeShareable(v, own, depth)
+	case kind == reflect.Map, (kind == reflect.Slice || kind == reflect.Array) && v.Type().Elem().Kind() != reflect.Uint8:
+		for _, element := range v.Seq2() {
+			shareable = shareable && makeShareable(element, own && kind == reflect.Array, depth+1)
+		}
+	}
+	return shareable
+}
+
+// rawBytesOf returns the bytes of a FieldsV1 or a RawExtension, with no spare capacity. With one
+// build tag, and from apimachinery v0.38, a FieldsV1 has none.
+func rawBytesOf(v reflect.Value) (raw reflect.Value, ok bool) {
+	if raw = v.Field(0); raw.Kind() != reflect.Slice || !raw.CanSet() {
+		return raw, false
+	}
+	raw.SetCap(raw.Len())
+	return raw, true
+}
