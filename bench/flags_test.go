@@ -7,7 +7,7 @@ var objects int
 
 var (
 	gzipped = flag.Bool("gzip", true, "compress lists, as kube-apiserver does")
-	scale   = flag.Bool("scale", false, "run BenchmarkScale, which needs about 10 GB")
+	scale   = flag.Bool("scale", false, "run BenchmarkScale and BenchmarkUnsortedScale, which need about 10 GB")
 )
 
 func init() { flag.IntVar(&objects, "objects", 10_000, "the size of a collection, 100 or more") }

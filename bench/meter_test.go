@@ -28,20 +28,22 @@ type meter struct {
 	units int
 }
 
-// repeat calls round as often as the benchmark asks, and reports CPU time per
+// repeat calls round as often as the benchmark asks, and reports and returns CPU time per
 // unit. Only what round passes to measure counts.
-func repeat(b *testing.B, unit string, round func(*meter)) {
+func repeat(b *testing.B, unit string, round func(*meter)) float64 {
 	m := &meter{b: b}
 	for b.Loop() {
 		b.StopTimer()
 		round(m)
 		b.StartTimer()
 	}
-	m.report(unit)
+	return m.report(unit)
 }
 
-func (m *meter) report(unit string) {
-	m.b.ReportMetric(float64(m.cpu)/float64(m.units), "cpu-ns/"+unit)
+func (m *meter) report(unit string) float64 {
+	each := float64(m.cpu) / float64(m.units)
+	m.b.ReportMetric(each, "cpu-ns/"+unit)
+	return each
 }
 
 // measure does not collect garbage first. Work that allocates less than the live
