@@ -1,4 +1,4 @@
-.PHONY: demo test soak faults fault-soak bench consumer released-code versions upstream-specs lint vet generate verify
+.PHONY: demo test soak faults fault-soak fuzz bench consumer released-code versions upstream-specs lint vet generate verify
 
 # Run the crashing reload sequence four ways against a real API server.
 demo:
@@ -44,6 +44,22 @@ faults:
 DURATION ?= 10m
 fault-soak:
 	export SOAK=1; $(FAULTS) -timeout=0 -run Soak -seed=$(SEED) -duration=$(DURATION)
+
+# The decoders' fuzz targets that match FUZZ, for FUZZ_SECONDS in all, each on FUZZ_WORKERS cores.
+# Coverage is counted in internal/wire only: counting it in client-go too leaves a few runs a second.
+# An input that fails is saved under internal/wire/testdata, where go test runs it.
+FUZZ ?= .
+FUZZ_SECONDS ?= 600
+FUZZ_WORKERS ?= 1
+FUZZ_DIR ?= $(CURDIR)/.tools/fuzz
+fuzz:
+	go test -c -vet=off -gcflags=-d=libfuzzer -o '$(FUZZ_DIR)/wire.test' ./internal/wire
+	cd internal/wire && dir='$(FUZZ_DIR)' && set -- $$("$$dir/wire.test" -test.list '^Fuzz' | grep -E '$(FUZZ)') && \
+	{ [ $$# -gt 0 ] || { echo "No fuzz target matches FUZZ." >&2; exit 2; }; } && for target; do \
+		echo "== $$target"; \
+		"$$dir/wire.test" -test.run '^$$' -test.fuzz "^$$target\$$" -test.fuzztime "$$(($(FUZZ_SECONDS) / $$# + 1))s" \
+			-test.parallel $(FUZZ_WORKERS) -test.fuzzminimizetime 5x -test.fuzzcachedir "$$dir/corpus" || exit; \
+	done
 
 # Install, generate and sync in a module outside the checkout, by each install route.
 consumer:

@@ -16,11 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// With go test -fuzz, counting coverage in all of client-go leaves a few runs a
-// second. This counts it here only, and makes thousands:
-//
-//	go test -c -gcflags=-d=libfuzzer
-//	./wire.test -test.run '^$' -test.fuzz FuzzList -test.fuzzcachedir "$(mktemp -d)" -test.fuzzminimizetime 5x
+// make fuzz runs the fuzz targets far faster than go test -fuzz does.
 
 var typeKey = regexp.MustCompile(`(?i)"(kind|apiVersion)"`)
 

@@ -13,13 +13,15 @@ type interner struct {
 	// budget is how many bytes of repeated entries each memo may keep alive.
 	budget         int
 	inUnsortedList bool
+	// object differs from that of the last few objects.
+	object uint8
 	// cache may be nil.
 	cache *stringCache
 	// private counts the values so far that objects must not share. A part that has one is not shared.
 	private int
 }
 
-// stringCache has strings that were lately found in a table, and spares most lookups its lock.
+// stringCache has repeated strings that were lately found in a table, and spares most lookups its lock.
 type stringCache struct {
 	generation int
 	plain      [1024]string
@@ -44,14 +46,17 @@ func (in *interner) intern(encoded []byte) string {
 	}
 	in.table.mu.Lock()
 	defer in.table.mu.Unlock()
-	if _, data := in.table.strings.find(hash, len(encoded), in.budget, func(length uint16, data *byte) bool {
+	if _, data, isRepeated := in.table.strings.find(in, hash, len(encoded), func(length uint16, data *byte) bool {
 		return ref{data, int(length)}.asString() == string(encoded)
 	}); data != nil {
-		*cached = ref{data, len(encoded)}.asString()
-		return *cached
+		known := ref{data, len(encoded)}.asString()
+		if isRepeated {
+			*cached = known
+		}
+		return known
 	}
 	text := string(encoded)
-	in.table.strings.add(hash, uint16(len(text)), refOfString(text).data)
+	in.table.strings.add(in, hash, uint16(len(text)), refOfString(text).data)
 	return text
 }
 
@@ -68,14 +73,17 @@ func (in *interner) internBoxed(encoded []byte) any {
 	}
 	in.table.mu.Lock()
 	defer in.table.mu.Unlock()
-	if _, data := in.table.boxed.find(hash, len(encoded), in.budget, func(_ uint16, data *byte) bool {
+	if _, data, isRepeated := in.table.boxed.find(in, hash, len(encoded), func(_ uint16, data *byte) bool {
 		return ref{data: data}.asBoxed("").(string) == string(encoded)
 	}); data != nil {
-		*cached = ref{data: data}.asBoxed("")
-		return *cached
+		known := ref{data: data}.asBoxed("")
+		if isRepeated {
+			*cached = known
+		}
+		return known
 	}
 	var boxed any = string(encoded)
-	in.table.boxed.add(hash, uint16(len(encoded)), refOfBoxed(boxed).data)
+	in.table.boxed.add(in, hash, uint16(len(encoded)), refOfBoxed(boxed).data)
 	return boxed
 }
 
@@ -103,7 +111,7 @@ func (in *interner) internPart(shape shapeID, encoded []byte, decode func() (ref
 	first, second := maphash.Bytes(partSeeds[0], encoded)+uint64(shape)*odd, maphash.Bytes(partSeeds[1], encoded)
 	t, hash := in.table, [3]uint32{uint32(first >> 32), uint32(second), uint32(second >> 32)}
 	t.mu.Lock()
-	key, data := t.parts.find(first, len(encoded), in.budget, func(key partKey, _ *byte) bool { return key.hash == hash })
+	key, data, _ := t.parts.find(in, first, len(encoded), func(key partKey, _ *byte) bool { return key.hash == hash })
 	t.mu.Unlock()
 	if data != nil {
 		return ref{data, int(key.length)}, true
@@ -112,7 +120,7 @@ func (in *interner) internPart(shape shapeID, encoded []byte, decode func() (ref
 	part, ok := decode()
 	if ok && part.data != nil && in.private == private {
 		t.mu.Lock()
-		t.parts.add(first, partKey{hash, uint32(part.length)}, part.data)
+		t.parts.add(in, first, partKey{hash, uint32(part.length)}, part.data)
 		t.mu.Unlock()
 	}
 	return ref{}, ok

@@ -1,12 +1,14 @@
 package wire
 
 import (
+	"cmp"
 	"math/bits"
+	"slices"
 	"weak"
 )
 
 // memo finds strings or parts by their hashes. An entry is recent when it is first seen, and is
-// soon forgotten. If it is seen again before that it is repeated, and stays while it is in use.
+// soon forgotten. If another object has it before that, it is repeated, and stays while it is in use.
 //
 // An entry has a strong pointer, which is quicker to follow, or only a weak one. It then keeps
 // nothing alive, and can be found for as long as any object has its value.
@@ -25,33 +27,33 @@ const (
 	mostRecent, mostRepeated = 1 << 19, 1 << 20
 )
 
-// find returns the entry with the hash that matches, or nil data. It makes the entry strong if
-// that, at size bytes, keeps the memo within budget.
-func (m *memo[K]) find(hash uint64, size, budget int, matches func(K, *byte) bool) (key K, data *byte) {
+// find returns the entry with the hash that matches, or nil data. It makes a repeated entry strong
+// if that, at size bytes, keeps the memo within the interner's budget.
+func (m *memo[K]) find(in *interner, hash uint64, size int, matches func(K, *byte) bool) (key K, data *byte, isRepeated bool) {
 	tag := tagOf(hash)
 	s, data := m.repeated.find(tag, matches)
 	if s == nil {
 		if s, data = m.recent.find(tag, matches); s == nil {
-			return key, nil
-		} else if m.repeated.used == mostRepeated {
-			return s.key, data
+			return key, nil, false
+		} else if s.object == in.object || m.repeated.used == mostRepeated {
+			return s.key, data, false
 		}
 		s = m.repeated.add(slot[K]{tag: tag, key: s.key, weak: s.weak})
 	}
 	if s.seen = true; s.strong == nil {
-		if s.strong = data; m.held+size > budget {
+		if s.strong = data; m.held+size > in.budget {
 			s.weaken()
 		} else {
 			m.held += size
 		}
 	}
-	return s.key, data
+	return s.key, data, true
 }
 
 // add takes an entry that find has not found.
-func (m *memo[K]) add(hash uint64, key K, data *byte) {
+func (m *memo[K]) add(in *interner, hash uint64, key K, data *byte) {
 	if m.recent.used < mostRecent {
-		m.recent.add(slot[K]{tag: tagOf(hash), key: key, strong: data})
+		m.recent.add(slot[K]{tag: tagOf(hash), object: in.object, key: key, strong: data})
 	}
 }
 
@@ -84,7 +86,19 @@ func (m *memo[K]) release() {
 		m.forgetRecent(false) // Weak pointers to all of an unsorted list would cost too much.
 	}
 	for _, set := range [...]*hashSet[K]{&m.recent, &m.repeated} {
-		set.retain((*slot[K]).weaken)
+		var strong []*slot[K]
+		for i := range set.slots {
+			if set.slots[i].strong != nil {
+				strong = append(strong, &set.slots[i])
+			}
+		}
+		// The runtime lists a page's weak pointers by address, and searches that list to add one.
+		// From the highest address down, that takes a twentieth of the time.
+		slices.SortFunc(strong, func(a, b *slot[K]) int { return cmp.Compare(addressOf(b.strong), addressOf(a.strong)) })
+		for _, s := range strong {
+			s.weaken()
+		}
+		set.retain((*slot[K]).isAlive)
 	}
 }
 
@@ -99,9 +113,12 @@ type slot[K any] struct {
 	strong *byte
 	weak   weak.Pointer[byte]
 	// tag is part of the hash, or 0 in an empty slot.
-	tag  uint32
+	tag uint32
+	// seen says that a repeated entry was found since the memo last aged.
 	seen bool
-	key  K
+	// object is the interner's number for the object that a recent entry is from.
+	object uint8
+	key    K
 }
 
 // data returns nil if the value has been collected.
@@ -112,13 +129,13 @@ func (s *slot[K]) data() *byte {
 	return s.weak.Value()
 }
 
-// weaken drops the strong pointer, and reports whether the value is still there.
-func (s *slot[K]) weaken() bool {
+func (s *slot[K]) isAlive() bool { return s.data() != nil }
+
+func (s *slot[K]) weaken() {
 	if s.weak == (weak.Pointer[byte]{}) {
 		s.weak = weak.Make(s.strong)
 	}
 	s.strong = nil
-	return s.weak.Value() != nil
 }
 
 func tagOf(hash uint64) uint32 { return uint32(hash) | 1 }
@@ -149,7 +166,7 @@ func (h *hashSet[K]) find(tag uint32, matches func(K, *byte) bool) (*slot[K], *b
 // add returns the entry's slot, which is valid until the set next changes.
 func (h *hashSet[K]) add(s slot[K]) *slot[K] {
 	if 10*h.used >= 7*len(h.slots) {
-		isAlive := func(s *slot[K]) bool { return s.data() != nil }
+		isAlive := (*slot[K]).isAlive
 		h.rebuild(h.count(isAlive), isAlive)
 	}
 	h.used++

@@ -15,6 +15,8 @@ type ref struct {
 	length int
 }
 
+func addressOf(data *byte) uintptr { return uintptr(unsafe.Pointer(data)) }
+
 func refOfString(text string) ref { return ref{unsafe.StringData(text), len(text)} }
 
 func (r ref) asString() string { return unsafe.String(r.data, r.length) }

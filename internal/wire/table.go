@@ -74,7 +74,7 @@ func (t *Table) memos() [3]anyMemo { return [...]anyMemo{&t.strings, &t.boxed, &
 func (t *Table) begin(share Sharing, inUnsortedList bool) interner {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	in := interner{table: t, share: share, budget: maxHeld, inUnsortedList: inUnsortedList}
+	in := interner{table: t, share: share, budget: maxHeld, object: uint8(t.objects), inUnsortedList: inUnsortedList}
 	if t.inFirstSync {
 		in.budget = maxHeldInFirstSync
 	}
@@ -98,8 +98,8 @@ func (t *Table) end(in *interner, bytes int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch t.largest, t.inFirstSync = max(t.largest, stored), stored < 0; {
-	case t.inFirstSync:
-		t.agedAt = t.objects
+	case t.inFirstSync: // Nothing has been deleted yet.
+		t.agedAt, t.nextRelease = t.objects, time.Now().Add(releaseEvery)
 	case t.objects-t.agedAt > stored+minAge && !in.inUnsortedList:
 		t.agedAt = t.objects
 		t.changeMemosLocked(anyMemo.age)
