@@ -1,8 +1,8 @@
 // Package wire turns list and watch replies into objects.
 //
-// It works in two steps. Framing finds where each object's bytes begin and end,
-// without parsing them. Decoding makes one pass over a [Frame], and can be
-// skipped for a frame whose fingerprint is known.
+// It works in two steps. Framing (listFramer, eventFramer) finds where each object's bytes
+// begin and end, and knows no Go type. Decoding (objectDecoder) makes one pass over those bytes,
+// and reads no reply. A [Frame] joins the two, and need not be decoded if its fingerprint is known.
 //
 // Whatever client-go decodes, this package decodes to an equal object, down to
 // TypeMeta: a typed watch event has none, and a list item has what the server
@@ -23,8 +23,8 @@
 //   - Fields that are to be dropped need not be valid.
 //
 // JSON and protobuf are each read by a plan that is made once for each Go type, and needs
-// neither unsafe nor generated code. A plan looks each string up in a [Table], and by option
-// each map, slice and pointer, whose bytes it then need not decode.
+// no generated code. A plan looks each string up in a [Table], and by option each map, slice
+// and pointer, whose bytes it then need not decode. The table is locked for one lookup at a time.
 //
 // No object shares memory with the reply, and no error quotes an object's values.
 package wire

@@ -17,11 +17,13 @@ type interner struct {
 	object uint8
 	// cache may be nil.
 	cache *stringCache
+	// cacheOnlyUpTo is the length of the longest string that is looked up in cache alone.
+	cacheOnlyUpTo int
 	// private counts the values so far that objects must not share. A part that has one is not shared.
 	private int
 }
 
-// stringCache has repeated strings that were lately found in a table, and spares most lookups its lock.
+// stringCache has the latest repeated strings, and spares most lookups the table and its lock.
 type stringCache struct {
 	generation int
 	plain      [1024]string
@@ -41,6 +43,9 @@ func (in *interner) intern(encoded []byte) string {
 	hash, cached := maphash.Bytes(stringSeed, encoded), new(string)
 	if in.cache != nil {
 		if cached = &in.cache.plain[hash>>32%uint64(len(in.cache.plain))]; *cached == string(encoded) {
+			return *cached
+		} else if len(encoded) <= in.cacheOnlyUpTo {
+			*cached = string(encoded)
 			return *cached
 		}
 	}

@@ -25,6 +25,21 @@ func (o *listOrder) note(metadata metav1.Object) {
 	o.unsorted = o.unsorted || (o.behind >= 8 && o.behind >= o.seen/4)
 }
 
+// longestNotWorthFinding returns the length up to which the table should not be searched for a protobuf
+// string. In an unsorted list each search misses the processor's cache, and so does each shared string
+// that the garbage collector marks. That would make a sync cost more CPU than client-go's.
+func (o *listOrder) longestNotWorthFinding() int {
+	const short, longList = 16, 12_000
+	switch {
+	case !o.unsorted:
+		return 0
+	case o.seen < longList:
+		return short
+	default:
+		return longestString
+	}
+}
+
 // endList says that no more objects of a list will come.
 func (o *objectDecoder) endList() {
 	if o.order.unsorted {

@@ -63,6 +63,7 @@ func (o *objectDecoder) decodeProtoByPlan(data []byte) runtime.Object {
 	}
 	d, object := &o.fastProto, o.kind.New()
 	d.interner, d.depth = o.options.Table.begin(o.options.Share, o.order.unsorted), 0
+	d.cacheOnlyUpTo = o.order.longestNotWorthFinding()
 	defer d.table.end(&d.interner, len(data))
 	if !d.message(o.protoPlan(), reflect.ValueOf(object).Elem(), data) {
 		return nil

@@ -3,9 +3,11 @@ package wire
 import (
 	"bytes"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"reflect"
 	goruntime "runtime"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -126,38 +128,32 @@ func TestABusyTableLetsGoOfWhatHasGone(t *testing.T) {
 	})
 }
 
-// No time passes here, so only the bounds can free anything.
+// No watch waits here, so only the bounds can free anything.
 func TestATableIsBoundedInBytes(t *testing.T) {
-	const workloads, size = 400, 100 << 10
+	const size = 256 << 10
 	for name, c := range map[string]struct {
-		eventType         watch.EventType
-		stored, workloads int
-		workload          func(n int) int
-		most              int
+		stored, objects, mostMiB int
+		workload                 func(n int) int
 	}{
-		"large objects come and go": {watch.Modified, 5000, workloads, func(n int) int { return n / 2 }, 10 << 20},
-		"a sorted list":             {watch.Added, -1, 2 * workloads, func(n int) int { return n / 2 }, 42 << 20},
-		"an unsorted list":          {watch.Added, -1, 2 * workloads, func(n int) int { return 10_000 - n }, 65 << 20},
+		"large objects come and go": {5000, 120, 10, func(n int) int { return n / 2 }},
+		"a sorted first sync":       {-1, 400, 42, func(n int) int { return n / 2 }},
+		"an unsorted first sync":    {-1, 300, 65, func(n int) int { return 9999 - n }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := typedPods(Options{Share: ShareParts, Table: NewTable(func() int { return c.stored })})
-			var body bytes.Buffer
-			stream := must(s.Stream(&body, asProtobuf))
+			objects := must(s.newObjectDecoder(asProtobuf))
+			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "####", Labels: map[string]string{"app": "####" + strings.Repeat("x", size)}}}
+			data := must(pod.Marshal())
+			name, label := data[bytes.IndexByte(data, '#'):], data[bytes.LastIndex(data, []byte("####")):]
 			var labels []weak.Pointer[byte]
-			for n := range 2 * c.workloads {
-				pod := labelled(c.workload(n), n, 1)
-				pod.Labels["app"] += strings.Repeat("x", size)
-				body.Write(event(asProtobuf, c.eventType, encode(asProtobuf, pod)))
-				_, frame, err := stream.Next()
-				must(0, err)
-				if label := labelOf(must(frame.Decode())); n == 0 || label != labels[len(labels)-1] {
-					labels = append(labels, label)
-				}
+			for n := range c.objects {
+				copy(label, name[:copy(name, fmt.Sprintf("%04d", c.workload(n)))])
+				labels = append(labels, labelOf(must(objects.decode(data, roleItem))))
 			}
-			if alive := countAlive(labels) * size; alive > c.most {
-				t.Errorf("the table alone keeps %d MiB alive", alive>>20)
+			if alive := countAlive(slices.Compact(labels)) * size >> 20; alive > c.mostMiB {
+				t.Errorf("the table alone keeps %d MiB alive", alive)
 			}
-			goruntime.KeepAlive(stream)
+			goruntime.KeepAlive(objects)
 		})
 	}
 }
@@ -191,5 +187,69 @@ func TestTwoRepliesAreDecodedAtOnce(t *testing.T) {
 	for range 2 {
 		waiterMayLeave <- struct{}{}
 		same(t, "the names", []string{"a-name"}, <-results)
+	}
+}
+
+func TestTheTimerRunsOnlyWhileAWatchWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := typedPods(Options{})
+		table := s.options.Table
+		send, endFirst := openWatch(t, s, asProtobuf)
+		_, endSecond := openWatch(t, s, asProtobuf)
+		gone := []weak.Pointer[byte]{labelOf(send(labelled(1, 1, 100)))}
+		endFirst()
+		time.Sleep(releaseEvery + time.Second)
+		if countAlive(gone) > 0 {
+			t.Error("the second watch did not keep the timer running")
+		}
+		if endSecond(); table.timer.Stop() {
+			t.Error("the timer outlived the watches")
+		}
+	})
+}
+
+func TestAnIdleTableShrinksAndThenRests(t *testing.T) {
+	eachTable(t, 5000, func(t *testing.T, s subject, mediaType string) {
+		table := s.options.Table
+		send, _ := openWatch(t, s, mediaType)
+		for n := range 200 {
+			send(labelled(n/2, n, 100))
+		}
+		time.Sleep(2*time.Minute + time.Second) // Not at a release, which would keep its entries alive through this collection.
+		goruntime.GC()
+		time.Sleep(10 * time.Minute)
+		table.mu.Lock()
+		defer table.mu.Unlock()
+		if entries := table.strings.repeated.used + table.boxed.repeated.used + table.parts.repeated.used; entries > 20 {
+			t.Errorf("the table has %d repeated entries", entries)
+		}
+		if table.timer.Stop() {
+			t.Error("the timer still runs")
+		}
+	})
+}
+
+func TestALongUnsortedListStillSharesItsCommonStrings(t *testing.T) {
+	s := typedPods(Options{})
+	objects := must(s.newObjectDecoder(asProtobuf))
+	const count = 14_000
+	// Two strings with one place in the cache would push each other out every time.
+	label := strings.Repeat("common", 10)
+	for place := func(s string) uint64 { return maphash.String(stringSeed, s) >> 32 % uint64(len(stringCache{}.plain)) }; place(label) == place("app"); {
+		label += "x"
+	}
+	var pods []runtime.Object
+	copies := map[weak.Pointer[byte]]bool{}
+	for n := range count {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(99_999 - n), Labels: map[string]string{"app": label}}}
+		pods = append(pods, must(objects.decode(must(pod.Marshal()), roleItem)))
+		copies[labelOf(pods[n])] = true
+	}
+	// A name pushes the label out of the string cache about once in a thousand times.
+	if len(copies) > count/100 {
+		t.Errorf("the Pods have %d copies of their label", len(copies))
+	}
+	if entries := s.options.Table.strings.recent.used; entries > 2*checkEvery {
+		t.Errorf("the table has %d names", entries)
 	}
 }
