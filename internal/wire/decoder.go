@@ -35,8 +35,8 @@ type Decoder struct {
 	anyList bool
 	// metadata means *metav1.PartialObjectMetadata, read from objects of any kind.
 	metadata bool
-	// itemsNameKind says whether the last list item was a whole object with a TypeMeta,
-	// as a custom resource's is. A whole object in an event keeps its own only if so.
+	// itemsNameKind is for a metadata decoder that is sent untrimmed objects. It says whether the last
+	// list item had a TypeMeta, as a custom resource does. An event's object keeps its TypeMeta only if so.
 	itemsNameKind atomic.Bool
 
 	apiVersion string
@@ -78,7 +78,7 @@ func NewDecoder(codecs runtime.ClientNegotiator, kind Kind, options Options) *De
 	}
 }
 
-// DropsManagedFields returns that option.
+// DropsManagedFields returns Options.DropManagedFields.
 func (d *Decoder) DropsManagedFields() bool { return d.options.DropManagedFields }
 
 // With returns a decoder of the same kind that has other options.

@@ -71,7 +71,7 @@ func (t *tokens) another(closing byte) (more, ok bool) {
 	return false, c == closing
 }
 
-// key consumes a member's name and colon. The name is valid as that of text is.
+// key consumes a member's name and colon. The name is valid until the next string is read.
 func (t *tokens) key() ([]byte, bool) {
 	name, ok := t.text()
 	return name, ok && t.accept(':')

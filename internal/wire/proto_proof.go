@@ -82,7 +82,8 @@ func (n *protoNode) sampleEntry(number protowire.Number) []byte {
 	}
 }
 
-// sampleOrEmpty is for the element of a pointer, a slice or a map, which even an empty message changes.
+// sampleOrEmpty returns an entry for the element of a pointer, a slice or a map. If the element has no
+// sample an empty message will do, since even that changes the field.
 func (n *protoNode) sampleOrEmpty(number protowire.Number) []byte {
 	if entry := n.sampleEntry(number); entry != nil {
 		return entry

@@ -67,7 +67,7 @@ func (f *Fields) copyChosen(to, from reflect.Value) {
 	}
 }
 
-// ofField is within for a field of a struct.
+// ofField returns the choice inside a field of a struct, and whether the field is kept at all.
 func (f *Fields) ofField(field reflect.StructField) (*Fields, bool) {
 	if name := jsonName(field); name != "" {
 		return f.within(name)

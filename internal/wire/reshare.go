@@ -8,43 +8,43 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// Reshare is for own, a deep copy of shared that has been edited. It gives own the parts of shared
-// that are still equal. It writes only to own's struct, since an edit may have linked in others' memory.
-func Reshare(own, shared runtime.Object) {
-	if untyped, ok := own.(*unstructured.Unstructured); ok {
+// Reshare takes edited, a deep copy of shared that a transform has changed, and gives it the parts of
+// shared that are still equal. It writes only to edited's struct, since a transform may have linked in other memory.
+func Reshare(edited, shared runtime.Object) {
+	if untyped, ok := edited.(*unstructured.Unstructured); ok {
 		untyped.Object = reshareMembers(untyped.Object, shared.(*unstructured.Unstructured).Object, 1)
 		return
 	}
-	reshareFields(reflect.ValueOf(own).Elem(), reflect.ValueOf(shared).Elem())
+	reshareFields(reflect.ValueOf(edited).Elem(), reflect.ValueOf(shared).Elem())
 }
 
-func reshareFields(own, shared reflect.Value) {
-	switch own.Kind() {
+func reshareFields(edited, shared reflect.Value) {
+	switch edited.Kind() {
 	case reflect.Struct:
-		for i := range own.NumField() {
-			if own.Field(i).CanSet() {
-				reshareFields(own.Field(i), shared.Field(i))
+		for i := range edited.NumField() {
+			if edited.Field(i).CanSet() {
+				reshareFields(edited.Field(i), shared.Field(i))
 			}
 		}
 	case reflect.Pointer, reflect.Slice, reflect.Map:
-		if !own.IsNil() && reflect.DeepEqual(own.Interface(), shared.Interface()) {
-			own.Set(shared)
+		if !edited.IsNil() && reflect.DeepEqual(edited.Interface(), shared.Interface()) {
+			edited.Set(shared)
 		}
 	default:
 	}
 }
 
-// reshareMembers returns a copy of own. It looks for equal parts down to a depth.
-func reshareMembers(own, shared map[string]any, depth int) map[string]any {
-	own = maps.Clone(own)
-	for name, member := range own {
+// reshareMembers returns a copy of edited. It looks for equal parts down to a depth.
+func reshareMembers(edited, shared map[string]any, depth int) map[string]any {
+	edited = maps.Clone(edited)
+	for name, member := range edited {
 		inner, isObject := member.(map[string]any)
 		sharedInner, _ := shared[name].(map[string]any)
 		if isObject && depth > 0 {
-			own[name] = reshareMembers(inner, sharedInner, depth-1)
+			edited[name] = reshareMembers(inner, sharedInner, depth-1)
 		} else if reflect.DeepEqual(member, shared[name]) {
-			own[name] = shared[name]
+			edited[name] = shared[name]
 		}
 	}
-	return own
+	return edited
 }

@@ -33,8 +33,9 @@ func isPrivate(t reflect.Type) bool {
 }
 
 // makeShareable reports whether objects can share a value that no plan has built. It takes the spare
-// capacity from slices that are in the object's own memory. Anything further away may be another's.
-func makeShareable(v reflect.Value, own bool, depth int) bool {
+// capacity from a slice only if inPlace says that its header is in the object. Behind a pointer,
+// an unmarshaler may have linked in memory that others use.
+func makeShareable(v reflect.Value, inPlace bool, depth int) bool {
 	kind, shareable := v.Kind(), true
 	switch {
 	case v.IsZero(), isImmutable(v.Type()):
@@ -44,17 +45,17 @@ func makeShareable(v reflect.Value, own bool, depth int) bool {
 		return makeShareable(v.Elem(), false, depth+1)
 	case kind == reflect.Struct:
 		for i := range v.NumField() {
-			shareable = shareable && makeShareable(v.Field(i), own, depth+1)
+			shareable = shareable && makeShareable(v.Field(i), inPlace, depth+1)
 		}
 	case kind == reflect.Slice && v.Cap() > v.Len():
-		if shareable = own && v.CanSet(); !shareable {
+		if !inPlace || !v.CanSet() {
 			return false
 		}
 		v.SetCap(v.Len())
-		return makeShareable(v, own, depth)
+		return makeShareable(v, inPlace, depth)
 	case kind == reflect.Map, (kind == reflect.Slice || kind == reflect.Array) && v.Type().Elem().Kind() != reflect.Uint8:
 		for _, element := range v.Seq2() {
-			shareable = shareable && makeShareable(element, own && kind == reflect.Array, depth+1)
+			shareable = shareable && makeShareable(element, inPlace && kind == reflect.Array, depth+1)
 		}
 	}
 	return shareable
