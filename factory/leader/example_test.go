@@ -20,20 +20,21 @@ import (
 	"github.com/safeinformer/safeinformer/factory/leader"
 )
 
-// Informers that run through standby let a new leader work at once.
+// Each term builds its controller on a view, which shares the factory's caches. Informers that
+// the factory has started run through standby, so a new leader works at once.
 func Example_runningThroughStandby() {
 	ctx, cancel := context.WithCancel(context.Background())
 	informers := kube.NewSharedInformerFactory(clientset(), 0)
 	defer informers.Shutdown()
 	defer cancel()
-	pods := informers.Core().V1().Pods().Informer()
-
+	informers.Core().V1().Pods().Informer()
 	informers.StartWithContext(ctx)
+
 	err := elector().Run(ctx, func(term context.Context) error {
-		if err := informers.WaitForFresh(term); err != nil {
-			return err
-		}
-		return control(term, pods)
+		return control(term, informers.View(term), func(pod cache.ObjectName) {
+			fmt.Println("reconciled", pod)
+			cancel() // A real program would go on.
+		})
 	})
 	fmt.Println(err)
 	// Output:
@@ -41,20 +42,19 @@ func Example_runningThroughStandby() {
 	// <nil>
 }
 
-// Informers that stop between terms cost the server nothing on standby, and keep
-// their caches for the next term.
+// Informers that only views have started stop between terms. They cost the server nothing
+// on standby, and keep their caches for the next term.
 func Example_stoppedBetweenTerms() {
-	ctx := context.Background()
+	ctx, cancel := context.WithCancel(context.Background())
 	informers := kube.NewSharedInformerFactory(clientset(), 0)
 	defer informers.Shutdown()
-	pods := informers.Core().V1().Pods().Informer()
+	defer cancel()
 
 	err := elector().Run(ctx, func(term context.Context) error {
-		informers.StartWithContext(term) // They stop when the term ends.
-		if err := informers.WaitForFresh(term); err != nil {
-			return err
-		}
-		return control(term, pods)
+		return control(term, informers.View(term), func(pod cache.ObjectName) {
+			fmt.Println("reconciled", pod)
+			cancel() // A real program would go on.
+		})
 	})
 	fmt.Println(err)
 	// Output:
@@ -62,23 +62,30 @@ func Example_stoppedBetweenTerms() {
 	// <nil>
 }
 
-// control has a queue and a handler of the term's own. A new handler is told of every
-// object, so whatever the last leader left undone is seen again.
-func control(term context.Context, informer cache.SharedIndexInformer) error {
+// control is one term's controller. The view syncs once it has the last leader's writes, tells
+// the handler of every object, and removes the handler when the term ends.
+func control(term context.Context, view kube.SharedInformerFactory, reconcile func(cache.ObjectName)) error {
 	queue := workqueue.NewTyped[cache.ObjectName]()
 	context.AfterFunc(term, queue.ShutDown)
-	handler, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+	pods := view.Core().V1().Pods().Informer()
+	if _, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: func(obj any) { queue.Add(cache.MetaObjectToName(obj.(*corev1.Pod))) },
-	})
-	if err != nil {
+	}); err != nil {
 		return err
 	}
-	// A controller would loop until the queue is shut down.
-	if name, shutDown := queue.Get(); !shutDown {
-		fmt.Println("reconciled", name)
-		queue.Done(name)
+	view.StartWithContext(term)
+	if !cache.WaitForCacheSync(term.Done(), pods.HasSynced) {
+		return nil // The term is over.
 	}
-	return informer.RemoveEventHandler(handler)
+	for {
+		// A queue that is shut down still hands out what it holds, so ask the term too.
+		pod, shutDown := queue.Get()
+		if shutDown || term.Err() != nil {
+			return nil
+		}
+		reconcile(pod)
+		queue.Done(pod)
+	}
 }
 
 func ExampleConfig_AddFlags() {

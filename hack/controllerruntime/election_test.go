@@ -66,6 +66,7 @@ func TestTheLeaderMetricFollowsTheTerms(t *testing.T) {
 	c := onKube(t)
 	namespace := c.namespace()
 	r := c.replica(running.Access, c.electing(namespace))
+	must(t, r.SetupEveryTerm(func(context.Context, manager.Manager) error { return nil }))
 	r.cutOff()
 	c.start(r)
 	c.awaitLeaderMetric(namespace, 0)
@@ -86,9 +87,15 @@ func TestAStandbysWebhooksAndRunnablesWrite(t *testing.T) {
 	c := onKube(t)
 	namespace := c.namespace()
 	r := c.replica(running.Access, c.electing(namespace))
-	write := func(ctx context.Context) error {
-		return r.GetClient().Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "note-"}})
+	note := func() client.Object {
+		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "note-"}}
 	}
+	write := func(ctx context.Context) error { return r.GetClient().Create(ctx, note()) }
+	rounds := make(chan manager.Manager, 2)
+	must(t, r.SetupEveryTerm(func(_ context.Context, round manager.Manager) error {
+		rounds <- round
+		return nil
+	}))
 	r.GetWebhookServer().Register("/write", &admission.Webhook{Handler: admission.HandlerFunc(func(ctx context.Context, _ admission.Request) admission.Response {
 		if err := write(ctx); err != nil {
 			return admission.Denied(err.Error())
@@ -121,11 +128,12 @@ func TestAStandbysWebhooksAndRunnablesWrite(t *testing.T) {
 	bothWrite("before any term", 2)
 
 	r.proxy.Heal()
-	receive(c, "the replica leads", r.Elected())
+	first := <-rounds
+	receive(c, "the replica leads", first.Elected())
 	c.steal(namespace)
-	c.awaitLeaderMetric(namespace, 0)
-	if err := write(c.ctx); err == nil || !strings.Contains(err.Error(), "not leading") {
-		t.Errorf("a write that may be the leader's gave %v, want the gate's refusal", err)
+	receive(c, "the next round is set up", rounds)
+	if err := first.GetClient().Create(c.ctx, note()); err == nil || !strings.Contains(err.Error(), "not leading") {
+		t.Errorf("a write of the round that led gave %v, want the gate's refusal", err)
 	}
 	bothWrite("after a term", 4)
 }

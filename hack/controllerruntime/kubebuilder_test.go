@@ -56,10 +56,10 @@ func (c *cluster) runExample(namespace string) *replica {
 	options.Scheme = runtime.NewScheme() // The test's client must not read it.
 	must(c.T, errors.Join(clientscheme.AddToScheme(options.Scheme), gardenv1.AddToScheme(options.Scheme)))
 	r := c.replica(c.exampleUser(namespace).Access, options)
-	must(c.T, controller.NewCactusReconciler(r).SetupWithManager(c.ctx, r))
+	must(c.T, controller.SetupCactusController(r))
 	must(c.T, webhook.SetupCactusWebhookWithManager(r))
 	c.start(r)
-	receive(c, "the example leads", r.Elected())
+	c.awaitLeaderMetric(namespace, 1)
 
 	pem, err := certificate()
 	must(c.T, err)
@@ -112,6 +112,17 @@ func TestTheExample(t *testing.T) {
 	warm := map[string]string{"water": "50", "temperature": "30"}
 	must(t, c.direct.Delete(c.ctx, c.awaitLabel(plant, warm)))
 	c.awaitLabel(plant, warm)
+
+	// The next round has the index too, and the webhook serves in between.
+	release := c.steal(namespace)
+	c.awaitLeaderMetric(namespace, 0)
+	late := cactus(namespace, "b", namespace)
+	must(t, c.direct.Create(c.ctx, late))
+	release()
+	c.awaitLabel(late, warm)
+	greenhouse := &gardenv1.Greenhouse{ObjectMeta: metav1.ObjectMeta{Name: namespace}}
+	must(t, c.direct.Delete(c.ctx, greenhouse))
+	c.awaitLabel(late, map[string]string{"water": "50"})
 }
 
 // The race detector is what fails this on controller-runtime's manager.

@@ -12,10 +12,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
@@ -33,6 +35,7 @@ type shifts struct {
 	mu      sync.Mutex
 	working map[*replica]int
 	held    map[string]bool
+	led     map[*replica]bool
 }
 
 // enter fails the test if another replica is reconciling. It reports whether to hold the cactus.
@@ -43,7 +46,7 @@ func (s *shifts) enter(r *replica, name string) (hold bool) {
 		s.Errorf("%d replicas are reconciling at once", len(s.working))
 	}
 	hold = strings.HasPrefix(name, "held-") && !s.held[name]
-	s.held[name] = true
+	s.held[name], s.led[r] = true, true
 	return hold
 }
 
@@ -63,16 +66,16 @@ func (s *shifts) idle() bool {
 
 // reconciler labels cacti. The first reconcile of one named held-* lasts until its term ends, then
 // writes as if it had not noticed, and reports success with its work undone.
-func (s *shifts) reconciler(r *replica) reconcile.Func {
+func (s *shifts) reconciler(r *replica, writer client.Client) reconcile.Func {
 	return func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 		hold := s.enter(r, request.Name)
 		defer s.leave(r)
 		if !hold {
-			return labeller{r.GetClient()}.Reconcile(ctx, request)
+			return labeller{writer}.Reconcile(ctx, request)
 		}
 		s.holding <- r
 		<-ctx.Done()
-		s.released <- r.GetClient().Create(s.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: request.Namespace, GenerateName: "late-"}})
+		s.released <- writer.Create(s.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: request.Namespace, GenerateName: "late-"}})
 		return reconcile.Result{}, nil
 	}
 }
@@ -99,14 +102,16 @@ func TestThreeReplicasOutliveTheirLeases(t *testing.T) {
 	t.Cleanup(cancel)
 	c.ctx = ctx
 	namespace := c.namespace()
-	s := &shifts{cluster: c, holding: make(chan *replica, 1), released: make(chan error, 1), working: map[*replica]int{}, held: map[string]bool{}}
+	s := &shifts{cluster: c, holding: make(chan *replica, 1), released: make(chan error, 1), working: map[*replica]int{}, held: map[string]bool{}, led: map[*replica]bool{}}
 	var replicas [3]*replica
 	var lists [len(replicas)]int
 	for n := range replicas {
 		r := c.replica(running.Access, c.electing(namespace))
 		must(t, webhook.SetupCactusWebhookWithManager(r))
-		must(t, builder.ControllerManagedBy(r).For(&gardenv1.Cactus{}).
-			WithOptions(controller.Options{MaxConcurrentReconciles: 2}).Complete(s.reconciler(r)))
+		must(t, r.SetupEveryTerm(func(_ context.Context, round manager.Manager) error {
+			return builder.ControllerManagedBy(round).For(&gardenv1.Cactus{}).
+				WithOptions(controller.Options{MaxConcurrentReconciles: 2}).Complete(s.reconciler(r, round.GetClient()))
+		}))
 		for _, kind := range []client.Object{&gardenv1.Cactus{}, &corev1.ConfigMap{}} {
 			_, err := r.GetCache().GetInformer(c.ctx, kind) // Otherwise it would first list in its first term.
 			must(t, err)
@@ -137,10 +142,13 @@ func TestThreeReplicasOutliveTheirLeases(t *testing.T) {
 	for loss := range losses {
 		plant(fmt.Sprint("held-", loss))
 		leader := receive(c, "a reconcile is held", s.holding)
-		// Every replica that has led gets a request for this one, while the leader is reconciling.
+		// A former leader whose controller still ran would get a request for this one.
 		during := client.ObjectKey{Namespace: namespace, Name: fmt.Sprint("during-", loss)}
 		plant(during.Name)
 		c.eventually("the leader's other worker has made a label", func() bool { return c.direct.Get(c.ctx, during, &corev1.ConfigMap{}) == nil })
+		must(t, c.direct.Delete(c.ctx, cactus(namespace, during.Name, "")))
+		delete(labels, during.Name)
+		c.eventually("it has removed that label", func() bool { return apierrors.IsNotFound(c.direct.Get(c.ctx, during, &corev1.ConfigMap{})) })
 
 		var release func() // nil if the lease is left to expire
 		if loss%10 == 9 {
@@ -153,12 +161,6 @@ func TestThreeReplicasOutliveTheirLeases(t *testing.T) {
 		}
 
 		plant(fmt.Sprint("between-", loss))
-		// Only a delete event removes a label, and a controller gets events from its first term on.
-		if !slices.ContainsFunc(replicas[:], func(r *replica) bool { return !wasElected(r) }) {
-			gone := fmt.Sprint("between-", loss-1)
-			must(t, c.direct.Delete(c.ctx, cactus(namespace, gone, "")))
-			delete(labels, gone)
-		}
 		for _, r := range replicas {
 			must(t, r.serves(c.ctx))
 		}
@@ -179,11 +181,13 @@ func TestThreeReplicasOutliveTheirLeases(t *testing.T) {
 	}
 
 	t.Logf("%d losses, and %d rounds of probes", losses, stopProbing())
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for n, r := range replicas {
 		if now := len(r.proxy.Requests(wholeLists)); now != lists[n] || now == 0 {
 			t.Errorf("replica %d made %d lists to sync, and %d in all", n, lists[n], now)
 		}
-		if !wasElected(r) {
+		if !s.led[r] {
 			t.Errorf("replica %d never led", n)
 		}
 	}

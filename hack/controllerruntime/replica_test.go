@@ -75,6 +75,7 @@ func (c *cluster) replica(access server.Access, options manager.Options, more ..
 	r.Manager, err = controllerruntime.NewManager(r.proxy.Config(), options, more...)
 	must(c.T, err)
 	must(c.T, r.AddHealthzCheck("ping", healthz.Ping))
+	must(c.T, r.AddReadyzCheck("informers", controllerruntime.Readiness(r.Manager)))
 	return r
 }
 

@@ -152,7 +152,7 @@ func TestMovingToAServerWhoseVersionsCollide(t *testing.T) {
 	}
 
 	from.sync()
-	must(t, from.factory.Reload(t.Context(), externalversions.WithClient(versioned.NewForConfigOrDie(to.Config()))))
+	must(t, from.factory.Reload(t.Context(), externalversions.WithClient(versioned.NewForConfigOrDie(to.Config())), factory.LeftScopeAsDelete(true)))
 	from.admin = to.admin
 	from.expectCurrent("")
 	calls := from.takeCalls()

@@ -60,7 +60,8 @@ func onKubeWithin(t *testing.T, limit time.Duration, test func(*tenant)) {
 		must(t, err)
 		t.Cleanup(func() { must(t, n.proxy.Stop()) })
 
-		n.factory = externalversions.NewSharedInformerFactoryWithOptions(n.clientWith(n.user.Token), 0, factory.WithNamespaces(n.ns("a"), n.ns("b")))
+		n.factory = externalversions.NewSharedInformerFactoryWithOptions(n.clientWith(n.user.Token), 0,
+			factory.LeftScopeAsDelete(true), factory.WithNamespaces(n.ns("a"), n.ns("b")))
 		t.Cleanup(n.factory.Shutdown)
 		n.watch()
 		n.start()

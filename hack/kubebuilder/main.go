@@ -43,7 +43,6 @@ func main() {
 }
 
 func run(options ctrl.Options) error {
-	ctx := ctrl.SetupSignalHandler()
 	if err := errors.Join(clientscheme.AddToScheme(options.Scheme), gardenv1.AddToScheme(options.Scheme)); err != nil {
 		return err
 	}
@@ -56,11 +55,12 @@ func run(options ctrl.Options) error {
 		return err
 	}
 	if err := errors.Join(
-		controller.NewCactusReconciler(mgr).SetupWithManager(ctx, mgr),
+		controller.SetupCactusController(mgr),
 		webhook.SetupCactusWebhookWithManager(mgr),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("webhook", mgr.GetWebhookServer().StartedChecker()),
 	); err != nil {
 		return err
 	}
-	return mgr.Start(ctx)
+	return mgr.Start(ctrl.SetupSignalHandler())
 }

@@ -32,14 +32,18 @@ type caches struct {
 
 // newCaches returns factories that read nothing until [caches.apply] is called.
 func newCaches(garden versioned.Interface, core kubernetes.Interface, s shard) *caches {
-	nowhere := factory.WithOptionalNamespaces()
+	// A reload may take objects from the handlers, since reconcile asks InScope before it deletes.
+	nowhere, mayShrink := factory.WithOptionalNamespaces(), factory.LeftScopeAsDelete(true)
 	ours := kube.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = childLabels.String() })
 	c := &caches{
-		garden:   externalversions.NewSharedInformerFactoryWithOptions(garden, 0, nowhere, s.option()),
-		children: kube.NewSharedInformerFactoryWithOptions(core, 0, nowhere, s.option(), ours),
+		garden:   externalversions.NewSharedInformerFactoryWithOptions(garden, 0, nowhere, mayShrink, s.option()),
+		children: kube.NewSharedInformerFactoryWithOptions(core, 0, nowhere, mayShrink, s.option(), ours),
 		cluster:  kube.NewSharedInformerFactory(core, 0),
 		unfollow: func() {},
 	}
+	// Asked for here, they run through standby, so that a new leader works at once.
+	c.garden.Garden().V1().Cacti().Informer()
+	c.children.Core().V1().ConfigMaps().Informer()
 	c.group = factory.Group(c.garden, c.children)
 	return c
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	"k8s.io/client-go/kubernetes"
@@ -18,52 +17,38 @@ const workers = 2
 
 type queue = workqueue.TypedRateLimitingInterface[cache.ObjectName]
 
+// controller lasts for one term.
 type controller struct {
-	garden    versioned.Interface
-	core      kubernetes.Interface
-	informers factory.Lifecycle
+	garden versioned.Interface
+	core   kubernetes.Interface
 	// A child has the key of its cactus.
 	cacti, children cache.SharedInformer
 }
 
-func newController(garden versioned.Interface, core kubernetes.Interface, c *caches) *controller {
-	return &controller{
-		garden: garden, core: core, informers: c.group,
-		cacti:    c.garden.Garden().V1().Cacti().Informer(),
-		children: c.children.Core().V1().ConfigMaps().Informer(),
+// runTerm builds a controller on views of the caches, and returns only when its workers have.
+func runTerm(term context.Context, garden versioned.Interface, core kubernetes.Interface, shared *caches) error {
+	c := &controller{
+		garden: garden, core: core,
+		cacti:    shared.garden.View(term).Garden().V1().Cacti().Informer(),
+		children: shared.children.View(term).Core().V1().ConfigMaps().Informer(),
 	}
-}
-
-// run is one term. It returns only when its workers have.
-func (c *controller) run(term context.Context) error {
-	// The cache may not yet hold the last leader's writes.
-	if err := c.informers.WaitForFresh(term); err != nil {
-		if term.Err() != nil {
-			return nil // The term is over, which is no failure.
-		}
-		return err
-	}
-
-	// A new handler is told of every object, so what the last term left undone is seen again.
 	q := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[cache.ObjectName]())
-	defer q.ShutDown()
-	onCacti, err := c.cacti.AddEventHandler(enqueue(term, q, "cactus"))
-	if err != nil {
-		return err
-	}
-	onChildren, err := c.children.AddEventHandler(enqueue(term, q, "child"))
-	if err != nil {
-		return errors.Join(err, c.cacti.RemoveEventHandler(onCacti))
-	}
-
+	context.AfterFunc(term, q.ShutDown)
 	var running sync.WaitGroup
-	for range workers {
-		running.Go(func() { c.work(term, q) })
+	for kind, informer := range map[string]cache.SharedInformer{"cactus": c.cacti, "child": c.children} {
+		if _, err := informer.AddEventHandler(enqueue(term, q, kind)); err != nil {
+			return err
+		}
+		running.Go(func() { informer.RunWithContext(term) })
 	}
-	<-term.Done()
-	q.ShutDown()
+	// A view syncs once it has the last leader's writes, and its handlers are then told of every object.
+	if cache.WaitForCacheSync(term.Done(), c.cacti.HasSynced, c.children.HasSynced) {
+		for range workers {
+			running.Go(func() { c.work(term, q) })
+		}
+	}
 	running.Wait()
-	return errors.Join(c.cacti.RemoveEventHandler(onCacti), c.children.RemoveEventHandler(onChildren))
+	return nil
 }
 
 func enqueue(term context.Context, q queue, kind string) cache.ResourceEventHandler {

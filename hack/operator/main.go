@@ -43,7 +43,7 @@ func main() {
 	scheme.Isolate(clientscheme.Scheme, &clientscheme.Codecs, &clientscheme.ParameterCodec)
 	scheme.Isolate(kubescheme.Scheme, &kubescheme.Codecs, &kubescheme.ParameterCodec)
 
-	o := options{election: leader.Config{Namespace: "garden", Name: "gardener"}}
+	o := options{election: leader.Config{Namespace: "garden", Name: "gardener", WaitForStuckWork: true}}
 	flags := flag.NewFlagSet("operator", flag.ExitOnError)
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "A kubeconfig file. The default is kubectl's, and then the pod's service account.")
 	flags.StringVar(&o.config, "config", "config.yaml", "The configuration file. It is read again when it changes, and on SIGHUP.")
@@ -109,12 +109,10 @@ func run(ctx context.Context, o options) error {
 	}
 
 	informers := newCaches(garden, core, o.shard)
-	controller := newController(garden, core, informers)
 	server := newServer(factory.Group(informers.group, informers.cluster), elector)
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	// The informers run through standby, so that a new leader works at once.
 	if err := informers.apply(ctx, config); err != nil && ctx.Err() == nil {
 		return err
 	}
@@ -128,10 +126,7 @@ func run(ctx context.Context, o options) error {
 	})
 	background.Go(func() { followFile(ctx, file, hangups, informers.apply) })
 
-	err = elector.Run(ctx, controller.run)
-	if errors.Is(err, leader.ErrWorkStuck) {
-		exit(err) // Wait for nothing: another replica is about to lead.
-	}
+	err = elector.Run(ctx, func(term context.Context) error { return runTerm(term, garden, core, informers) })
 	cancel(err)
 	err = errors.Join(err, server.Close())
 	background.Wait()
@@ -153,8 +148,12 @@ func newServer(informers factory.Lifecycle, elector *leader.Elector) *http.Serve
 	})
 
 	mux := http.NewServeMux()
-	// An outage must not fail this: a restart would cure nothing, and lose the cache.
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+	// This fails for work that is stuck, and not in an outage, which a restart would not cure.
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
+		if err := elector.Check(r); err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
 		_, _ = fmt.Fprintf(w, "ok\nelection: %s\n", elector.Status().State) // The prober has gone.
 	})
 	mux.Handle("GET /readyz", factory.Readiness(informers))

@@ -44,6 +44,7 @@ type controller struct {
 }
 
 func startController(t *testing.T, l *landlord, options ...factory.Option) *controller {
+	options = append(options, factory.LeftScopeAsDelete(true))
 	p, proxied := behindProxy(t, l.user.Access)
 	c := &controller{t: t, landlord: l, proxy: p, queue: workqueue.NewTypedDelayingQueue[cache.ObjectName]()}
 	garden := externalversions.NewSharedInformerFactoryWithOptions(versioned.NewForConfigOrDie(proxied), 0, options...)

@@ -64,7 +64,7 @@ func startReplica(t *testing.T, as server.Access, options ...factory.Option) *re
 	p, config := behindProxy(t, as)
 	config.DisableCompression = true // A server compresses only long lists, which would skew the shares.
 	planted := externalversions.WithTweakListOptions(func(o *metav1.ListOptions) { o.LabelSelector = "plot" })
-	f := externalversions.NewSharedInformerFactoryWithOptions(versioned.NewForConfigOrDie(config), 0, append(options, planted)...)
+	f := externalversions.NewSharedInformerFactoryWithOptions(versioned.NewForConfigOrDie(config), 0, append(options, planted, factory.LeftScopeAsDelete(true))...)
 	t.Cleanup(f.Shutdown)
 	r := &replica{factory: f, cacti: f.Garden().V1().Cacti().Informer(), proxy: p}
 	_, err := r.cacti.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(obj any) {

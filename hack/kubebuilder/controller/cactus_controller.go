@@ -27,14 +27,13 @@ type CactusReconciler struct {
 	Recorder events.EventRecorder
 }
 
-// NewCactusReconciler returns one on a manager's client.
-func NewCactusReconciler(mgr controllerruntime.Manager) *CactusReconciler {
-	return &CactusReconciler{
-		Client: mgr.GetClient(),
-		// mgr.GetScheme() works too, but a late AddToScheme would race with the reconciler's reads of it.
-		Scheme:   mgr.GetRegistry().Copy(),
-		Recorder: mgr.GetEventRecorder("labeller"),
-	}
+// SetupCactusController builds the controller anew for each term, so that a lost lease does not end the manager.
+func SetupCactusController(mgr controllerruntime.Manager) error {
+	return mgr.SetupEveryTerm(func(ctx context.Context, round ctrl.Manager) error {
+		// round.GetScheme() works too, but a late AddToScheme would race with the reconciler's reads of it.
+		r := &CactusReconciler{Client: round.GetClient(), Scheme: mgr.GetRegistry().Copy(), Recorder: round.GetEventRecorder("labeller")}
+		return r.SetupWithManager(ctx, round)
+	})
 }
 
 // SetupWithManager has a cactus reconciled when it, its label or its greenhouse changes.
