@@ -28,6 +28,7 @@ soak:
 	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./e2e
 	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./election
 	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v -run ThreeReplicas ./controllerruntime
+	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v -run TestShapes ./shapes
 	$(ON_SERVERS) SOAK=1 go test -race -count=1 -timeout=30m -v ./tenants -seed=$(SEED)
 
 # Every benchmark beside client-go, and the figures and the chart in the docs.
