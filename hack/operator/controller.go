@@ -36,7 +36,7 @@ func runTerm(term context.Context, garden versioned.Interface, core kubernetes.I
 	context.AfterFunc(term, q.ShutDown)
 	var running sync.WaitGroup
 	for kind, informer := range map[string]cache.SharedInformer{"cactus": c.cacti, "child": c.children} {
-		if _, err := informer.AddEventHandler(enqueue(term, q, kind)); err != nil {
+		if _, err := informer.AddEventHandler(enqueue(term, q, kind)); err != nil && term.Err() == nil {
 			return err
 		}
 		running.Go(func() { informer.RunWithContext(term) })

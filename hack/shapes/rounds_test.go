@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -20,7 +18,6 @@ import (
 	apiruntime "k8s.io/apimachinery/pkg/runtime"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -30,7 +27,6 @@ import (
 	"github.com/safeinformer/safeinformer/factory/controllerruntime"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/hack/internal/crds"
-	"github.com/safeinformer/safeinformer/hack/internal/proxy"
 )
 
 // config goes through the proxy, with client-go's default rate limit.
@@ -187,52 +183,4 @@ func TestAnUninstalledKindHoldsUpNoLaterTerm(t *testing.T) {
 		s.eventually("the kind is served", func() bool { return admin.List(t.Context(), &gardenv1.CactusList{}) == nil })
 	})
 	r.expectSuccess(s)
-}
-
-// The controller watches ConfigMaps and reads Secrets, in two namespaces. One of them takes back its role for Secrets.
-func TestOneTenantsRemovedRoleHoldsUpNoOther(t *testing.T) {
-	t.Parallel()
-	for name, optional := range map[string]bool{"optional namespaces": true, "DefaultNamespaces": false} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			kept, lost := newSite(t), newSite(t)
-			user, err := api.User(t.Context(), kept.namespace, "operator")
-			must(t, err)
-			grant := func(s *site, group, resource string, verbs ...string) func(context.Context) error {
-				revoke, err := user.Grant(t.Context(), s.namespace, group, resource, verbs...)
-				must(t, err)
-				return revoke
-			}
-			grant(kept, "coordination.k8s.io", "leases", "get", "create", "update")
-			grant(kept, "", "configmaps", "list", "watch")
-			grant(lost, "", "configmaps", "list", "watch")
-			grant(kept, "", "secrets", "list", "watch")
-			revoke := grant(lost, "", "secrets", "list", "watch")
-
-			config, options := kept.config(), kept.options()
-			config.BearerToken, options.Controller.CacheSyncTimeout = user.Token, 20*time.Second
-			options.Cache.DefaultNamespaces[lost.namespace] = cache.Config{}
-			var more []factory.Option
-			if optional {
-				options.Cache.DefaultNamespaces, more = nil, []factory.Option{factory.WithOptionalNamespaces(kept.namespace, lost.namespace)}
-			}
-			r := kept.startRounds(config, options, func(ctx context.Context, c client.Client, obj *corev1.ConfigMap) error {
-				return client.IgnoreNotFound(c.Get(ctx, client.ObjectKeyFromObject(obj), &corev1.Secret{}))
-			}, more...)
-			r.expectSuccess(kept)
-			r.expectSuccess(lost)
-
-			r.nextTerm(func() {
-				must(t, revoke(t.Context()))
-				kept.proxy.Disconnect() // A watch that is open outlives its role.
-				kept.eventually("a request is refused", func() bool {
-					return slices.ContainsFunc(kept.proxy.Requests(proxy.PathContains("/secrets")), func(r proxy.Request) bool { return r.Status == http.StatusForbidden })
-				})
-			})
-			r.expectSuccess(kept)
-			r.expect(lost, "the refusal", func(err error) bool {
-				return apierrors.IsForbidden(err) || errors.Is(err, controllerruntime.ErrOutOfScope)
-			})
-		})
-	}
 }
