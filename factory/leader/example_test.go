@@ -78,13 +78,14 @@ func control(term context.Context, view kube.SharedInformerFactory, reconcile fu
 		return nil // The term is over.
 	}
 	for {
-		// A queue that is shut down still hands out what it holds, so ask the term too.
-		pod, shutDown := queue.Get()
-		if shutDown || term.Err() != nil {
+		pod, _ := queue.Get()
+		select {
+		case <-term.Done(): // Ask the term, since a queue that is shut down still hands out what it holds.
 			return nil
+		default:
+			reconcile(pod)
+			queue.Done(pod)
 		}
-		reconcile(pod)
-		queue.Done(pod)
 	}
 }
 
