@@ -18,9 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/safeinformer/safeinformer/factory"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 var noStreamedLists = apierrors.NewBadRequest("sendInitialEvents is forbidden")

@@ -14,8 +14,8 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/safeinformer/safeinformer/factory"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // burst resumes the watch with updates of a that arrive together, followed by tail,

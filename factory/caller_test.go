@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // fromAnUnrelatedHandler returns what call does, in a handler of a client-go informer

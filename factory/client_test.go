@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	weatherv1 "github.com/safeinformer/safeinformer/generate/example/apis/weather/v1"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
@@ -24,6 +23,7 @@ import (
 	typedgardenv1 "github.com/safeinformer/safeinformer/generate/example/clientset/versioned/typed/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 	gardeninformers "github.com/safeinformer/safeinformer/generate/example/informers/externalversions/garden/v1"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 	"github.com/safeinformer/safeinformer/scheme"
 )
 

@@ -18,9 +18,9 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/safeinformer/safeinformer/factory"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // countingLimiter is client-go's default rate limiter, and counts the tokens that are taken.

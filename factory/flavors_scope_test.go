@@ -11,7 +11,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/informer"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 func isOdd(obj metav1.Object) bool  { return obj.GetLabels()["water"] == "odd" }

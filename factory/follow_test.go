@@ -16,8 +16,8 @@ import (
 	cachetesting "k8s.io/client-go/tools/cache/testing"
 
 	"github.com/safeinformer/safeinformer/factory"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 var isTenant = labels.SelectorFromSet(labels.Set{"tenant": "true"})

@@ -11,17 +11,17 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	clientdynamic "k8s.io/client-go/dynamic"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientdynamic "k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/dynamic"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	"github.com/safeinformer/safeinformer/factory/kube"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	weatherv1 "github.com/safeinformer/safeinformer/generate/example/apis/weather/v1"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // family is a generated factory of owners, and a kube factory of their children. Each has a

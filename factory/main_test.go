@@ -17,11 +17,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 	listers "github.com/safeinformer/safeinformer/generate/example/listers/garden/v1"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 func TestMain(m *testing.M) { apitest.Main(m) }

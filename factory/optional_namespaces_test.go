@@ -11,8 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/safeinformer/safeinformer/factory"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // withOptionalTenants is withTenants for 100 optional namespaces.

@@ -15,8 +15,8 @@ import (
 	kubefake "k8s.io/client-go/kubernetes/fake"
 
 	"github.com/safeinformer/safeinformer/factory"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	"github.com/safeinformer/safeinformer/factory/kube"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // shardsOf returns the shard of each name, which is both the namespace and the UID of an object.

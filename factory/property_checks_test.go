@@ -11,8 +11,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/safeinformer/safeinformer/factory"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // waitForFresh checks that the store is current, and stays so while a lagging

@@ -12,9 +12,9 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/informer"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // scope is what a world's factory is to hold.

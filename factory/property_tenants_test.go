@@ -11,8 +11,8 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/informer"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 var tenantNames = []string{"desert", "east", "west"}

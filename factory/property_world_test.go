@@ -19,11 +19,11 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/informer"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 	gardeninformers "github.com/safeinformer/safeinformer/generate/example/informers/externalversions/garden/v1"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // badWater is the water of a cactus that cannot be decoded.

@@ -14,12 +14,12 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	weatherv1 "github.com/safeinformer/safeinformer/generate/example/apis/weather/v1"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
 	typedgardenv1 "github.com/safeinformer/safeinformer/generate/example/clientset/versioned/typed/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 	"github.com/safeinformer/safeinformer/scheme"
 )
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/safeinformer/safeinformer/factory"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // The reload's list is older than what the first sync then shows, and its watch is late.

@@ -12,10 +12,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 	gardeninformers "github.com/safeinformer/safeinformer/generate/example/informers/externalversions/garden/v1"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 func TestEachNamespaceHasAStreamOfItsOwn(t *testing.T) {

@@ -24,10 +24,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/safeinformer/safeinformer/factory/controllerruntime"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	"github.com/safeinformer/safeinformer/factory/leader"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // everyTerm returns the managers of the rounds so far, the latest last.

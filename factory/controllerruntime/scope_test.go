@@ -28,8 +28,8 @@ import (
 	"github.com/safeinformer/safeinformer/factory/controllerruntime"
 	"github.com/safeinformer/safeinformer/factory/dynamic"
 	"github.com/safeinformer/safeinformer/factory/informer"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 func (g *garden) handle(c cache.Cache, obj client.Object, handler toolscache.ResourceEventHandler) cache.Informer {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/metadata/metadatainformer"
 
 	"github.com/safeinformer/safeinformer/factory/dynamic"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 func TestAFactoryNeedsNoAdapterBeforeV38(t *testing.T) {

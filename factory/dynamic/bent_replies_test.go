@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"github.com/safeinformer/safeinformer/factory/dynamic"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 func TestAnExpiryThatNamesNoKindIsFollowedByAList(t *testing.T) {

@@ -26,8 +26,8 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/dynamic"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 func TestMain(m *testing.M) { apitest.Main(m) }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/dynamic"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 const oneGreenhouse = `{"apiVersion":"garden.example.com/v1","kind":"GreenhouseList","metadata":{"resourceVersion":"3"},

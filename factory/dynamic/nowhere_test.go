@@ -14,7 +14,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/dynamic"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // withNoNamespaces runs test on a factory of greenhouses, which are cluster-scoped, and an empty

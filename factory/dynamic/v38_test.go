@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/dynamic"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 func TestAnAdaptedFactoryShardsAsClientGosDoes(t *testing.T) {

@@ -23,10 +23,10 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/dynamic"
 	"github.com/safeinformer/safeinformer/factory/informer"
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // These helpers put a subject on a real client of the in-memory server, where our

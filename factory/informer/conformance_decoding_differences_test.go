@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/features"
 	featurestesting "k8s.io/client-go/features/testing"
 
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned/scheme"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // keysAfter lists a=1 and then sends events.

@@ -11,8 +11,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 func TestDifferencesInWhatReachesTheStoreAndHandlers(t *testing.T) {

@@ -23,8 +23,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	"github.com/safeinformer/safeinformer/factory/kube"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 func TestMain(m *testing.M) { apitest.Main(m) }

@@ -18,8 +18,8 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
 	"github.com/safeinformer/safeinformer/factory/kube"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 func TestShardSelectorsRankAsInClientGo(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // allowance is a way in which we are meant to cost more than client-go. An episode that

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // The two kinds of kube-apiserver that users have.

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // latency is the time from a request to its reply. With none, requests would never overlap.

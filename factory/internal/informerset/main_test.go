@@ -3,7 +3,7 @@ package informerset
 import (
 	"testing"
 
-	"github.com/safeinformer/safeinformer/factory/internal/apitest"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 func TestMain(m *testing.M) { apitest.Main(m) }
