@@ -31,11 +31,11 @@ func (c podCounter) Run(ctx context.Context) error {
 func Example_view() {
 	ctx := context.Background()
 	f := kube.NewSharedInformerFactory(fake.NewClientset(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}}), 0)
-	defer f.Shutdown()
 	elector, err := leader.New(nil, leader.Config{Disabled: true}) // The example has no cluster.
 	if err != nil {
 		log.Fatal(err)
 	}
+	defer f.Shutdown()
 
 	err = elector.Run(ctx, func(term context.Context) error {
 		view := f.View(term)

@@ -45,7 +45,7 @@ func TestByDefaultALostLeaseEndsTheManager(t *testing.T) {
 			g.Errorf("returned: %t, with %v", running.returned(), running.err)
 		}
 		g.expectError(running.err, "SetupEveryTerm")
-		if (<-contexts).Err() == nil || (<-contexts).Err() == nil || g.server.OpenWatches() > 0 || !logged.has("SetupEveryTerm") {
+		if first, second := <-contexts, <-contexts; first.Err() == nil || second.Err() == nil || g.server.OpenWatches() > 0 || !logged.has("SetupEveryTerm") {
 			g.Error("something waits for the slow runnables, or the log did not say what would happen")
 		}
 		must(g.T, write(g.Context(), m)) // No write is gated.

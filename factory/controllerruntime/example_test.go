@@ -53,7 +53,7 @@ func (*allocator) Reconcile(context.Context, reconcile.Request) (reconcile.Resul
 
 func ExampleManager_setupEveryTerm() {
 	var mgr controllerruntime.Manager // from NewManager
-	err := mgr.SetupEveryTerm(func(ctx context.Context, mgr manager.Manager) error {
+	err := mgr.SetupEveryTerm(func(_ context.Context, mgr manager.Manager) error {
 		r := &allocator{client: mgr.GetClient(), taken: map[string]bool{}}
 		return builder.ControllerManagedBy(mgr).For(&corev1.Service{}).Complete(r)
 	})

@@ -117,7 +117,7 @@ func (r *round) lead(lease context.Context, prove bool) {
 	_ = r.runnables.warmups.add("the proof of freshness", func(ctx context.Context) error { // It fails only once the round is stopping.
 		err := r.views.awaitWatched(ctx, r.runnables.syncTimeout)
 		if ctx.Err() != nil || r.outer.stopping.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // A wait that the end of the round cut short has not failed.
 		}
 		if err == nil {
 			open()

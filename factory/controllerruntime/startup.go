@@ -62,7 +62,7 @@ func (c *informerCache) awaitFirstSync(ctx context.Context) error {
 			<-bounded.Done()
 		}
 		if cancel(); synced || ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // The end of ctx is no failure to sync.
 		}
 		if err := c.failures(c.viewsFor(ctx)); err != nil {
 			return fmt.Errorf("the cache did not sync in %v: %w", c.timeout(), err)

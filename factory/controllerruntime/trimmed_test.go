@@ -45,9 +45,6 @@ func (g *garden) expectNoWrite() {
 
 func TestAnUpdateNeverErasesWhatKeepFieldsHides(t *testing.T) {
 	two := client.ObjectKey{Namespace: "a", Name: "two"}
-	ownClient := func(config *rest.Config, options client.Options) (client.Client, error) {
-		return client.New(config, options)
-	}
 	for name, tc := range map[string]struct {
 		kept      string
 		newClient client.NewClientFunc
@@ -55,7 +52,7 @@ func TestAnUpdateNeverErasesWhatKeepFieldsHides(t *testing.T) {
 	}{
 		"labels":          {"metadata.labels", nil, "would erase the fields that KeepFields hides"},
 		"all metadata":    {"metadata", nil, "would erase spec.water, one of the fields"},
-		"an own client":   {"metadata.labels", ownClient, "KeepFields"},
+		"an own client":   {"metadata.labels", client.New, "KeepFields"},
 		"a sibling field": {"spec.greenhouse", nil, "KeepFields"},
 	} {
 		t.Run(name, func(t *testing.T) {

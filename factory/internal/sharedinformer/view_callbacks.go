@@ -45,7 +45,7 @@ func (v *View) SetTransform(transform cache.TransformFunc) error {
 	case v.ctx.Err() != nil:
 		return fmt.Errorf("set a transform: the view has ended: %w", context.Cause(v.ctx))
 	// Two reflect.Values of funcs are equal only if they hold the same closure.
-	case current != nil && reflect.ValueOf(*current.function.Load()) == reflect.ValueOf(transform): //nolint:govet // See above.
+	case current != nil && reflect.ValueOf(*current.function.Load()) == reflect.ValueOf(transform):
 		current.view = v.ctx
 		return nil
 	case current == nil && transform == nil:
