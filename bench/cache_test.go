@@ -70,7 +70,7 @@ func BenchmarkScale(b *testing.B) {
 
 // play takes a history through a new informer to one handler, as often as the benchmark asks.
 func play(b *testing.B, h history, i impl, options []factory.Option) {
-	build, size := h.connect(h.config(), i, options...), len(h.keys)
+	build, size := h.connect(h.config(), i, options...), len(h.Keys)
 	syncs, updates := &meter{b: b}, &meter{b: b}
 	var heap float64
 	for b.Loop() {
@@ -87,13 +87,13 @@ func play(b *testing.B, h history, i impl, options []factory.Option) {
 		for n, pass := range h.passes {
 			handler.expect(size)
 			updates.measure(size, func() {
-				h.feed <- pass.events
+				h.Send(pass.events)
 				handler.wait(b)
 			})
 			if n == 0 {
 				heap = liveHeap() - empty
 			}
-			checkStore(b, s.informer.GetStore(), h.keys, pass.versions)
+			checkStore(b, s.informer.GetStore(), h.Keys, pass.versions)
 		}
 		stop()
 		b.StartTimer()

@@ -23,7 +23,7 @@ func cacheOptions(b *testing.B) ctrlcache.Options {
 	log.SetLogger(logr.Discard())
 	scheme, mapper, version := runtime.NewScheme(), meta.NewDefaultRESTMapper(nil), gardenv1.SchemeGroupVersion
 	must(b, gardenv1.AddToScheme(scheme))
-	mapper.AddSpecific(cacti.kind, version.WithResource("cacti"), version.WithResource("cactus"), meta.RESTScopeNamespace)
+	mapper.AddSpecific(cacti.kind.GroupVersionKind, version.WithResource("cacti"), version.WithResource("cactus"), meta.RESTScopeNamespace)
 	return ctrlcache.Options{Scheme: scheme, Mapper: mapper}
 }
 
@@ -37,7 +37,7 @@ func runCache(b *testing.B, i impl, s *server, options ctrlcache.Options) (_ ctr
 	must(b, err)
 	informer, err := c.GetInformer(b.Context(), &gardenv1.Cactus{})
 	must(b, err)
-	handler := newCounter(len(s.keys))
+	handler := newCounter(len(s.Keys))
 	_, err = informer.AddEventHandler(handler)
 	must(b, err)
 
@@ -53,13 +53,13 @@ func runCache(b *testing.B, i impl, s *server, options ctrlcache.Options) (_ ctr
 
 // checkCache fails unless Get finds the latest version of every cactus. It returns their names.
 func checkCache(b *testing.B, c ctrlcache.Cache, s *server) (names []client.ObjectKey) {
-	for n, key := range s.keys {
+	for n, key := range s.Keys {
 		name, err := cache.ParseObjectName(key)
 		must(b, err)
 		names = append(names, name.AsNamespacedName())
 		var got gardenv1.Cactus
-		if must(b, c.Get(b.Context(), names[n], &got)); got.ResourceVersion != strconv.Itoa(s.versions[n]) {
-			b.Fatalf("the cache lacks version %d of %s", s.versions[n], key)
+		if must(b, c.Get(b.Context(), names[n], &got)); got.ResourceVersion != strconv.Itoa(s.Versions[n]) {
+			b.Fatalf("the cache lacks version %d of %s", s.Versions[n], key)
 		}
 	}
 	return names

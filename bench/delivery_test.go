@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/informer"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // decodedSource serves objects that need no decoding.
@@ -39,7 +40,7 @@ type decodedCollection struct {
 
 // newDecodedCollection returns a collection of size objects, and an informer on it.
 func newDecodedCollection(i impl, size int) (*decodedCollection, subject) {
-	c := &decodedCollection{version: firstVersion, events: make(chan watch.Event, size)}
+	c := &decodedCollection{version: apitest.RecordedVersions, events: make(chan watch.Event, size)}
 	list := &corev1.ConfigMapList{Items: c.nextStates(size)}
 	list.ResourceVersion = strconv.Itoa(c.version)
 	source := decodedSource{&cache.ListWatch{

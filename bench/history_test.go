@@ -2,6 +2,7 @@ package bench
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/watch"
@@ -23,7 +24,7 @@ type history struct {
 
 func newHistory(b *testing.B, s *server, passes int) history {
 	h := history{server: s}
-	current, version := s.objects(len(s.keys)), s.latest
+	current, version := s.objects(len(s.Keys)), slices.Max(s.Versions)+1
 	order := rand.New(rand.NewPCG(1, 1))
 	var events []byte
 	for range passes {
@@ -32,7 +33,7 @@ func newHistory(b *testing.B, s *server, passes int) history {
 		for _, n := range order.Perm(len(current)) {
 			version++
 			current[n], versions[n] = s.update(current[n], version), version
-			events = append(events, s.event(b, watch.Modified, current[n])...)
+			events = append(events, s.kind.Event(watch.Modified, current[n])...)
 		}
 		h.passes = append(h.passes, pass{offHeap(b, events), versions})
 	}

@@ -3,7 +3,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"runtime"
 	"testing"
 
@@ -11,9 +10,9 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/informers"
-	"k8s.io/client-go/rest"
 
 	safedynamic "github.com/safeinformer/safeinformer/factory/dynamic"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 const idleKinds = 500
@@ -23,13 +22,18 @@ const idleKinds = 500
 func BenchmarkIdle(b *testing.B) {
 	for _, c := range []struct{ size, handlers int }{{0, 0}, {0, 1}, {1, 1}, {10, 1}} {
 		b.Run(fmt.Sprintf("objects=%d/handlers=%d", c.size, c.handlers), func(b *testing.B) {
-			list := everyKind(newServer(b, cacti, c.size, true).whole.data)
-			client := dynamic.NewForConfigOrDie(&rest.Config{Host: "http://memory.invalid", Transport: list, QPS: -1})
+			api := apitest.New()
+			recording := api.Record(cacti.kind, cacti.objects(c.size), apitest.RecordingOptions{})
+			for n := range idleKinds {
+				api.Replay(idleResource(n).Resource, "", recording)
+			}
+			client := dynamic.NewForConfigOrDie(unlimited(api, cacti.kind))
 			compare(b, func(b *testing.B, i impl) {
 				var heap, stacks float64
 				for b.Loop() {
 					heap, stacks = -liveHeap(), -stackBytes()
 					stop := watchKinds(b, i, client, c.size, c.handlers)
+					api.TakeRequests()
 					heap, stacks = heap+liveHeap(), stacks+stackBytes()
 					stop()
 				}
@@ -47,12 +51,8 @@ func stackBytes() float64 {
 	return float64(stats.StackInuse)
 }
 
-// everyKind is an http.RoundTripper that gives any request one streamed list, and then silence.
-type everyKind []byte
-
-func (list everyKind) RoundTrip(request *http.Request) (*http.Response, error) {
-	body := new(namespace).watch(request.Context(), list)
-	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {cacti.mediaType}}, Body: body, Request: request}, nil
+func idleResource(n int) schema.GroupVersionResource {
+	return cacti.kind.GroupVersion().WithResource(fmt.Sprint("kind", n))
 }
 
 // watchKinds returns once each handler of each kind has had size adds.
@@ -70,7 +70,7 @@ func watchKinds(b *testing.B, i impl, client dynamic.Interface, size, handlers i
 	}
 	handler := newCounter(idleKinds*handlers*size + 1)
 	for n := range idleKinds {
-		informer := f.ForResource(cacti.kind.GroupVersion().WithResource(fmt.Sprint("kind", n))).Informer()
+		informer := f.ForResource(idleResource(n)).Informer()
 		for range handlers {
 			_, err := informer.AddEventHandler(handler)
 			must(b, err)

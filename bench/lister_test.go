@@ -10,18 +10,20 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	listersv1 "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
 // BenchmarkLister reads while 5,000 updates a second arrive. Waiting for the
 // store's lock shows only in ns/op.
 func BenchmarkLister(b *testing.B) {
 	s := newServer(b, podsProtobuf, objects, true)
-	restarts := make([]encoded, objects)
+	restarts := make([]apitest.Versioned, objects)
 	for n, pod := range s.objects(objects) {
-		restarts[n] = findVersions(s.event(b, watch.Modified, s.update(pod, firstVersion)), firstVersion, 1)
+		restarts[n] = apitest.FindVersions(s.kind.Event(watch.Modified, s.update(pod, apitest.RecordedVersions)), apitest.RecordedVersions, 1)
 	}
 	names := make([]cache.ObjectName, objects)
-	for n, key := range s.keys {
+	for n, key := range s.Keys {
 		var err error
 		names[n], err = cache.ParseObjectName(key)
 		must(b, err)
@@ -45,7 +47,7 @@ func BenchmarkLister(b *testing.B) {
 	})
 }
 
-func underWrites(b *testing.B, s *server, updates []encoded, read func(*testing.B, listersv1.PodLister)) {
+func underWrites(b *testing.B, s *server, updates []apitest.Versioned, read func(*testing.B, listersv1.PodLister)) {
 	compare(b, func(b *testing.B, i impl) {
 		synced := s.connect(s.config(), i)()
 		handler, stop := synced.run(b, objects)
@@ -58,12 +60,11 @@ func underWrites(b *testing.B, s *server, updates []encoded, read func(*testing.
 		stopWriting := every(b, 10*time.Millisecond, func() {
 			events = events[:0]
 			for range batch {
-				s.touch(n)
-				updates[n].setVersion(0, s.latest)
-				events, n = append(events, updates[n].data...), (n+1)%objects
+				updates[n].Set(0, s.Touch(n))
+				events, n = append(events, updates[n].Data...), (n+1)%objects
 			}
 			handler.expect(batch)
-			s.feed <- events
+			s.Send(events)
 			select {
 			case <-handler.done:
 			case <-time.After(patience):

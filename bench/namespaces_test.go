@@ -20,7 +20,7 @@ func BenchmarkNamespaces(b *testing.B) {
 	}{{"sync", syncNamespaces}, {"relist", relistNamespaces}, {"proof", proveNamespaces}, {"add", addNamespace}} {
 		for _, size := range []int{100, 1000} {
 			b.Run(fmt.Sprintf("work=%s/namespaces=%d/impl=%s", work.name, size, safe), func(b *testing.B) {
-				c := newCluster(b, size+1) // The last is there to be added.
+				c := newCluster(size + 1) // The last is there to be added.
 				work.run(b, c, c.names[:size])
 				b.ReportMetric(0, "ns/op") // Much of it is back-off, or waiting for a quiet watch.
 			})
@@ -29,7 +29,7 @@ func BenchmarkNamespaces(b *testing.B) {
 }
 
 func (c *cluster) informerFor(names []string) subject {
-	f := externalversions.NewSharedInformerFactoryWithOptions(versioned.NewForConfigOrDie(c.config()), 0, factory.WithNamespaces(names...))
+	f := externalversions.NewSharedInformerFactoryWithOptions(versioned.NewForConfigOrDie(unlimited(c.Server, cacti.kind)), 0, factory.WithNamespaces(names...))
 	return subject{f.Garden().V1().Cacti().Informer(), f.StartWithContext, f.Shutdown, f}
 }
 
@@ -54,13 +54,13 @@ func relistNamespaces(b *testing.B, c *cluster, names []string) {
 		handler, stop := s.run(b, len(names)*perNamespace)
 		defer stop()
 		for _, name := range names {
-			c.touch(name)
+			c.namespaces[name].Touch(perNamespace - 1)
 		}
 		handler.expect(len(names))
 		liveHeap()
 		m.measure(1, func() {
 			for _, name := range names {
-				c.namespaces[name].feed <- c.expired
+				c.namespaces[name].Expire()
 			}
 			handler.wait(b)
 		})
@@ -78,11 +78,10 @@ func proveNamespaces(b *testing.B, c *cluster, names []string) {
 	repeat(b, "op", func(m *meter) {
 		ctx, cancel := context.WithTimeout(b.Context(), patience)
 		defer cancel()
-		c.latest.Add(1)
-		c.streamedLists.Store(0)
-		c.metadataLists.Store(0)
+		c.WriteElsewhere()
+		c.TakeRequests()
 		m.measure(1, func() { must(b, s.lifecycle.WaitForFresh(ctx)) })
-		if relists, proofs := c.streamedLists.Load(), c.metadataLists.Load(); relists != 0 || proofs != int64(len(names)) {
+		if relists, proofs := c.takeLists(); relists != 0 || proofs != len(names) {
 			b.Fatalf("got %d relists and %d lists of metadata, want 0 and %d", relists, proofs, len(names))
 		}
 	})
@@ -111,11 +110,12 @@ func addNamespace(b *testing.B, c *cluster, names []string) {
 	}
 	liveHeap()
 	repeat(b, "op", func(m *meter) {
-		c.streamedLists.Store(0)
+		c.TakeRequests()
 		m.measure(1, func() { reload(c.names) })
+		lists, _ := c.takeLists()
 		added := c.namespaces[c.names[len(names)]]
-		if _, found, _ := s.informer.GetStore().GetByKey(added.keys[0]); !found || c.streamedLists.Load() != 1 {
-			b.Fatalf("after %d lists, the new namespace is in the store: %t", c.streamedLists.Load(), found)
+		if _, found, _ := s.informer.GetStore().GetByKey(added.Keys[0]); !found || lists != 1 {
+			b.Fatalf("after %d lists, the new namespace is in the store: %t", lists, found)
 		}
 		reload(names)
 	})

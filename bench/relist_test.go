@@ -24,12 +24,12 @@ func eachKindOfList(b *testing.B, w workload, run func(*testing.B, impl, *server
 // returns a function that ends the watch with a 410, and waits for the changes.
 func relist(b *testing.B, s *server, handler *counter) func() {
 	for n := objects - 1; n >= 0; n -= changeEvery {
-		s.touch(n)
+		s.Touch(n)
 		handler.expect(1)
 	}
-	s.zip()
+	s.Zip()
 	return func() {
-		s.feed <- s.expired
+		s.Expire()
 		handler.wait(b)
 	}
 }
@@ -79,7 +79,7 @@ func peakOverSteady(b *testing.B, i impl, s *server) float64 {
 	empty := liveHeap()
 	synced := build()
 	must(b, synced.informer.AddIndexers(cache.Indexers{"heap": func(obj any) ([]string, error) {
-		if look := s.onRead.Load(); look != nil && cache.MetaObjectToName(obj.(object)).String() == s.keys[objects-1] {
+		if look := s.OnRead.Load(); look != nil && cache.MetaObjectToName(obj.(object)).String() == s.Keys[objects-1] {
 			(*look)()
 		}
 		return nil, nil
@@ -90,13 +90,13 @@ func peakOverSteady(b *testing.B, i impl, s *server) float64 {
 
 	var mu sync.Mutex
 	var peak float64
-	s.onRead.Store(new(func() {
+	s.OnRead.Store(new(func() {
 		mu.Lock()
 		defer mu.Unlock()
 		peak = max(peak, liveHeap())
 	}))
 	relist(b, s, handler)()
-	s.onRead.Store(nil)
+	s.OnRead.Store(nil)
 	s.check(b, synced.informer.GetStore())
 	mu.Lock()
 	defer mu.Unlock()

@@ -18,7 +18,8 @@ func BenchmarkReload(b *testing.B) {
 		defer func() { stop() }()
 		liveHeap()
 
-		requests, cpu := s.requests.Load(), processCPU(b)
+		s.api.TakeRequests()
+		cpu := processCPU(b)
 		for period := time.Hour; b.Loop(); period += time.Second {
 			if i == safe {
 				must(b, current.lifecycle.Reload(b.Context(), factory.WithResync(period)))
@@ -29,7 +30,7 @@ func BenchmarkReload(b *testing.B) {
 			handler, stop = current.run(b, objects)
 		}
 		b.ReportMetric(float64(processCPU(b)-cpu)/float64(b.N), "cpu-ns/op")
-		requests = s.requests.Load() - requests
+		requests := len(s.api.TakeRequests())
 		b.ReportMetric(float64(requests)/float64(b.N), "requests/op")
 		if calls := -handler.missing.Load(); i == safe && (requests != 0 || calls != 0) {
 			b.Errorf("got %d requests and %d handler calls, want none", requests, calls)

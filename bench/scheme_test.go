@@ -5,8 +5,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	kubescheme "k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/safeinformer/safeinformer/scheme"
@@ -21,7 +23,8 @@ func BenchmarkScheme(b *testing.B) {
 	bare := registry.Copy()
 	pod := &corev1.Pod{}
 	kind := corev1.SchemeGroupVersion.WithKind("Pod")
-	data := podsProtobuf.encode(b, &corev1.Pod{})
+	data, err := runtime.Encode(protobuf.NewSerializer(nil, nil), &corev1.Pod{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}})
+	must(b, err)
 
 	// Each loop is written out, since a call through a function value would cost
 	// as much as the difference that is being measured.

@@ -107,8 +107,8 @@ func startMatchingLabels(b *testing.B, s *server, i impl) (_ finder, stop func()
 		build = cache.New
 	}
 	mapper := meta.NewDefaultRESTMapper(nil)
-	mapper.Add(s.kind, meta.RESTScopeNamespace)
-	c, err := build(s.config(), cache.Options{Scheme: s.scheme, Mapper: mapper})
+	mapper.Add(s.kind.GroupVersionKind, meta.RESTScopeNamespace)
+	c, err := build(s.config(), cache.Options{Mapper: mapper})
 	must(b, err)
 	ctx, cancel := context.WithCancel(b.Context())
 	var running sync.WaitGroup

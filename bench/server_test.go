@@ -1,133 +1,43 @@
 package bench
 
 import (
-	"bytes"
-	"compress/gzip"
-	"context"
-	"errors"
-	"io"
-	"net/http"
 	"strconv"
-	"sync/atomic"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
-// Every version has as many digits as firstVersion, so that one can be written
-// over another in an encoded reply.
-const firstVersion = 7_000_000_000
-
-// encoded is a reply, or part of one, and where the versions are in it.
-type encoded struct {
-	data     []byte
-	versions []int
-}
-
-// findVersions looks for a run of consecutive versions.
-func findVersions(data []byte, first, count int) encoded {
-	e := encoded{data: data}
-	for at := 0; len(e.versions) < count; {
-		at += bytes.Index(data[at:], []byte(strconv.Itoa(first+len(e.versions))))
-		e.versions = append(e.versions, at)
-	}
-	return e
-}
-
-func (e encoded) setVersion(n, version int) { copy(e.data[e.versions[n]:], strconv.Itoa(version)) }
-
-// server is an http.RoundTripper for one collection. It allows one watch at a time.
-//
-// It gzips the collection as kube-apiserver does, and unzips it as net/http's transport does.
-// Later events are not compressed, as on any watch that did not begin with a streamed list.
+// server is an API server with one recorded collection of a workload.
 type server struct {
 	workload
-	// streams says whether it has streaming lists.
-	streams bool
-	keys    []string
-	// whole is the collection, as a list or as the start of a watch.
-	whole encoded
-	// zipped is the same in gzip. It is empty if whole has changed since.
-	zipped  []byte
-	expired []byte
-
-	versions []int
-	latest   int
-
-	requests atomic.Int64
-	// feed takes what the open watch is to send next.
-	feed chan []byte
-	// onRead, if set, is called before each tenth of the collection is read.
-	onRead atomic.Pointer[func()]
+	*apitest.Recording
+	api *apitest.Server
 }
 
+// newServer returns one that has either streamed lists or plain ones.
 func newServer(b *testing.B, w workload, size int, streams bool) *server {
-	s := &server{workload: w, streams: streams, latest: firstVersion + size, feed: make(chan []byte)}
-	var data []byte
-	var items []runtime.Object
-	for n, obj := range w.objects(size) {
-		obj.SetResourceVersion(strconv.Itoa(firstVersion + n))
-		s.keys, s.versions = append(s.keys, cache.MetaObjectToName(obj).String()), append(s.versions, firstVersion+n)
-		if streams {
-			data = append(data, w.event(b, watch.Added, obj)...)
-		} else {
-			items = append(items, obj)
-		}
-	}
-	if streams {
-		end := w.empty(b, "").(object)
-		end.SetResourceVersion(strconv.Itoa(s.latest))
-		end.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
-		data = append(data, w.event(b, watch.Bookmark, end)...)
-	} else {
-		list := w.empty(b, "List")
-		must(b, meta.SetList(list, items))
-		list.(metav1.ListInterface).SetResourceVersion(strconv.Itoa(s.latest))
-		data = w.encode(b, list)
-	}
-	s.whole = findVersions(offHeap(b, data), firstVersion, size)
-	s.whole.versions = append(s.whole.versions, bytes.Index(data, []byte(strconv.Itoa(s.latest))))
-	s.expired = w.event(b, watch.Error, &metav1.Status{Status: metav1.StatusFailure, Code: http.StatusGone, Reason: metav1.StatusReasonExpired})
-	s.zipped = reserveOffHeap(b, len(data))
-	s.zip()
-	return s
+	api := apitest.New()
+	api.SetHabits(apitest.Habits{NoStreamedLists: !streams})
+	recording := api.Record(w.kind, w.objects(size), apitest.RecordingOptions{
+		Gzip: *gzipped, Reserve: func(capacity int) []byte { return reserveOffHeap(b, capacity) },
+	})
+	api.Replay(w.kind.Resource, "", recording)
+	return &server{w, recording, api}
 }
 
-// zip compresses the collection, so that the next request for it need not.
-func (s *server) zip() []byte {
-	if len(s.zipped) == 0 {
-		// No call can fail, since the level is valid and the writer is a buffer.
-		zipped := bytes.NewBuffer(s.zipped)
-		w, _ := gzip.NewWriterLevel(zipped, gzip.BestSpeed)
-		_, _ = w.Write(s.whole.data)
-		_ = w.Close()
-		s.zipped = zipped.Bytes()
-	}
-	return s.zipped
+func (s *server) config() *rest.Config { return unlimited(s.api, s.kind) }
+
+// unlimited returns a configuration with no rate limit, whose waits would hide the work in elapsed times.
+func unlimited(api *apitest.Server, kind apitest.Kind) *rest.Config {
+	config := api.Config()
+	config.QPS, config.ContentType = -1, kind.MediaType()
+	return config
 }
 
-func (s *server) collection() (io.Reader, error) {
-	if !*gzipped {
-		return bytes.NewReader(s.whole.data), nil
-	}
-	return gzip.NewReader(bytes.NewReader(s.zip()))
-}
-
-// touch gives an object a new version, without telling the watch.
-func (s *server) touch(n int) {
-	s.latest++
-	s.versions[n] = s.latest
-	s.whole.setVersion(n, s.latest)
-	s.whole.setVersion(len(s.keys), s.latest)
-	s.zipped = s.zipped[:0]
-}
-
-func (s *server) check(b *testing.B, store cache.Store) { checkStore(b, store, s.keys, s.versions) }
+func (s *server) check(b *testing.B, store cache.Store) { checkStore(b, store, s.Keys, s.Versions) }
 
 // checkStore fails unless the store has that version of each key, and no other key.
 func checkStore(b *testing.B, store cache.Store, keys []string, versions []int) {
@@ -141,81 +51,6 @@ func checkStore(b *testing.B, store cache.Store, keys []string, versions []int) 
 			b.Fatalf("the store lacks version %d of %s", versions[n], key)
 		}
 	}
-}
-
-func (s *server) config() *rest.Config {
-	return &rest.Config{Host: "http://memory.invalid", Transport: s, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: s.mediaType}}
-}
-
-func (s *server) RoundTrip(request *http.Request) (*http.Response, error) {
-	s.requests.Add(1)
-	query := request.URL.Query()
-	watching, initial := query.Get("watch") == "true", query.Get("sendInitialEvents") == "true"
-	reply := &body{server: s}
-	reply.ctx, reply.cancel = context.WithCancel(request.Context())
-	response := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {s.mediaType}}, Body: reply, Request: request}
-	var err error
-	switch {
-	case initial && !s.streams, !watching && s.streams:
-		response.StatusCode = http.StatusUnprocessableEntity
-	case !watching: // Like kube-apiserver's watch cache, it ignores the limit.
-		reply.first, err = s.collection()
-	case initial:
-		reply.feed = s.feed
-		reply.first, err = s.collection()
-	default:
-		reply.feed = s.feed
-	}
-	return response, err
-}
-
-type body struct {
-	server *server
-	ctx    context.Context
-	cancel context.CancelFunc
-	// first is read to its end before anything from the feed.
-	first io.Reader
-	rest  []byte
-	feed  <-chan []byte
-	// untilHook counts down the bytes to the next call of onRead.
-	untilHook int
-}
-
-func (r *body) Read(p []byte) (int, error) {
-	if r.first != nil {
-		return r.readFirst(p)
-	}
-	if len(r.rest) == 0 {
-		if r.feed == nil {
-			return 0, io.EOF
-		}
-		select {
-		case r.rest = <-r.feed:
-		case <-r.ctx.Done():
-			return 0, io.EOF
-		}
-	}
-	n := copy(p, r.rest)
-	r.rest = r.rest[n:]
-	return n, nil
-}
-
-func (r *body) readFirst(p []byte) (int, error) {
-	if hook := r.server.onRead.Load(); hook != nil && r.untilHook <= 0 {
-		(*hook)()
-		r.untilHook = len(r.server.whole.data) / 10
-	}
-	n, err := r.first.Read(p)
-	r.untilHook -= n
-	if errors.Is(err, io.EOF) {
-		r.first, err = nil, nil
-	}
-	return n, err
-}
-
-func (r *body) Close() error {
-	r.cancel()
-	return nil
 }
 
 func offHeap(b *testing.B, data []byte) []byte { return append(reserveOffHeap(b, len(data)), data...) }

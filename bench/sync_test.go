@@ -19,7 +19,7 @@ func BenchmarkFirstSync(b *testing.B) {
 
 // firstSync fills a new cache as often as the benchmark asks, and returns the CPU time for each object in nanoseconds.
 func firstSync(b *testing.B, s *server, i impl, options ...factory.Option) float64 {
-	build, size := s.connect(s.config(), i, options...), len(s.keys)
+	build, size := s.connect(s.config(), i, options...), len(s.Keys)
 	return repeat(b, "object", func(m *meter) {
 		var synced subject
 		var stop func()

@@ -1,27 +1,17 @@
 package bench
 
 import (
-	"bytes"
 	"math/rand/v2"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/watch"
-	kubescheme "k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/safeinformer/safeinformer/bench/internal/population"
-	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
-	examplescheme "github.com/safeinformer/safeinformer/generate/example/clientset/versioned/scheme"
+	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
-type object interface {
-	runtime.Object
-	metav1.Object
-}
+type object = apitest.Object
 
 type impl string
 
@@ -39,12 +29,8 @@ func compare(b *testing.B, run func(*testing.B, impl)) {
 
 // workload is a kind in one encoding.
 type workload struct {
-	name      string
-	mediaType string
-	kind      schema.GroupVersionKind
-	// scheme is nil for a kind that has no Go type.
-	scheme *runtime.Scheme
-	codecs runtime.NegotiatedSerializer
+	name string
+	kind apitest.Kind
 	// objects returns a collection in the order of its list.
 	objects func(size int) []object
 	// update returns an object after a typical write.
@@ -53,33 +39,31 @@ type workload struct {
 }
 
 var (
-	podsJSON         = pods("json", runtime.ContentTypeJSON)
-	podsProtobuf     = pods("protobuf", runtime.ContentTypeProtobuf)
+	podsJSON         = pods("json")
+	podsProtobuf     = pods("protobuf")
 	distinctPods     = podsProtobuf.of(collect(population.Distinct))
 	shuffledPods     = podsProtobuf.of(func(size int) []object { return shuffle(podsProtobuf.objects(size)) })
 	unstructuredPods = podsJSON.through(connectDynamic(corev1.SchemeGroupVersion.WithResource("pods")))
 	nodes            = workload{
-		name: "kind=Node/format=protobuf", mediaType: runtime.ContentTypeProtobuf, kind: corev1.SchemeGroupVersion.WithKind("Node"),
-		scheme: kubescheme.Scheme, codecs: kubescheme.Codecs.WithoutConversion(),
+		name:    "kind=Node/format=protobuf",
+		kind:    apitest.Kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Node"), Resource: "nodes", ClusterScoped: true, Protobuf: true},
 		objects: collect(population.Nodes), update: write(population.Heartbeat), connect: connectBuiltIn(nodeInformer),
 	}
 	cacti = workload{
-		name: "kind=Cactus/format=json", mediaType: runtime.ContentTypeJSON, kind: gardenv1.SchemeGroupVersion.WithKind("Cactus"),
-		scheme: examplescheme.Scheme, codecs: examplescheme.Codecs.WithoutConversion(),
+		name: "kind=Cactus/format=json", kind: apitest.Cacti,
 		objects: collect(population.Cacti), update: write(population.Observed), connect: connectCacti,
 	}
 	nfd          = schema.GroupVersion{Group: "nfd.k8s-sigs.io", Version: "v1alpha1"}
 	nodeFeatures = workload{
-		name: "kind=NodeFeature/format=json", mediaType: runtime.ContentTypeJSON, kind: nfd.WithKind("NodeFeature"),
-		codecs:  kubescheme.Codecs.WithoutConversion(),
+		name: "kind=NodeFeature/format=json", kind: apitest.Kind{GroupVersionKind: nfd.WithKind("NodeFeature"), Resource: "nodefeatures"},
 		objects: collect(population.NodeFeatures), update: write(population.Rediscovered), connect: connectDynamic(nfd.WithResource("nodefeatures")),
 	}
 )
 
-func pods(format, mediaType string) workload {
+func pods(format string) workload {
 	return workload{
-		name: "kind=Pod/format=" + format, mediaType: mediaType, kind: corev1.SchemeGroupVersion.WithKind("Pod"),
-		scheme: kubescheme.Scheme, codecs: kubescheme.Codecs.WithoutConversion(),
+		name:    "kind=Pod/format=" + format,
+		kind:    apitest.Kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Pod"), Resource: "pods", Protobuf: format == "protobuf"},
 		objects: collect(population.Deployments), update: write(population.Restarted), connect: connectBuiltIn(podInformer),
 	}
 }
@@ -110,37 +94,4 @@ func write[T object](update func(T, int) T) func(object, int) object {
 func shuffle(objects []object) []object {
 	rand.New(rand.NewPCG(0, 0)).Shuffle(len(objects), func(i, j int) { objects[i], objects[j] = objects[j], objects[i] })
 	return objects
-}
-
-func (w workload) empty(b *testing.B, suffix string) runtime.Object {
-	kind := w.kind.GroupVersion().WithKind(w.kind.Kind + suffix)
-	if w.scheme == nil {
-		obj := &unstructured.Unstructured{}
-		obj.SetGroupVersionKind(kind)
-		return obj
-	}
-	obj, err := w.scheme.New(kind)
-	must(b, err)
-	return obj
-}
-
-func (w workload) format() runtime.SerializerInfo {
-	format, _ := runtime.SerializerInfoForMediaType(w.codecs.SupportedMediaTypes(), w.mediaType)
-	return format
-}
-
-func (w workload) encode(b *testing.B, obj runtime.Object) []byte {
-	data, err := runtime.Encode(w.codecs.EncoderForVersion(w.format().Serializer, w.kind.GroupVersion()), obj)
-	must(b, err)
-	return data
-}
-
-func (w workload) event(b *testing.B, eventType watch.EventType, obj runtime.Object) []byte {
-	stream := w.format().StreamSerializer
-	envelope, err := runtime.Encode(stream.Serializer, &metav1.WatchEvent{Type: string(eventType), Object: runtime.RawExtension{Raw: w.encode(b, obj)}})
-	must(b, err)
-	var framed bytes.Buffer
-	_, err = stream.NewFrameWriter(&framed).Write(envelope)
-	must(b, err)
-	return framed.Bytes()
 }

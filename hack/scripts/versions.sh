@@ -38,7 +38,7 @@ check_older() (
 	for name in api apimachinery client-go; do
 		go mod edit "$flag" -replace="k8s.io/$name=k8s.io/$name@$older"
 	done
-	packages=$(go list ./... | grep -vE '/(factory/(kube|controllerruntime|internal/apitest)|generate/example|internal/oldclientset)(/|$)')
+	packages=$(go list ./... | grep -vE '/(factory/(kube|controllerruntime)|generate/example|internal/(apitest|oldclientset))(/|$)')
 	# shellcheck disable=SC2086 # One argument for each package.
 	go build "$flag" -mod=mod $packages
 	go test "$flag" -mod=mod -vet=off -timeout=30m ./scheme/validation.go ./scheme/validation_test.go

@@ -10,8 +10,8 @@ import (
 func (s *Server) Backup() (restore func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	version, cacti, history := s.version, maps.Clone(s.cacti), slices.Clone(s.history)
+	version, objects, history := s.version, maps.Clone(s.objects), slices.Clone(s.history)
 	return func() {
-		s.edit(func() { s.version, s.cacti, s.history = version, maps.Clone(cacti), slices.Clone(history) })
+		s.edit(func() { s.version, s.objects, s.history = version, maps.Clone(objects), slices.Clone(history) })
 	}
 }

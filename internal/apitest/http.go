@@ -2,8 +2,8 @@ package apitest
 
 import (
 	"bytes"
-	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"path"
 	"slices"
@@ -13,8 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
-
-	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 )
 
 // Request is a request to the server.
@@ -61,12 +59,6 @@ func Verbs(requests []Request) []string {
 	return verbs
 }
 
-var kinds = map[string]metav1.TypeMeta{
-	"cacti":       {APIVersion: "garden.example.com/v1", Kind: "Cactus"},
-	"greenhouses": {APIVersion: "garden.example.com/v1", Kind: "Greenhouse"},
-	"forecasts":   {APIVersion: "weather.example.com/v1", Kind: "Forecast"},
-}
-
 // RoundTrip implements http.RoundTripper.
 func (s *Server) RoundTrip(httpRequest *http.Request) (*http.Response, error) {
 	request := Request{httpRequest}
@@ -92,48 +84,65 @@ func (s *Server) RoundTrip(httpRequest *http.Request) (*http.Response, error) {
 func (s *Server) answer(request Request) *http.Response {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	kind := kinds[path.Base(request.URL.Path)]
-	var cacti []*gardenv1.Cactus
-	switch {
-	case request.URL.Path == "/apis/garden.example.com/v1":
-		resources := []metav1.APIResource{{Name: "cacti", Kind: "Cactus", Namespaced: true}, {Name: "greenhouses", Kind: "Greenhouse"}}
-		if s.uninstalled {
-			resources = resources[1:]
-		}
-		return Reply(http.StatusOK, "application/json", encode(metav1.APIResourceList{APIResources: resources}))
-	case kind.Kind == "", kind.Kind == "Greenhouse" && request.Namespace() != "", kind.Kind == "Cactus" && s.uninstalled:
+	resource := path.Base(request.URL.Path)
+	if recording := s.recordings[key{resource, request.Namespace()}]; recording != nil {
+		return recording.answer(request, s.version)
+	}
+	kinds := s.installedLocked()
+	if listed := discover(request.URL.Path, kinds); listed != nil {
+		return Reply(http.StatusOK, "application/json", encode(metav1.APIResourceList{APIResources: listed}))
+	}
+	n := slices.IndexFunc(kinds, func(kind Kind) bool { return kind.Resource == resource })
+	if n < 0 || kinds[n].ClusterScoped && request.Namespace() != "" {
 		return NotFound()
-	case kind.Kind == "Cactus":
-		cacti = s.selectLocked(scopeOf(request))
 	}
+	in := scopeOf(kinds[n], request)
 	if verb := request.Verb(); verb == List || verb == Metadata {
-		return s.listLocked(request, kind, cacti)
+		return s.listLocked(request, in)
 	}
-	return s.watchLocked(request, kind, cacti)
+	return s.watchLocked(request, in)
 }
 
-func (s *Server) listLocked(request Request, kind metav1.TypeMeta, cacti []*gardenv1.Cactus) *http.Response {
-	list := struct {
-		metav1.TypeMeta
-		Metadata metav1.ListMeta    `json:"metadata"`
-		Items    []*gardenv1.Cactus `json:"items"`
-	}{metav1.TypeMeta{APIVersion: kind.APIVersion, Kind: kind.Kind + "List"}, metav1.ListMeta{ResourceVersion: strconv.Itoa(s.version)}, cacti}
+// installedLocked returns the kinds that requests can find, by resource.
+func (s *Server) installedLocked() []Kind {
+	kinds := slices.Collect(maps.Values(s.kinds))
+	for _, kind := range bystanders {
+		if _, served := s.kinds[kind.Resource]; !served {
+			kinds = append(kinds, kind)
+		}
+	}
+	slices.SortFunc(kinds, func(a, b Kind) int { return strings.Compare(a.Resource, b.Resource) })
+	return slices.DeleteFunc(kinds, func(kind Kind) bool { return s.uninstalled && kind == Cacti })
+}
+
+// discover returns the resources of the group and version that a path names, or nil.
+func discover(urlPath string, kinds []Kind) (resources []metav1.APIResource) {
+	for _, kind := range kinds {
+		if version := kind.GroupVersion().String(); urlPath == "/apis/"+version || urlPath == "/api/"+version {
+			resources = append(resources, metav1.APIResource{Name: kind.Resource, Kind: kind.Kind, Namespaced: !kind.ClusterScoped})
+		}
+	}
+	return resources
+}
+
+func (s *Server) listLocked(request Request, in scope) *http.Response {
+	items, listMeta := s.selectLocked(in), metav1.ListMeta{ResourceVersion: strconv.Itoa(s.version)}
 
 	// A token is "version/name". There are no old snapshots, so any write expires it.
 	if version, after, continued := strings.Cut(request.Param("continue"), "/"); continued {
-		if version != list.Metadata.ResourceVersion {
+		if version != listMeta.ResourceVersion {
 			return Failure(apierrors.NewResourceExpired("the continue token is too old"))
 		}
-		list.Items = slices.DeleteFunc(list.Items, func(c *gardenv1.Cactus) bool { return NameOf(c) <= after })
+		items = slices.DeleteFunc(items, func(obj Object) bool { return NameOf(obj) <= after })
 	}
-	if limit, _ := strconv.Atoi(request.Param("limit")); limit > 0 && !s.habits.IgnoresLimit && len(list.Items) > limit {
-		list.Items = list.Items[:limit]
-		list.Metadata.Continue = list.Metadata.ResourceVersion + "/" + NameOf(list.Items[limit-1])
+	if limit, _ := strconv.Atoi(request.Param("limit")); limit > 0 && !s.habits.IgnoresLimit && len(items) > limit {
+		items = items[:limit]
+		listMeta.Continue = listMeta.ResourceVersion + "/" + NameOf(items[limit-1])
 	}
 	if s.habits.NoVersions {
-		list.Metadata.ResourceVersion = ""
+		listMeta.ResourceVersion = ""
 	}
-	return Reply(http.StatusOK, "application/json", s.renderLocked(encode(list)))
+	return Reply(http.StatusOK, in.kind.MediaType(), s.renderLocked(in.kind.list(listMeta, items)))
 }
 
 // Reply returns a complete response.
@@ -170,12 +179,4 @@ func status(err *apierrors.StatusError) metav1.Status {
 	s := err.Status()
 	s.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
 	return s
-}
-
-func encode[T any](value T) []byte {
-	encoded, err := json.Marshal(value)
-	if err != nil {
-		panic(err)
-	}
-	return encoded
 }

@@ -6,61 +6,62 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
-
-	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 )
 
 // scope is what a request selects. Of a field selector it knows only the terms that
 // exclude a namespace.
 type scope struct {
+	kind      Kind
 	namespace string
 	labels    labels.Selector
 	fields    []string
 }
 
-func scopeOf(r Request) scope {
+func everyObjectOf(kind Kind) scope { return scope{kind: kind, labels: labels.Everything()} }
+
+func scopeOf(kind Kind, r Request) scope {
 	selector, err := labels.Parse(r.Param("labelSelector"))
 	if err != nil {
 		selector = labels.Nothing()
 	}
-	return scope{r.Namespace(), selector, strings.Split(r.Param("fieldSelector"), ",")}
+	return scope{kind, r.Namespace(), selector, strings.Split(r.Param("fieldSelector"), ",")}
 }
 
-// selects reports whether the cactus, which may be nil, is in scope.
-func (s scope) selects(cactus *gardenv1.Cactus) bool {
-	return cactus != nil && (s.namespace == "" || s.namespace == cactus.Namespace) &&
-		s.labels.Matches(labels.Set(cactus.Labels)) &&
-		!slices.Contains(s.fields, "metadata.namespace!="+cactus.Namespace)
+// selects reports whether an object of the scope's kind, which may be nil, is in scope.
+func (s scope) selects(obj Object) bool {
+	return obj != nil && (s.namespace == "" || s.namespace == obj.GetNamespace()) &&
+		s.labels.Matches(labels.Set(obj.GetLabels())) &&
+		!slices.Contains(s.fields, "metadata.namespace!="+obj.GetNamespace())
 }
 
 // event returns a change as a watch of the scope shows it, or nil.
 func (s scope) event(c change) []byte {
-	switch was, is := s.selects(c.before), s.selects(c.cactus); {
+	switch was, is := s.selects(c.before), s.selects(c.after); {
+	case c.resource != s.kind.Resource:
+		return nil
 	case is && !was:
-		return Event(watch.Added, c.cactus)
+		return s.kind.Event(watch.Added, c.after)
 	case is:
-		return Event(c.kind, c.cactus)
+		return s.kind.Event(c.event, c.after)
 	case was:
-		last := c.before.DeepCopy()
-		last.ResourceVersion = c.cactus.ResourceVersion
-		return Event(watch.Deleted, last)
+		return s.kind.Event(watch.Deleted, atVersion(c.before, c.version))
 	default:
 		return nil
 	}
 }
 
-// selectLocked returns the cacti in a scope, by name.
-func (s *Server) selectLocked(in scope) []*gardenv1.Cactus {
+// selectLocked returns the objects in a scope, by name.
+func (s *Server) selectLocked(in scope) []Object {
 	var names []string
-	for name, cactus := range s.cacti {
-		if in.selects(cactus) {
-			names = append(names, name)
+	for key, obj := range s.objects {
+		if key.resource == in.kind.Resource && in.selects(obj) {
+			names = append(names, key.name)
 		}
 	}
 	slices.Sort(names)
-	cacti := make([]*gardenv1.Cactus, len(names))
+	objects := make([]Object, len(names))
 	for i, name := range names {
-		cacti[i] = s.cacti[name]
+		objects[i] = s.objects[key{in.kind.Resource, name}]
 	}
-	return cacti
+	return objects
 }

@@ -1,4 +1,4 @@
-// Package apitest is an API server for the example API that lives in memory.
+// Package apitest is an API server that lives in memory, for tests and benchmarks.
 //
 // It is an http.RoundTripper with no goroutine and no socket, so tests drive real
 // clientsets through it inside a synctest bubble. It shows logic only: what it
@@ -6,32 +6,21 @@
 package apitest
 
 import (
-	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"net/http"
-	"path"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
-
-	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
-	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
 )
 
-// Namespace is where a cactus is, unless its name is "namespace/name".
-const Namespace = "desert"
-
-// Server holds cacti. Its other collections are always empty.
+// Server holds objects of any kind, under one series of versions. It tells kinds apart by
+// their resources alone.
 type Server struct {
 	// Host is for the clients that are made from then on.
 	Host string
@@ -39,8 +28,11 @@ type Server struct {
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced at every change
 	version int
-	cacti   map[string]*gardenv1.Cactus
+	kinds   map[string]Kind // by resource
+	objects map[key]Object
 	history []change
+	// recordings are by resource and namespace. They are served in place of objects.
+	recordings map[key]*Recording
 	// oldest is the first version from which a watch can start.
 	oldest int
 	// epoch counts disconnects. A stream from an earlier one is broken.
@@ -60,36 +52,27 @@ type Server struct {
 	streams   int
 }
 
+// key is a resource, and a name within it.
+type key struct{ resource, name string }
+
 type change struct {
-	version int
-	kind    watch.EventType
-	// cactus is as the change left it, and before as it found it, or nil.
-	cactus, before *gardenv1.Cactus
+	version  int
+	resource string
+	event    watch.EventType
+	// after is the object as the change left it, and before as it found it, or nil.
+	after, before Object
 }
 
-// New returns an empty server.
+// New returns a server that has the example API, and no objects.
 func New() *Server {
-	return &Server{Host: "http://localhost", changed: make(chan struct{}), version: 1, cacti: map[string]*gardenv1.Cactus{}, credit: -1, rewrite: slices.Clone[[]byte]}
+	return &Server{
+		Host: "http://localhost", changed: make(chan struct{}), version: 1, credit: -1, rewrite: slices.Clone[[]byte],
+		kinds: map[string]Kind{Cacti.Resource: Cacti}, objects: map[key]Object{}, recordings: map[key]*Recording{},
+	}
 }
 
-// Config returns a client configuration that reaches s.
-func (s *Server) Config() *rest.Config {
-	return &rest.Config{Host: s.Host, Transport: s, QPS: -1}
-}
-
-// Clientset returns a real clientset that reaches s.
-func (s *Server) Clientset() versioned.Interface { return versioned.NewForConfigOrDie(s.Config()) }
-
-// ListWatch lists and watches cacti through a clientset's own methods.
-func ListWatch(client versioned.Interface) cache.ListerWatcher {
-	cacti := client.GardenV1().Cacti(metav1.NamespaceAll)
-	return cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return cacti.List(ctx, options)
-		},
-		WatchFuncWithContext: cacti.Watch,
-	}, client)
-}
+// Config returns a client configuration that reaches s. It has client-go's default rate limit.
+func (s *Server) Config() *rest.Config { return &rest.Config{Host: s.Host, Transport: s} }
 
 // edit changes the server and wakes its watches.
 func (s *Server) edit(change func()) {
@@ -100,54 +83,52 @@ func (s *Server) edit(change func()) {
 	s.changed = make(chan struct{})
 }
 
-// Put creates or updates a cactus. Its label "water" is "odd" or "even".
-func (s *Server) Put(name string, water int32) {
+// Serve installs a kind.
+func (s *Server) Serve(kind Kind) { s.edit(func() { s.kinds[kind.Resource] = kind }) }
+
+// Store creates or updates an object, which the server then owns.
+func (s *Server) Store(kind Kind, obj Object) { s.store(key{kind.Resource, NameOf(obj)}, kind, obj) }
+
+func (s *Server) store(key key, kind Kind, obj Object) {
 	s.edit(func() {
 		s.version++
-		kind, uid := watch.Added, types.UID(fmt.Sprintf("%s-%d", name, s.version))
-		old := s.cacti[name]
+		event, uid := watch.Added, types.UID(fmt.Sprintf("%s-%d", key.name, s.version))
+		old := s.objects[key]
 		if old != nil {
-			kind, uid = watch.Modified, old.UID
+			event, uid = watch.Modified, old.GetUID()
 		}
-		namespace, short := path.Split(name)
-		s.cacti[name] = &gardenv1.Cactus{
-			TypeMeta: metav1.TypeMeta{APIVersion: gardenv1.SchemeGroupVersion.String(), Kind: "Cactus"},
-			ObjectMeta: metav1.ObjectMeta{
-				Namespace: cmp.Or(strings.TrimSuffix(namespace, "/"), Namespace), Name: short, UID: uid, ResourceVersion: strconv.Itoa(s.version),
-				Labels: map[string]string{"water": [...]string{"even", "odd"}[water&1]},
-			},
-			Spec: gardenv1.CactusSpec{Water: water},
-		}
-		s.history = append(s.history, change{s.version, kind, s.cacti[name], old})
+		obj.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
+		obj.SetUID(uid)
+		obj.SetResourceVersion(strconv.Itoa(s.version))
+		s.objects[key] = obj
+		s.history = append(s.history, change{s.version, kind.Resource, event, obj, old})
 	})
 }
 
-// Delete deletes a cactus, if it exists.
-func (s *Server) Delete(name string) {
+// Remove deletes the object for which NameOf returns name, if it exists.
+func (s *Server) Remove(kind Kind, name string) {
 	s.edit(func() {
-		if old, ok := s.cacti[name]; ok {
+		key := key{kind.Resource, name}
+		if old, ok := s.objects[key]; ok {
 			s.version++
-			last := old.DeepCopy()
-			last.ResourceVersion = strconv.Itoa(s.version)
-			delete(s.cacti, name)
-			s.history = append(s.history, change{s.version, watch.Deleted, last, old})
+			delete(s.objects, key)
+			s.history = append(s.history, change{s.version, kind.Resource, watch.Deleted, atVersion(old, s.version), old})
 		}
 	})
 }
 
-// Tamper changes a cactus and not its version, as a restored store can.
-func (s *Server) Tamper(name string, water int32) {
-	s.edit(func() {
-		s.cacti[name] = s.cacti[name].DeepCopy()
-		s.cacti[name].Spec.Water = water
-	})
+// atVersion returns a copy of an object that has another version.
+func atVersion(obj Object, version int) Object {
+	obj = obj.DeepCopyObject().(Object)
+	obj.SetResourceVersion(strconv.Itoa(version))
+	return obj
 }
 
 // Rewind makes the server forget its history and go back to an earlier version.
 func (s *Server) Rewind(version int) {
 	s.edit(func() {
 		s.version, s.history = version, nil
-		maps.DeleteFunc(s.cacti, func(_ string, c *gardenv1.Cactus) bool { return Version(c) > version })
+		maps.DeleteFunc(s.objects, func(_ key, obj Object) bool { return Version(obj) > version })
 	})
 }
 
@@ -187,35 +168,6 @@ func (s *Server) Intercept(reply func(Request) (*http.Response, error)) {
 	s.edit(func() { s.intercept = reply })
 }
 
-// Get returns a copy of a cactus as a client would get it, or nil.
-func (s *Server) Get(name string) *gardenv1.Cactus {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.cacti[name].DeepCopy()
-}
-
-// Cacti returns what the server holds, by name.
-func (s *Server) Cacti() []*gardenv1.Cactus {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.sortedLocked()
-}
-
-// Snapshot returns what Cacti does, and the server's version at that moment.
-func (s *Server) Snapshot() (cacti []*gardenv1.Cactus, version int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.sortedLocked(), s.version
-}
-
-func (s *Server) sortedLocked() []*gardenv1.Cactus {
-	cacti := make([]*gardenv1.Cactus, 0, len(s.cacti))
-	for _, name := range slices.Sorted(maps.Keys(s.cacti)) {
-		cacti = append(cacti, s.cacti[name])
-	}
-	return cacti
-}
-
 // TakeRequests returns the requests since it was last called.
 func (s *Server) TakeRequests() []Request {
 	s.mu.Lock()
@@ -232,12 +184,12 @@ func (s *Server) OpenWatches() int {
 	return s.streams
 }
 
-// NameOf returns the name under which Put knows a cactus.
-func NameOf(cactus metav1.Object) string {
-	if namespace := cactus.GetNamespace(); namespace != Namespace && namespace != "" {
-		return namespace + "/" + cactus.GetName()
+// NameOf returns the name under which the server knows an object.
+func NameOf(obj metav1.Object) string {
+	if namespace := obj.GetNamespace(); namespace != Namespace && namespace != "" {
+		return namespace + "/" + obj.GetName()
 	}
-	return cactus.GetName()
+	return obj.GetName()
 }
 
 // Version returns an object's resource version as a number.

@@ -8,11 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
-
-	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 )
 
 // stream is the body of a watch.
@@ -20,7 +16,6 @@ type stream struct {
 	server  *Server
 	request Request
 	scope   scope
-	kind    metav1.TypeMeta
 	epoch   int
 	silent  bool
 	from    int // the version at which it began
@@ -33,10 +28,11 @@ type stream struct {
 	closed             chan struct{}
 }
 
-func (s *Server) watchLocked(request Request, kind metav1.TypeMeta, cacti []*gardenv1.Cactus) *http.Response {
+func (s *Server) watchLocked(request Request, in scope) *http.Response {
+	_, served := s.kinds[in.kind.Resource]
 	w := &stream{
-		server: s, request: request, scope: scopeOf(request), kind: kind,
-		epoch: s.epoch, silent: kind.Kind != "Cactus", sent: request.version(), closed: make(chan struct{}),
+		server: s, request: request, scope: in,
+		epoch: s.epoch, silent: !served, sent: request.version(), closed: make(chan struct{}),
 	}
 	streamed := request.Verb() == StreamedList
 	if streamed || s.habits.ReplaysWatches || s.habits.NoVersions {
@@ -44,12 +40,12 @@ func (s *Server) watchLocked(request Request, kind metav1.TypeMeta, cacti []*gar
 	}
 	w.from = w.sent
 	if streamed || s.habits.ReplaysWatches {
-		for _, cactus := range cacti {
-			w.pending.Write(s.renderLocked(Event(watch.Added, cactus)))
+		for _, obj := range s.selectLocked(in) {
+			w.pending.Write(s.renderLocked(in.kind.Event(watch.Added, obj)))
 		}
 	}
 	if streamed {
-		w.bookmarkLocked(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
+		w.bookmarkLocked(true)
 	}
 	if request.Param("allowWatchBookmarks") == "true" {
 		w.bookmarks = time.Tick(s.habits.BookmarkEvery)
@@ -58,16 +54,13 @@ func (s *Server) watchLocked(request Request, kind metav1.TypeMeta, cacti []*gar
 		w.timeout = time.After(time.Duration(seconds) * time.Second)
 	}
 	s.streams++
-	response := Reply(http.StatusOK, "application/json", nil)
+	response := Reply(http.StatusOK, in.kind.MediaType(), nil)
 	response.Body = w
 	return response
 }
 
-func (w *stream) bookmarkLocked(annotations map[string]string) {
-	w.pending.Write(w.server.renderLocked(Event(watch.Bookmark, metav1.PartialObjectMetadata{
-		TypeMeta:   w.kind,
-		ObjectMeta: metav1.ObjectMeta{ResourceVersion: strconv.Itoa(w.sent), Annotations: annotations},
-	})))
+func (w *stream) bookmarkLocked(closing bool) {
+	w.pending.Write(w.server.renderLocked(w.scope.kind.bookmark(w.sent, closing)))
 }
 
 func (w *stream) Read(p []byte) (int, error) {
@@ -116,13 +109,12 @@ func (w *stream) fill() (changed <-chan struct{}, err error) {
 		w.ended = true
 	case w.silent:
 	case w.sent < s.oldest:
-		// As on a real server, this comes as an event after an HTTP 200.
-		w.pending.Write(ErrorEvent(apierrors.NewResourceExpired("too old resource version")))
+		w.pending.Write(w.scope.kind.expired())
 		w.ended = true
 	case s.credit != 0 && !slices.Contains(s.muted, w.scope.namespace):
 		w.advanceLocked()
 	}
-	if (w.ended || s.uninstalled && !w.silent) && w.pending.Len() == 0 {
+	if (w.ended || s.uninstalled && w.scope.kind == Cacti) && w.pending.Len() == 0 {
 		return nil, io.EOF
 	}
 	return s.changed, nil
@@ -142,7 +134,7 @@ func (w *stream) advanceLocked() {
 	}
 	if w.bookmarkDue && s.version > w.from {
 		w.sent = s.version
-		w.bookmarkLocked(nil)
+		w.bookmarkLocked(false)
 	}
 	w.bookmarkDue = false
 }
