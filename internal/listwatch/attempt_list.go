@@ -161,7 +161,7 @@ func (a *attempt) checkConsistency(ctx context.Context, staged *staging) {
 				if err != nil {
 					return err
 				}
-				prepared, _, err := a.converter.options.Prepare(obj, metadata, !a.converter.mustPrune)
+				prepared, _, err := a.converter.options.Prepare(obj, metadata, a.converter.decodesItself)
 				if kept, ok := prepared.Object.(runtime.Object); ok {
 					whole.Items = append(whole.Items, runtime.RawExtension{Object: kept})
 				}

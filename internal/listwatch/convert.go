@@ -39,8 +39,8 @@ type converter struct {
 	expected   expectation
 	tuner      *tuner
 	quarantine *quarantine
-	// mustPrune says that the objects of the run's source come with fields that are not kept.
-	mustPrune bool
+	// decodesItself says that the objects of the run's source come from our decoder.
+	decodesItself bool
 }
 
 // decodeListed decodes an item of a page, unless the list can reuse the stored object.
@@ -57,7 +57,7 @@ func (c *converter) convert(ctx context.Context, in incoming) (incoming, error) 
 	if in.object == nil {
 		return in, nil
 	}
-	item, verdict, err := c.options.Prepare(in.object, in.metadata, !c.mustPrune)
+	item, verdict, err := c.options.Prepare(in.object, in.metadata, c.decodesItself)
 	if item.Object != nil {
 		// A deleted object needs no index. But one that was set aside has to leave as a bad one.
 		item, err = c.options.Finish(item, func(key string) bool { return in.kind != watch.Deleted || c.quarantine.get(key) != nil })

@@ -135,7 +135,7 @@ func (l *Loop) Run(ctx context.Context, src source.Source) {
 	l.notifier.beginRun(ctx)
 	defer l.notifier.endRun()
 	decoding, decodes := src.(source.Decoder)
-	if l.converter.mustPrune = !decodes && l.options.Fields != nil; decodes {
+	if l.converter.decodesItself = decodes; decodes {
 		src = decoding.DecodingWith(l.options.decoding())
 	}
 	can := src.Abilities()

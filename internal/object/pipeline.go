@@ -57,7 +57,7 @@ func (p *Pipeline) InShard(obj any) (bool, error) {
 	return p.Keep(meta.AsPartialObjectMetadata(metadata))
 }
 
-// Select prunes an object, unless its decoder has, and says whether the result is kept. It does not edit obj.
+// Select prunes an object, unless that has been done, and says whether the result is kept. It does not edit obj.
 func (p *Pipeline) Select(obj runtime.Object, pruned bool) (runtime.Object, Verdict, error) {
 	if !pruned {
 		obj = p.Fields.Prune(obj)
@@ -76,15 +76,20 @@ func (p *Pipeline) Select(obj runtime.Object, pruned bool) (runtime.Object, Verd
 }
 
 // Prepare does all that comes before the transform, to an object that has metadata. The
-// record has the key and the stamp in any case, and the object if that is kept.
-func (p *Pipeline) Prepare(obj runtime.Object, metadata metav1.Object, pruned bool) (Record, Verdict, error) {
+// record has the key and the stamp in any case, and the object if that is kept. ours says that our
+// decoder made it, which prunes as it reads, and gives the object to nobody else.
+func (p *Pipeline) Prepare(obj runtime.Object, metadata metav1.Object, ours bool) (Record, Verdict, error) {
 	record := Record{Key: cache.MetaObjectToName(metadata).String(), Stamp: StampOf(metadata)}
-	obj, verdict, err := p.Select(obj, pruned)
+	obj, verdict, err := p.Select(obj, ours)
 	if err != nil {
 		return record, verdict, fmt.Errorf("select %s: %w", record.Key, err)
 	}
 	if verdict != Kept {
 		return record, verdict, nil
+	}
+	if name := metadata.GetName(); ours && p.Transform == nil && name != "" {
+		// The name is then held once, which makes up for the store's copy of the stamp.
+		metadata.SetName(record.Key[len(record.Key)-len(name):])
 	}
 	if p.DropManagedFields {
 		metadata, _ = meta.Accessor(obj) // Pruning keeps the type.

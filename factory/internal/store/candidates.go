@@ -2,6 +2,7 @@ package store
 
 import (
 	"iter"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -55,21 +56,17 @@ func (s *Store) indexAndFind(namespace string, terms []labelTerm) (found []any) 
 // candidates returns the objects that the narrowest index gives, which may be in other namespaces too.
 func (t *table) candidates(namespace string, terms []labelTerm) []any {
 	var keys iter.Seq[string]
-	count, inNamespace := t.count, namespace != metav1.NamespaceAll && !t.misfiled
-	if inNamespace {
-		count = len(t.entries[namespace])
+	count := len(t.objects)
+	if inNamespace := t.stamps[namespace]; namespace != metav1.NamespaceAll && !t.misfiled && len(inNamespace) < count {
+		keys, count = maps.Keys(inNamespace), len(inNamespace)
 	}
 	for _, term := range terms {
 		if x, indexed := t.labels[term.label]; indexed && term.count(x) < count {
 			keys, count = term.keys(x), term.count(x)
 		}
 	}
-	switch {
-	case keys != nil:
-		return t.objectsOf(keys, count)
-	case inNamespace:
-		return t.appendObjects(make([]any, 0, count), namespace)
-	default:
+	if keys == nil {
 		return t.list()
 	}
+	return t.objectsOf(keys, count)
 }

@@ -113,7 +113,7 @@ func TestALabelIndexHoldsExactlyWhatWasStored(t *testing.T) {
 			"program deletes":  func(t *rapid.T) { must(t, s.Indexer().Delete(next(t).Object)) },
 			"program replaces": func(t *rapid.T) { must(t, s.Indexer().Replace([]any{next(t).Object}, "")) },
 			"program edits": func(t *rapid.T) {
-				stored, _ := s.table.object(next(t).Key)
+				stored := s.table.objects[next(t).Key]
 				if obj, found := stored.(metav1.Object); found {
 					obj.SetLabels(sets.Draw(t, "edited"))
 					if rapid.Bool().Draw(t, "stores it again") {
@@ -124,7 +124,7 @@ func TestALabelIndexHoldsExactlyWhatWasStored(t *testing.T) {
 			},
 			"": func(t *rapid.T) {
 				want := newFiling()
-				for key, obj := range s.table.all {
+				for key, obj := range s.table.objects {
 					if value, found := storedWith[obj]["app"]; found {
 						want.put(key, value)
 					}

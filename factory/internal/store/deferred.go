@@ -30,6 +30,16 @@ func (s *Store) getLocked(key string) (object.Record, bool) {
 	return s.table.get(key)
 }
 
+// objectLocked is getLocked for a caller who needs no stamp.
+func (s *Store) objectLocked(key string) (any, bool) {
+	if len(s.scans.deferred) > 0 {
+		item, found := s.getLocked(key)
+		return item.Object, found
+	}
+	obj, found := s.table.objects[key]
+	return obj, found
+}
+
 // setLocked stores an event's item or, if that has no object, removes its key. It waits for no scan.
 func (s *Store) setLocked(item object.Record) {
 	if s.scans.mu.TryLock() {

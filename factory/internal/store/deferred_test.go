@@ -38,11 +38,11 @@ func TestEventsDoNotWaitForAScan(t *testing.T) {
 	if _, found, _ := s.Indexer().GetByKey("a/x"); found || s.Lookup("a/z").Item.Stamp.Version != "5" || s.Len() != 3 {
 		t.Errorf("a read of one key misses an event, or the count of %d does", s.Len())
 	}
-	if _, found := s.table.object("a/x"); !found {
+	if _, found := s.table.objects["a/x"]; !found {
 		t.Error("the table has changed under a scan")
 	}
 	s.endScan()
-	if _, found := s.table.object("a/x"); found {
+	if _, found := s.table.objects["a/x"]; found {
 		t.Error("the table holds a deleted object after the last scan")
 	}
 	if got := sorted(s.Indexer().IndexKeys("version", "5")); got != "[a/z] <nil>" {

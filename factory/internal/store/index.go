@@ -22,7 +22,7 @@ type index struct {
 	function cache.IndexFunc
 	// byNamespace says that the function is client-go's index by namespace.
 	byNamespace bool
-	// filing is nil for that index, for as long as the table's own order can stand in for it.
+	// filing is nil for that index, for as long as the table's stamps can stand in for it.
 	filing *filing
 }
 
@@ -39,7 +39,7 @@ func (x *index) canFail() bool { return !x.byNamespace }
 // fill files the table's objects, and returns the first error of the function.
 func (x *index) fill(t *table) (failure error) {
 	x.filing = newFiling()
-	for key, obj := range t.all {
+	for key, obj := range t.objects {
 		values, err := x.valuesOf(key, obj)
 		failure = cmp.Or(failure, err)
 		x.filing.put(key, values...)
@@ -69,24 +69,16 @@ func (x *index) valuesOfItem(item object.Record) []string {
 	return values
 }
 
-func (x *index) keys(t *table, value string) iter.Seq[string] {
+func (x *index) keys(t *table, value string) (_ iter.Seq[string], count int) {
 	if x.filing == nil {
-		return maps.Keys(t.entries[value])
+		return maps.Keys(t.stamps[value]), len(t.stamps[value])
 	}
-	return maps.Keys(x.filing.keys(value))
-}
-
-func (x *index) objects(t *table, value string) []any {
-	if x.filing == nil {
-		return t.appendObjects(make([]any, 0, len(t.entries[value])), value)
-	}
-	keys := x.filing.keys(value)
-	return t.objectsOf(maps.Keys(keys), len(keys))
+	return maps.Keys(x.filing.keys(value)), len(x.filing.keys(value))
 }
 
 func (x *index) values(t *table) iter.Seq[string] {
 	if x.filing == nil {
-		return maps.Keys(t.entries)
+		return maps.Keys(t.stamps)
 	}
 	return maps.Keys(x.filing.buckets)
 }

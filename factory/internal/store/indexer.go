@@ -37,10 +37,7 @@ func newIndexer(s *Store) *indexer {
 func (i *indexer) GetByKey(key string) (any, bool, error) {
 	i.s.mu.RLock()
 	defer i.s.mu.RUnlock()
-	if item, deferred := i.s.scans.deferred[key]; deferred {
-		return item.Object, item.Object != nil, nil
-	}
-	obj, found := i.s.table.object(key)
+	obj, found := i.s.objectLocked(key)
 	return obj, found, nil
 }
 
@@ -69,11 +66,7 @@ func (i *indexer) List() []any {
 func (i *indexer) ListKeys() []string {
 	i.s.beginScan()
 	defer i.s.endScan()
-	keys := make([]string, 0, i.s.table.count)
-	for key := range i.s.table.all {
-		keys = append(keys, key)
-	}
-	return keys
+	return slices.AppendSeq(make([]string, 0, len(i.s.table.objects)), maps.Keys(i.s.table.objects))
 }
 
 // LastStoreSyncResourceVersion is empty if several streams serve, since each has its own.
@@ -97,7 +90,7 @@ func query[T any](i *indexer, name string, read func(*index, *table) ([]T, error
 }
 
 func (i *indexer) ByIndex(name, value string) ([]any, error) {
-	return query(i, name, func(x *index, t *table) ([]any, error) { return x.objects(t, value), nil })
+	return query(i, name, func(x *index, t *table) ([]any, error) { return t.objectsOf(x.keys(t, value)), nil })
 }
 
 func (i *indexer) Index(name string, obj any) ([]any, error) {
@@ -111,11 +104,14 @@ func (i *indexer) Index(name string, obj any) ([]any, error) {
 			return nil, err
 		}
 		if len(values) == 1 {
-			return x.objects(t, values[0]), nil
+			return t.objectsOf(x.keys(t, values[0])), nil
 		}
 		keys := sets.Set[string]{}
 		for _, value := range values {
-			keys.Insert(slices.Collect(x.keys(t, value))...)
+			found, _ := x.keys(t, value)
+			for key := range found {
+				keys.Insert(key)
+			}
 		}
 		return t.objectsOf(maps.Keys(keys), len(keys)), nil
 	})
@@ -123,7 +119,8 @@ func (i *indexer) Index(name string, obj any) ([]any, error) {
 
 func (i *indexer) IndexKeys(name, value string) ([]string, error) {
 	return query(i, name, func(x *index, t *table) ([]string, error) {
-		keys := slices.AppendSeq([]string{}, x.keys(t, value))
+		found, count := x.keys(t, value)
+		keys := slices.AppendSeq(make([]string, 0, count), found)
 		slices.Sort(keys)
 		return keys, nil
 	})
@@ -195,7 +192,7 @@ func (i *indexer) Replace(objects []any, version string) (err error) {
 				return
 			}
 		}
-		for key := range i.s.table.all {
+		for key := range i.s.table.objects {
 			i.s.removeLocked(key)
 		}
 		for _, item := range items {

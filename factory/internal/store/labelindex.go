@@ -18,7 +18,7 @@ func (all labelIndexes) canAdd(label string) bool {
 
 func (all labelIndexes) add(label string, t *table) {
 	all[label] = newFiling()
-	for key, obj := range t.all {
+	for key, obj := range t.objects {
 		if value, found := labelsOf(obj)[label]; found {
 			all[label].put(key, value)
 		}

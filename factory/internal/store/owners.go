@@ -79,9 +79,9 @@ func servedBy[V any](o *owners, stream *Stream, byNamespace map[string]V) []stri
 // keysOf returns the keys in the table that belong to stream.
 func (o *owners) keysOf(stream *Stream, t *table) []string {
 	keys := stream.strays.UnsortedList()
-	for _, namespace := range servedBy(o, stream, t.entries) {
-		keys = slices.Grow(keys, len(t.entries[namespace]))
-		for key := range t.entries[namespace] {
+	for _, namespace := range servedBy(o, stream, t.stamps) {
+		keys = slices.Grow(keys, len(t.stamps[namespace]))
+		for key := range t.stamps[namespace] {
 			if o.strays[key] == nil {
 				keys = append(keys, key)
 			}

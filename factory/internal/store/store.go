@@ -38,7 +38,7 @@ type Store struct {
 func New(options cache.SharedIndexInformerOptions) *Store {
 	s := &Store{
 		metrics: newMetrics(options),
-		table:   table{entries: map[string]map[string]entry{}, byProgram: sets.Set[string]{}, labels: labelIndexes{}},
+		table:   table{objects: map[string]any{}, stamps: map[string]map[string]packedStamp{}, byProgram: sets.Set[string]{}, labels: labelIndexes{}},
 		owners:  newOwners(),
 	}
 	s.shared = newIndexer(s)
@@ -62,7 +62,7 @@ func (s *Store) write(change func()) {
 	s.scans.mu.Lock()
 	s.note(func() {
 		defer s.scans.mu.Unlock()
-		defer func() { s.count.Store(int64(s.table.count)) }()
+		defer func() { s.count.Store(int64(len(s.table.objects))) }()
 		s.flushLocked()
 		change()
 	})
@@ -133,8 +133,8 @@ func (s *Store) Serves(stream *Stream) bool {
 func (s *Store) Snapshot(as DeltaType) []Delta {
 	s.beginScan()
 	defer s.endScan()
-	deltas := make([]Delta, 0, s.table.count)
-	for key, obj := range s.table.all {
+	deltas := make([]Delta, 0, len(s.table.objects))
+	for key, obj := range s.table.objects {
 		deltas = append(deltas, Delta{Key: key, Old: obj, Object: obj, Type: as, Initial: as == Added})
 	}
 	return deltas
@@ -144,13 +144,14 @@ func (s *Store) Snapshot(as DeltaType) []Delta {
 func (s *Store) Apply(stream *Stream, event listwatch.Event, deltas []Delta) []Delta {
 	s.metrics.measure(func() {
 		s.note(func() {
-			stored, found := s.getLocked(event.Item.Key)
 			if stream.pending != nil {
+				stored, _ := s.getLocked(event.Item.Key)
 				stream.pending.apply(event, stored)
 			}
 			if stream.serving {
+				old, found := s.objectLocked(event.Item.Key)
 				s.applyLocked(stream, event, found)
-				deltas = append(deltas, DeltaOf(event, stored.Object))
+				deltas = append(deltas, DeltaOf(event, old))
 			}
 		})
 	})

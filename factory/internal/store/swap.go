@@ -105,8 +105,8 @@ func (w *swap) run(streams []*Stream) {
 			unlisted = stream
 		}
 	}
-	if w.table.count == 0 {
-		w.writes = make([]Delta, 0, size)
+	if len(w.table.objects) == 0 {
+		w.table.objects, w.writes = make(map[string]any, size), make([]Delta, 0, size)
 	}
 	for _, stream := range streams {
 		if stream.pending != nil {

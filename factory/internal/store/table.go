@@ -2,6 +2,8 @@ package store
 
 import (
 	"iter"
+	"maps"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -10,12 +12,12 @@ import (
 	"github.com/safeinformer/safeinformer/internal/object"
 )
 
-// table is the entries by key, and their indexes. The program may edit a stored object, so the
-// table never asks one for its stamp, or for the values under which it is indexed.
+// table is the objects by key, with their stamps and indexes. The program may edit a stored object,
+// so the table never asks one for its stamp, or for the values under which it is indexed.
 type table struct {
-	// entries has them by the namespace in their keys, which makes it the index by namespace too.
-	entries map[string]map[string]entry
-	count   int
+	objects map[string]any
+	// stamps has them by the namespace in their keys, which makes it the index by namespace too.
+	stamps map[string]map[string]packedStamp
 	// misfiled says that some object has had another namespace than its key seemed to name.
 	misfiled bool
 	// byProgram has the keys that the program wrote last.
@@ -24,51 +26,23 @@ type table struct {
 	labels    labelIndexes
 }
 
-func (t *table) object(key string) (any, bool) {
-	e, found := t.entries[namespaceOf(key)][key]
-	return e.object, found
-}
-
 func (t *table) get(key string) (object.Record, bool) {
-	e, found := t.entries[namespaceOf(key)][key]
+	stamp, found := t.stamps[namespaceOf(key)][key]
 	if !found {
 		return object.Record{}, false
 	}
-	return object.Record{Key: key, Object: e.object, Stamp: e.stamp(), ByProgram: t.byProgram.Has(key)}, true
-}
-
-// all yields each key with its object.
-func (t *table) all(yield func(string, any) bool) {
-	for _, entries := range t.entries {
-		for key, e := range entries {
-			if !yield(key, e.object) {
-				return
-			}
-		}
-	}
-}
-
-// appendObjects appends those of one namespace.
-func (t *table) appendObjects(objects []any, namespace string) []any {
-	for _, e := range t.entries[namespace] {
-		objects = append(objects, e.object)
-	}
-	return objects
+	return object.Record{Key: key, Object: t.objects[key], Stamp: stamp.unpack(), ByProgram: t.byProgram.Has(key)}, true
 }
 
 func (t *table) list() []any {
-	objects := make([]any, 0, t.count)
-	for namespace := range t.entries {
-		objects = t.appendObjects(objects, namespace)
-	}
-	return objects
+	return slices.AppendSeq(make([]any, 0, len(t.objects)), maps.Values(t.objects))
 }
 
 // objectsOf returns those of the keys that are stored. The index of a view that has ended has others too.
 func (t *table) objectsOf(keys iter.Seq[string], count int) []any {
 	objects := make([]any, 0, count)
 	for key := range keys {
-		if obj, found := t.object(key); found {
+		if obj, found := t.objects[key]; found {
 			objects = append(objects, obj)
 		}
 	}
@@ -94,14 +68,10 @@ func (t *table) put(item object.Record) {
 			}
 		}
 	}
-	entries := t.entries[namespace]
-	if entries == nil {
-		entries = map[string]entry{}
-		t.entries[namespace] = entries
+	if t.stamps[namespace] == nil {
+		t.stamps[namespace] = map[string]packedStamp{}
 	}
-	t.count -= len(entries)
-	entries[item.Key] = newEntry(item)
-	t.count += len(entries)
+	t.objects[item.Key], t.stamps[namespace][item.Key] = item.Object, pack(item.Stamp)
 	if item.ByProgram {
 		t.byProgram.Insert(item.Key)
 	} else {
@@ -116,12 +86,11 @@ func (t *table) put(item object.Record) {
 }
 
 func (t *table) remove(key string) {
-	entries := t.entries[namespaceOf(key)]
-	t.count -= len(entries)
-	delete(entries, key)
-	if t.count += len(entries); len(entries) == 0 {
-		delete(t.entries, namespaceOf(key))
+	namespace := namespaceOf(key)
+	if delete(t.stamps[namespace], key); len(t.stamps[namespace]) == 0 {
+		delete(t.stamps, namespace)
 	}
+	delete(t.objects, key)
 	delete(t.byProgram, key)
 	for _, x := range t.indexes {
 		if x.filing != nil {
