@@ -79,25 +79,29 @@ func (a *absences) noteList(stream *Stream, namespace string) {
 // noteLeftOut takes a key that may exist, and that is no longer stored, or never was.
 func (a *absences) noteLeftOut(key string, seenUnder config.Selection) {
 	a.forget(key)
-	namespace := namespaceOf(key)
-	groups := a.leftOut[namespace]
-	find := func() int { return slices.IndexFunc(groups, func(l *leftOut) bool { return l.seenUnder == seenUnder }) }
-	if find() < 0 && len(groups) >= maxSelections {
-		seenUnder = config.Selection{} // Only a list of everything will tell.
-	}
-	if find() < 0 {
-		if a.leftOut == nil {
-			a.leftOut = map[string][]*leftOut{}
-		}
-		groups = append(groups, &leftOut{seenUnder, sets.Set[uint64]{}})
-		a.leftOut[namespace] = groups
-	}
-	if l := groups[find()]; a.count == maxLeftOut {
+	if l := a.groupFor(namespaceOf(key), seenUnder); a.count == maxLeftOut {
 		a.count, l.keys = a.count-len(l.keys), nil
 	} else if l.keys != nil {
 		l.keys.Insert(hashOf(key))
 		a.count++
 	}
+}
+
+func (a *absences) groupFor(namespace string, seenUnder config.Selection) *leftOut {
+	for _, l := range a.leftOut[namespace] {
+		if l.seenUnder == seenUnder {
+			return l
+		}
+	}
+	if everything := (config.Selection{}); len(a.leftOut[namespace]) >= maxSelections && seenUnder != everything {
+		return a.groupFor(namespace, everything)
+	}
+	if a.leftOut == nil {
+		a.leftOut = map[string][]*leftOut{}
+	}
+	added := &leftOut{seenUnder, sets.Set[uint64]{}}
+	a.leftOut[namespace] = append(a.leftOut[namespace], added)
+	return added
 }
 
 // noteDeleted takes a key that the server no longer has.
