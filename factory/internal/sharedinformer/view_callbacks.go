@@ -88,7 +88,7 @@ func (d *driver) rebuildSoonLocked() {
 
 // awaitRebuild returns once no rebuild of the factory's is in progress, or ctx has ended.
 func (d *driver) awaitRebuild(ctx context.Context) {
-	d.lock()
+	d.lockAndNoticeStop()
 	rebuilt := d.rebuilt
 	d.mu.Unlock()
 	if rebuilt != nil {
