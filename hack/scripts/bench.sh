@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the benchmarks beside client-go's, and puts the figures into docs/performance.md and its chart.
+# Runs the benchmarks beside client-go's, and puts the figures into docs/performance.md, its chart and the README.
 # Usage: [COUNT=3] bench.sh [cache] [rest] [newer] [binary] [servers] [scale]. The last runs only if it is named.
 # Each step's output stays in .tools/bench, which benchstat can read.
 set -euo pipefail
@@ -47,7 +47,7 @@ step_servers() (
 # The limit is in kB. GOMEMLIMIT would do as a cap, but it changes the cost of garbage collection.
 step_scale() (
 	ulimit -d 12000000
-	go test "${flags[@]}" -count=1 -bench='^BenchmarkScale$' -benchtime=1x ./bench -scale
+	go test "${flags[@]}" -count=1 -bench='^Benchmark(Unsorted)?Scale$' -benchtime=1x ./bench -scale
 )
 
 [[ $# -gt 0 ]] || set -- cache rest newer binary servers
@@ -61,5 +61,5 @@ for step; do
 	"step_$step" | tee "$results/$step.txt"
 	outputs+=("$results/$step.txt")
 done
-cat "${outputs[@]}" | (cd hack && go run ./cmd/chart ../docs/performance.md)
+cat "${outputs[@]}" | (cd hack && go run ./cmd/chart ../docs/performance.md ../README.md)
 echo "== done in ${SECONDS}s"

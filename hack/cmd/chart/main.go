@@ -1,7 +1,7 @@
-// Command chart puts the output of the benchmarks into a Markdown page's tables, and draws
-// the page's main table as an SVG file of the same name.
+// Command chart puts the output of the benchmarks into the tables of Markdown pages, and draws
+// the first page's main table as an SVG file of the same name.
 //
-//	chart docs/performance.md <results.txt
+//	chart docs/performance.md README.md <results.txt
 //
 // A table row that it fills ends its first cell with a comment, which names a benchmark
 // and then a unit for each cell that follows. Another name may come between units.
@@ -28,26 +28,32 @@ func main() {
 }
 
 func run(args []string, input io.Reader, warnings io.Writer) error {
-	if len(args) != 1 {
-		return errors.New("usage: chart page.md <results.txt")
+	if len(args) == 0 {
+		return errors.New("usage: chart page.md... <results.txt")
 	}
 	measured, err := parse(input)
 	if err != nil {
 		return err
 	}
-	text, err := os.ReadFile(args[0])
-	if err != nil {
-		return err
-	}
-	page, unfilled := fill(string(text), measured)
-	for _, label := range unfilled {
-		_, _ = fmt.Fprintf(warnings, "chart: no result for the row %q, which keeps its figures\n", label)
+	files := map[string][]byte{} // They are written only once all have been made.
+	for _, name := range args {
+		text, err := os.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		page, unfilled := fill(string(text), measured)
+		for _, label := range unfilled {
+			_, _ = fmt.Fprintf(warnings, "chart: no result for the row %q, which keeps its figures\n", label)
+		}
+		files[name] = []byte(page)
 	}
 	var chart bytes.Buffer
-	if err := draw(page, &chart); err != nil {
+	if err := draw(string(files[args[0]]), &chart); err != nil {
 		return err
 	}
-	return errors.Join(
-		os.WriteFile(args[0], []byte(page), 0o644),
-		os.WriteFile(strings.TrimSuffix(args[0], ".md")+".svg", chart.Bytes(), 0o644))
+	files[strings.TrimSuffix(args[0], ".md")+".svg"] = chart.Bytes()
+	for name, contents := range files {
+		err = errors.Join(err, os.WriteFile(name, contents, 0o644))
+	}
+	return err
 }

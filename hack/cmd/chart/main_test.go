@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -63,5 +65,20 @@ func TestBadInputChangesNothing(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) || table != page || chart != "" {
 			t.Errorf("got %v, want %q and no change:\n%s%s", err, want, table, chart)
 		}
+	}
+}
+
+func TestASecondPageIsFilledAndNotDrawn(t *testing.T) {
+	dir := t.TempDir()
+	first, second := filepath.Join(dir, "first.md"), filepath.Join(dir, "second.md")
+	const row = "| Heap <!-- Cache/work=pods live-B/object --> |"
+	err := errors.Join(os.WriteFile(first, []byte(page), 0o644), os.WriteFile(second, []byte(row+" old |"), 0o644))
+	if err = errors.Join(err, run([]string{first, second}, strings.NewReader(theirs+ours), io.Discard)); err != nil {
+		t.Fatal(err)
+	}
+	filled, _ := os.ReadFile(second)
+	charts, _ := filepath.Glob(filepath.Join(dir, "*.svg"))
+	if string(filled) != row+" 22.0 kB / 1.10 kB = **20×** |" || len(charts) != 1 {
+		t.Errorf("got %q and the charts %q", filled, charts)
 	}
 }
