@@ -96,6 +96,9 @@ func (s *restSource) List(ctx context.Context, options metav1.ListOptions, visit
 }
 
 func (s *restSource) ListMetadata(ctx context.Context, options metav1.ListOptions, visit func(Payload) error) (metav1.ListMeta, error) {
+	if s.decoder.HasUnusualLists() {
+		return s.List(ctx, options, visit)
+	}
 	accept := acceptMetadata("PartialObjectMetadataList", strings.Contains(s.listAccept, runtime.ContentTypeProtobuf))
 	return s.readList(ctx, accept, wire.NewMetadataDecoder(wire.Options{DropManagedFields: true}), options, visit)
 }

@@ -81,6 +81,9 @@ func NewDecoder(codecs runtime.ClientNegotiator, kind Kind, options Options) *De
 // DropsManagedFields returns Options.DropManagedFields.
 func (d *Decoder) DropsManagedFields() bool { return d.options.DropManagedFields }
 
+// HasUnusualLists reports whether a metadata decoder might not find the items in a list of this kind.
+func (d *Decoder) HasUnusualLists() bool { return d.layout.unusual }
+
 // With returns a decoder of the same kind that has other options.
 func (d *Decoder) With(options Options) *Decoder {
 	other := NewDecoder(d.codecs, d.kind, options)
@@ -95,7 +98,7 @@ func NewUnstructuredDecoder(options Options) *Decoder {
 		New:     func() runtime.Object { return &unstructured.Unstructured{} },
 		NewList: func() runtime.Object { return &unstructured.UnstructuredList{} },
 	}, options)
-	d.dynamic, d.anyList, d.layout.jsonItems = true, true, "items"
+	d.dynamic, d.anyList, d.layout = true, true, listLayout{jsonItems: "items"}
 	return d
 }
 

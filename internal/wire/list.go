@@ -20,6 +20,8 @@ type listLayout struct {
 	jsonItems string
 	// protoItems says that they are field 2 of a generated message, whose field 1 is a ListMeta.
 	protoItems bool
+	// unusual says that in JSON the list may not have "metadata" and "items".
+	unusual bool
 }
 
 func layoutOf(list runtime.Object) (layout listLayout) {
@@ -27,6 +29,7 @@ func layoutOf(list runtime.Object) (layout listLayout) {
 	if items, ok := t.FieldByName("Items"); ok && !unmarshalsItself(t) && !unmarshalsItself(items.Type) && jsonFieldsOf(t)[jsonName(items)] == items.Type {
 		layout.jsonItems = jsonName(items)
 	}
+	layout.unusual = layout.jsonItems != "items" || jsonFieldsOf(t)["metadata"] == nil
 	// A struct tag may have another number than the generated code, so try the code.
 	const sample = "\x0a\x03\x12\x017\x12\x00"
 	layout.protoItems = isGenerated(t) && unmarshals(reflect.ValueOf(list), []byte(sample)) && meta.LenList(list) == 1 && listMetaOf(list).ResourceVersion == "7"
