@@ -197,18 +197,27 @@ func TestAProgramsOwnSelectorIsGivenOnlyWholeObjects(t *testing.T) {
 }
 
 func TestPagesOfOtherShardsAreNotSlowedDown(t *testing.T) {
-	bubble(t, func(f *fixture) {
-		f.server.SetHabits(apitest.Habits{NoStreamedLists: true})
-		for n := range 30 {
-			f.server.Put(fmt.Sprint("c", n), 1)
+	synctest.Test(t, func(t *testing.T) {
+		server := apitest.New()
+		server.SetHabits(apitest.Habits{NoStreamedLists: true})
+		for _, name := range []string{"a", "b"} {
+			server.Put(name, 1)
 		}
+		for n := range 30 {
+			server.Put(fmt.Sprint("c", n), 1)
+		}
+		config := server.Config()
+		config.QPS = -1 // The default rate limit would hide a slowdown.
+		f := newFixture(t, versioned.NewForConfigOrDie(config), inShard(shardA),
+			externalversions.WithTweakListOptions(func(options *metav1.ListOptions) { options.Limit = min(options.Limit, 1) }))
+		f.server = server
 		began := time.Now()
 		f.start()
 		f.expectLister("a=1")
 		if took, requests := time.Since(began), len(f.server.TakeRequests()); took > 0 || requests < 32 {
 			f.Errorf("%d requests took %v", requests, took)
 		}
-	}, inShard(shardA), externalversions.WithTweakListOptions(func(options *metav1.ListOptions) { options.Limit = min(options.Limit, 1) }))
+	})
 }
 
 func TestABadObjectOfAnotherShardLeavesOnceItCanBeRead(t *testing.T) {

@@ -44,7 +44,8 @@ type entry struct {
 	logger    logr.Logger
 	informer  *sharedinformer.Informer
 	// firstWait returns when a caller first had to wait for the sync.
-	firstWait func() time.Time
+	firstWait          func() time.Time
+	freshOutsideRounds freshNamespaces
 	// watchers counts those who have asked for the informer itself, and have not only read from it:
 	// each round that is not over, and the rest of the program as one.
 	watchers             atomic.Int32

@@ -64,12 +64,7 @@ func inGarden(t *testing.T, test func(*garden)) {
 	})
 }
 
-// config has client-go's default rate limit.
-func (g *garden) config() *rest.Config {
-	config := g.server.Config()
-	config.QPS = 0
-	return config
-}
+func (g *garden) config() *rest.Config { return g.server.Config() }
 
 func (g *garden) newCache(build cache.NewCacheFunc, options cache.Options) cache.Cache {
 	g.Helper()

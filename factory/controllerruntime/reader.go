@@ -46,8 +46,8 @@ func (e *entry) outOfScope(verb, subject string, found sharedinformer.Lookup) er
 	}
 }
 
-// readable returns the entry for a key, once the caller may read it.
-func (c *informerCache) readable(ctx context.Context, of key) (a access, err error) {
+// readable returns the entry for a key, once the caller may read a namespace of it, or with "" all.
+func (c *informerCache) readable(ctx context.Context, of key, namespace string) (a access, err error) {
 	e := c.entries.get(of)
 	if e == nil {
 		if layoutOf(c.set.Config()).options.ReaderFailOnMissingInformer {
@@ -63,7 +63,7 @@ func (c *informerCache) readable(ctx context.Context, of key) (a access, err err
 	if a, err = c.access(ctx, e); err != nil {
 		return a, err
 	}
-	return a, a.wait(ctx, c.timeout())
+	return a.waitIn(ctx, namespace, c.timeout())
 }
 
 // Get implements client.Reader.
@@ -72,7 +72,7 @@ func (c *informerCache) Get(ctx context.Context, name client.ObjectKey, out clie
 	if err != nil {
 		return err
 	}
-	e, err := c.readable(ctx, of)
+	e, err := c.readable(ctx, of, name.Namespace)
 	if err != nil {
 		return err
 	}
@@ -92,12 +92,12 @@ func (c *informerCache) Get(ctx context.Context, name client.ObjectKey, out clie
 	return nil
 }
 
-func (e *entry) find(name client.ObjectKey) (any, error) {
+func (e access) find(name client.ObjectKey) (any, error) {
 	storeKey := toolscache.NamespacedNameAsObjectName(name).String()
 	if stored, found, _ := e.informer.GetStore().GetByKey(storeKey); found { // Our store gives no errors.
 		return stored, nil
 	}
-	switch found := e.informer.Lookup(storeKey); {
+	switch found := e.lookup(storeKey); {
 	case found.Stored:
 		return found.Item.Object, nil
 	case found.Unknown == sharedinformer.Known, found.Unknown == sharedinformer.NotInstalled:
@@ -124,12 +124,12 @@ func (c *informerCache) List(ctx context.Context, out client.ObjectList, options
 	if err != nil {
 		return err
 	}
-	e, err := c.readable(ctx, of)
+	var wanted client.ListOptions
+	e, err := c.readable(ctx, of, wanted.ApplyOptions(options).Namespace)
 	if err != nil {
 		return err
 	}
-	var wanted client.ListOptions
-	if wanted.ApplyOptions(options).Continue != "" {
+	if wanted.Continue != "" {
 		return errors.New("continue list option is not supported by the cache") // Programs match controller-runtime's text.
 	}
 	candidates, err := e.candidates(&wanted)
@@ -162,7 +162,14 @@ func (c *informerCache) List(ctx context.Context, out client.ObjectList, options
 // that do not match the label selector may be among them.
 func (e access) candidates(wanted *client.ListOptions) (found []any, err error) {
 	read := func() {
+		objects, pending := e.pendingObjects()
 		switch store := e.shown().GetIndexer(); {
+		case pending && wanted.FieldSelector == nil:
+			found = objects
+		case pending:
+			if store, err = e.indexed(objects); err == nil {
+				found, err = byFields(store, wanted.Namespace, wanted.FieldSelector)
+			}
 		case wanted.FieldSelector != nil:
 			found, err = byFields(store, wanted.Namespace, wanted.FieldSelector)
 		case wanted.LabelSelector != nil:
@@ -188,8 +195,8 @@ func (e access) candidates(wanted *client.ListOptions) (found []any, err error) 
 }
 
 // checkListable returns an error unless the store shows a namespace. A kind that is not installed has no objects.
-func (e *entry) checkListable(namespace string) error {
-	switch found := e.informer.Lookup(namespace + "/"); found.Unknown {
+func (e access) checkListable(namespace string) error {
+	switch found := e.lookup(namespace + "/"); found.Unknown {
 	case sharedinformer.Known, sharedinformer.KeyLeftOut, sharedinformer.NotInstalled:
 		return nil
 	default:

@@ -36,6 +36,7 @@ type entryView struct {
 	// first is the proof at the round's first request, and election the one at its election, or nil.
 	first    proof
 	election atomic.Pointer[proof]
+	fresh    freshNamespaces
 	// watched says that the round has asked for the informer itself, and has not only read from it.
 	watched atomic.Bool
 }
@@ -150,7 +151,7 @@ func (vs *views) awaitWatched(ctx context.Context, timeout time.Duration) error 
 		if !v.watched.Load() {
 			continue
 		}
-		err := v.entry.await(ctx, vs, v.pending, func(p *proof) error { return v.entry.refusalAfter(timeout, p) })
+		err := v.entry.await(ctx, vs, v.pending, func(p *proof) error { return v.entry.refusalAfter(timeout, p, v.entry.failure()) })
 		if err != nil && v.entry.removed.Err() == nil {
 			return err
 		}

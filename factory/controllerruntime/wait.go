@@ -13,6 +13,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/run"
+	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 )
 
 // access is an entry as one caller sees it: directly, or through the view of its round.
@@ -21,6 +22,8 @@ type access struct {
 	// views and view are nil outside a round.
 	views *views
 	view  *entryView
+	// namespace is set for a read that does not wait for the kind's other namespaces.
+	namespace *sharedinformer.Namespace
 }
 
 func (c *informerCache) access(ctx context.Context, e *entry) (a access, err error) {
@@ -70,13 +73,13 @@ func (a access) wait(ctx context.Context, timeout time.Duration) error {
 			// The 404 is not wrapped, or a missing CRD would pass for an object that is not found.
 			return fmt.Errorf("%w: %s", &meta.NoKindMatchError{GroupKind: a.gvk.GroupKind(), SearchedVersions: []string{a.gvk.Version}}, err.Error())
 		}
-		return a.refusalAfter(timeout, p)
+		return a.refusalAfter(timeout, p, a.failure())
 	})
 }
 
-// refusalAfter returns the informer's failure, if that needs somebody to cure it and has outlasted the timeout.
-func (e *entry) refusalAfter(timeout time.Duration, p *proof) error {
-	if err := e.failure(); time.Since(p.began) >= timeout && !mayPass(err) {
+// refusalAfter returns a failure, if that needs somebody to cure it and has outlasted the timeout.
+func (e *entry) refusalAfter(timeout time.Duration, p *proof, err error) error {
+	if time.Since(p.began) >= timeout && !mayPass(err) {
 		return fmt.Errorf("the %T Informer did not sync in %v: %w", e.example, timeout, err)
 	}
 	return nil

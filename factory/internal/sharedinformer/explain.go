@@ -104,15 +104,19 @@ func (i *Informer) Progress() error { return problemsOf(i.driver.snapshot().desi
 func (i *Informer) ProofFailure() error {
 	var errs []error
 	for _, s := range i.driver.snapshot().desired.streams {
-		if failure := s.loop.Status().ProofErr; failure != nil {
-			errs = append(errs, s.explain(failure))
-		}
+		errs = append(errs, s.proofFailure())
 	}
 	return oneLine(errs)
 }
 
+func (s *stream) proofFailure() error {
+	if failure := s.loop.Status().ProofErr; failure != nil {
+		return s.explain(failure)
+	}
+	return nil
+}
+
 // Failure returns the last error of each stream that is not working, or nil if there is none.
-// A stream keeps its error until it has a watch again, but is working once a list is coming in.
 func (i *Informer) Failure() error {
 	now := i.driver.snapshot()
 	if now.session != nil && errors.Is(now.session.Err(), ErrCannotRun) {
@@ -120,12 +124,18 @@ func (i *Informer) Failure() error {
 	}
 	var errs []error
 	for _, s := range now.desired.streams {
-		status := s.loop.Status()
-		if receiving := status.Listing && status.Received > 0; status.Err != nil && !receiving && !status.Condition.Excused {
-			errs = append(errs, s.explain(status.Err))
-		}
+		errs = append(errs, s.failure())
 	}
 	return oneLine(errs)
+}
+
+// failure is nil once a list is coming in, although a stream keeps its error until it has a watch again.
+func (s *stream) failure() error {
+	status := s.loop.Status()
+	if receiving := status.Listing && status.Received > 0; status.Err != nil && !receiving && !status.Condition.Excused {
+		return s.explain(status.Err)
+	}
+	return nil
 }
 
 // because joins why a wait ended and what held it up. Either may be nil.

@@ -57,8 +57,11 @@ var (
 
 // Lookup says whether a key is stored and, if the store cannot answer for it, why. For a
 // namespace as a whole, pass its name and a slash.
-func (i *Informer) Lookup(key string) Lookup {
-	l := Lookup{Lookup: i.store.Lookup(key)}
+func (i *Informer) Lookup(key string) Lookup { return i.explainLookup(key, i.store.Lookup(key)) }
+
+// explainLookup adds what the key's stream knows to what the store has found.
+func (i *Informer) explainLookup(key string, found store.Lookup) Lookup {
+	l := Lookup{Lookup: found}
 	namespace, _, namespaced := strings.Cut(key, "/")
 	if !namespaced {
 		namespace = metav1.NamespaceAll

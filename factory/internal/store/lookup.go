@@ -1,6 +1,8 @@
 package store
 
 import (
+	"strings"
+
 	"github.com/safeinformer/safeinformer/internal/object"
 )
 
@@ -36,4 +38,34 @@ func (s *Store) Changed() <-chan struct{} {
 		s.changed = make(chan struct{})
 	}
 	return s.changed
+}
+
+// LookupPending is Lookup in a stream's pending list. It returns false if there is none that is kept up to date.
+func (s *Store) LookupPending(stream *Stream, key string) (l Lookup, pending bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	p := stream.pending
+	if p == nil || p.abandoned {
+		return l, false
+	}
+	_, rejected := p.Rejected[key]
+	l.Item, l.Stored = p.Get(key)
+	l.Listed, l.Version, l.Absent = true, p.Version, !l.Stored && !rejected
+	return l, true
+}
+
+// ListPending returns the objects of one namespace in a stream's pending list, or false as LookupPending does.
+func (s *Store) ListPending(stream *Stream, namespace string) (objects []any, pending bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	p, prefix := stream.pending, namespace+"/"
+	if p == nil || p.abandoned {
+		return nil, false
+	}
+	for key := range p.Keys() {
+		if record, _ := p.Get(key); strings.HasPrefix(key, prefix) {
+			objects = append(objects, record.Object)
+		}
+	}
+	return objects, true
 }
