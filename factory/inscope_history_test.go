@@ -1,10 +1,14 @@
 package factory_test
 
 import (
+	"errors"
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/safeinformer/safeinformer/factory"
+	"github.com/safeinformer/safeinformer/factory/informer"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 )
 
@@ -60,4 +64,18 @@ func TestAFilteredKeyThatWasDeletedUnseenIsInScopeAfterARelist(t *testing.T) {
 		time.Sleep(time.Minute)
 		f.expectScope(map[string]bool{"desert/a": true, "desert/b": false})
 	}, factory.WithFilter(isEven))
+}
+
+// The filter is to see a write as it sees the event: without the fields that are left out.
+func TestAWaitForAWriteAgreesWithTheStoreOnWhatIsOutOfScope(t *testing.T) {
+	hasLabels := factory.WithFilter(func(obj metav1.Object) bool { return len(obj.GetLabels()) > 0 })
+	bubble(t, func(f *fixture) {
+		f.sync()
+		for _, name := range []string{"c", "east/c"} {
+			if err := informer.WaitForWrite(f.within(time.Minute), f.informer, f.write(name, 1)); !errors.Is(err, informer.ErrOutOfScope) {
+				f.Errorf("the wait for %s gave %v", name, err)
+			}
+		}
+		f.expectScope(map[string]bool{"desert/c": false, "east/c": false})
+	}, hasLabels, factory.KeepFields("spec"), factory.WithNamespaces("desert"))
 }

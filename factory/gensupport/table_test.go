@@ -46,7 +46,7 @@ func TestAKindThatTheTableLacksCannotChangeItsScope(t *testing.T) {
 	f := gensupport.NewFactory[clientset, constructor](nil, 0, nil)
 	requestPods(f)
 
-	if err := f.Reload(t.Context(), factory.WithResync(time.Minute)); err != nil {
+	if err := f.Reload(t.Context(), factory.WithResync(time.Minute), gensupport.WithNamespace("")); err != nil {
 		t.Error(err)
 	}
 	if err := f.Reload(t.Context(), factory.WithNamespaces("east")); err == nil || !strings.Contains(err.Error(), "run safe-informer-gen again") {

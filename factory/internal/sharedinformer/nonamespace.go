@@ -29,10 +29,9 @@ type noNamespaceLoop struct {
 func (l *noNamespaceLoop) Run(ctx context.Context, from SourceFactory) error {
 	for delay := askAgainFirst; ; delay = min(2*delay, askAgainLongest) {
 		clusterScoped, err := from.IsClusterScoped(ctx, l.options.Key)
-		if ctx.Err() != nil {
-			return nil
+		if ctx.Err() == nil {
+			l.report(ctx, clusterScoped, err)
 		}
-		l.report(ctx, clusterScoped, err)
 		var again <-chan time.Time
 		if err != nil || clusterScoped { // A reload that was about to be committed ignores the news.
 			again = time.After(delay)

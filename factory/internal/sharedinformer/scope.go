@@ -32,17 +32,15 @@ func (s *stream) leavesOut(obj metav1.Object) (sure bool, why error) {
 		}
 	}
 
-	verdict, err := s.judge(obj)
-	switch {
+	switch verdict, err := s.judge(obj); {
 	case err != nil:
-		return false, nil
+		sure = false
 	case verdict == object.OtherShard:
 		return true, errors.New("it is in another shard")
 	case verdict == object.Rejected:
 		return true, errors.New("the filter rejects it")
-	default:
-		return sure && (s.pipeline.Keep != nil || selectors.ShardSelector == ""), nil
 	}
+	return sure && (s.pipeline.Keep != nil || selectors.ShardSelector == ""), nil
 }
 
 // judge returns what the stream's pipeline makes of an object. The filter takes only the informer's
