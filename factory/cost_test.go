@@ -296,7 +296,6 @@ func TestANewClientIsTriedOutsideItsRateLimit(t *testing.T) {
 	withTenants(t, 100, func(f *tenants) {
 		f.sync()
 		config, began := f.server.Config(), time.Now()
-		config.QPS = 0 // The default.
 		f.reload(externalversions.WithClient(versioned.NewForConfigOrDie(config)))
 		if took := time.Since(began); took > 0 {
 			t.Errorf("it took %v", took)
