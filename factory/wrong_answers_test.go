@@ -1,0 +1,61 @@
+package factory_test
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/safeinformer/safeinformer/factory"
+	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
+	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
+	"github.com/safeinformer/safeinformer/internal/apitest"
+)
+
+func TestARestoreIsFoundIfTheServerRefusesResourceVersionMatch(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		f.loseWrites(func() { f.server.Put("c", 1) })
+		var refusals atomic.Int64
+		f.refuseIf(apierrors.NewBadRequest("resourceVersionMatch is not supported"), func(r apitest.Request) bool {
+			refused := r.Verb() == apitest.Metadata && r.Param("resourceVersionMatch") != ""
+			if refused {
+				refusals.Add(1)
+			}
+			return refused
+		})
+		f.server.EndWatches(apitest.ErrorEvent(etcdIsDown))
+		time.Sleep(time.Hour)
+		f.Logf("%d lists were refused; ready: %t", refusals.Load(), f.status().Ready)
+		f.expectLister("a=1", "b=1")
+	})
+}
+
+func TestANewFilterDoesNotDeleteWhatATransformHasRenamed(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.server.Put("b", 5)
+		f.sync()
+		f.reload(thirsty)
+		f.expectCalls("left x-b=5")
+	}, externalversions.WithTransform(func(obj any) (any, error) {
+		obj.(*gardenv1.Cactus).Name = "x-" + obj.(*gardenv1.Cactus).Name
+		return obj, nil
+	}))
+}
+
+func TestAKeyThatAnotherServerLacksIsInScope(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		other := apitest.New()
+		other.Host = "https://other.invalid"
+		other.Put("a", 1)
+		f.reload(externalversions.WithClient(other.Clientset()))
+		time.Sleep(time.Hour)
+		f.waitForFresh()
+		f.expectScope(map[string]bool{"desert/b": true})
+		f.Log("after Relist:")
+		f.reload(factory.Relist())
+		f.expectScope(map[string]bool{"desert/b": true})
+	})
+}
