@@ -7,7 +7,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/safeinformer/safeinformer/factory"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 	"github.com/safeinformer/safeinformer/internal/apitest"
@@ -27,35 +26,24 @@ func TestARestoreIsFoundIfTheServerRefusesResourceVersionMatch(t *testing.T) {
 		})
 		f.server.EndWatches(apitest.ErrorEvent(etcdIsDown))
 		time.Sleep(time.Hour)
-		f.Logf("%d lists were refused; ready: %t", refusals.Load(), f.status().Ready)
-		f.expectLister("a=1", "b=1")
+		if f.expectLister("a=1", "b=1"); refusals.Load() > 10 {
+			f.Errorf("%d lists were refused", refusals.Load())
+		}
 	})
 }
 
-func TestANewFilterDoesNotDeleteWhatATransformHasRenamed(t *testing.T) {
+func TestAFilterDoesNotDeleteWhatATransformHasRenamed(t *testing.T) {
 	bubble(t, func(f *fixture) {
 		f.server.Put("b", 5)
 		f.sync()
 		f.reload(thirsty)
 		f.expectCalls("left x-b=5")
+		f.server.Put("a", 5)
+		f.expectCalls("left x-a=1")
+		f.expectLister()
+		f.expectScope(map[string]bool{"desert/x-a": false, "desert/x-b": false})
 	}, externalversions.WithTransform(func(obj any) (any, error) {
 		obj.(*gardenv1.Cactus).Name = "x-" + obj.(*gardenv1.Cactus).Name
 		return obj, nil
 	}))
-}
-
-func TestAKeyThatAnotherServerLacksIsInScope(t *testing.T) {
-	bubble(t, func(f *fixture) {
-		f.sync()
-		other := apitest.New()
-		other.Host = "https://other.invalid"
-		other.Put("a", 1)
-		f.reload(externalversions.WithClient(other.Clientset()))
-		time.Sleep(time.Hour)
-		f.waitForFresh()
-		f.expectScope(map[string]bool{"desert/b": true})
-		f.Log("after Relist:")
-		f.reload(factory.Relist())
-		f.expectScope(map[string]bool{"desert/b": true})
-	})
 }

@@ -22,7 +22,7 @@ var ErrOutOfScope = sharedinformer.ErrOutOfScope
 // It is false before the first sync, and if the key's namespace is not read, or is optional and
 // refused. It is false for a key that is set aside as a bad object, or that a filter or a shard keeps
 // out. It is false for a key that a reload has taken out, until the object comes back or there is a
-// list that would have it.
+// later list that would have it. That includes a key that a new server lacks, since the old one still has it.
 //
 // A shard by UID cannot tell from a key whose it is. There, a key that is not stored is in scope only
 // if it is among the latest deletions, and another shard may have a new object of that name. The same

@@ -234,6 +234,9 @@ func (a *attempt) applyNext(ctx context.Context, w *openWatch, from string) erro
 		w.heardBookmark()
 		return a.writer.bookmark(ctx, in.item.Stamp.Version)
 	case in.skipped:
+		if in.rejected && a.converter.renames.Load() {
+			event.Item.Key = a.writer.storedKey(event.Item)
+		}
 		return a.writer.skip(ctx, event, in.rejected)
 	case in.bad != nil:
 		return a.writer.setAside(ctx, in.kind, in.bad)

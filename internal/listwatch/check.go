@@ -21,7 +21,8 @@ const (
 	// gatherFor is how long a check waits for the peers that have lost the same connection.
 	gatherFor = 50 * time.Millisecond
 	// catchUpPatience is how long a watch gets to explain one more difference from a list.
-	catchUpPatience = 500 * time.Millisecond
+	catchUpPatience      = 500 * time.Millisecond
+	triesWhileUnverified = 3
 )
 
 // checker finds out whether the server was restored from a backup while no watch was open. It is
@@ -75,7 +76,7 @@ func (k *checker) checkVersion(ctx context.Context, src source.Source) {
 	}
 	sleep(ctx, gatherFor)
 	// A client that may only watch cannot check, so the error is of no use.
-	_ = k.requests.keepTrying(ctx, mayPass, func() error {
+	_ = k.requests.keepTrying(ctx, k.worthRetrying(), func() error {
 		defer func() { since = coalesce.Now() }() // The next try must not share this one's failure.
 		version, err := k.requests.cachedVersion(ctx, src, since)
 		behind := func() bool { return err == nil && Orderable(version) && !Reached(version, sent) }
@@ -116,7 +117,7 @@ func (k *checker) verify(ctx context.Context, src source.Source, paged bool) err
 
 	defer k.writer.trackChanges(false)
 	var target *inventory
-	if err := k.requests.keepTrying(ctx, mayPass, func() (err error) {
+	if err := k.requests.keepTrying(ctx, k.worthRetrying(), func() (err error) {
 		// This is the list that client-go would make: the server's cache can answer it.
 		var first metav1.ListOptions
 		if version := k.writer.trackChanges(true); Orderable(version) {
@@ -146,10 +147,22 @@ func (k *checker) verify(ctx context.Context, src source.Source, paged bool) err
 	}
 }
 
+// worthRetrying returns the rule for the retries of one check. While the sink is unverified there
+// are few, since the list that follows a failed check works on any server.
+func (k *checker) worthRetrying() func(error) bool {
+	var failures int
+	return func(err error) (again bool) {
+		failures++
+		k.writer.read(func(c *contents) { again = !c.unverified || failures < triesWhileUnverified })
+		return again && mayPass(err)
+	}
+}
+
 // mayPass reports whether a check that has failed is worth making again.
 func mayPass(err error) bool {
 	why := retry.Classify(err)
-	return why != retry.Ahead && why != retry.Expired && !apierrors.IsForbidden(err) && !apierrors.IsMethodNotSupported(err)
+	refused := apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
+	return why != retry.Ahead && why != retry.Expired && !refused
 }
 
 // applyChecked is the writer's apply after an interruption. It returns an error if the event

@@ -3,6 +3,7 @@ package listwatch
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -41,6 +42,8 @@ type converter struct {
 	quarantine *quarantine
 	// decodesItself says that the objects of the run's source come from our decoder.
 	decodesItself bool
+	// renames says that the transform has given some object another key.
+	renames atomic.Bool
 }
 
 // decodeListed decodes an item of a page, unless the list can reuse the stored object.
@@ -58,9 +61,12 @@ func (c *converter) convert(ctx context.Context, in incoming) (incoming, error) 
 		return in, nil
 	}
 	item, verdict, err := c.options.Prepare(in.object, in.metadata, c.decodesItself)
-	if item.Object != nil {
+	if sentKey := item.Key; item.Object != nil {
 		// A deleted object needs no index. But one that was set aside has to leave as a bad one.
 		item, err = c.options.Finish(item, func(key string) bool { return in.kind != watch.Deleted || c.quarantine.get(key) != nil })
+		if item.Key != sentKey {
+			c.renames.Store(true)
+		}
 	}
 	if in.object, in.metadata = nil, nil; err != nil {
 		return c.admit(ctx, in, &badObjectError{item.Key, item.Stamp, err})
@@ -91,7 +97,9 @@ func (c *converter) stage(ctx context.Context, staged *staging, in incoming) err
 	case err != nil, in.reused:
 	case in.skipped:
 		staged.skip(in.item)
-		if in.rejected && in.kind != watch.Deleted {
+		if in.kind == watch.Deleted {
+			delete(staged.list.Rejected, in.item.Key)
+		} else if in.rejected {
 			staged.list.Rejected[in.item.Key] = in.item.Stamp.UID
 		}
 	case in.bad != nil && in.kind == watch.Deleted:

@@ -238,6 +238,18 @@ func (w *writer) knows(key string) bool {
 	return stored || len(w.transient[key]) > 0
 }
 
+// storedKey returns the key of the stored object that has the item's UID, or else the item's own. It looks at every object.
+func (w *writer) storedKey(item object.Record) string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, key := range w.sink.Keys() {
+		if stored, _ := w.sink.Get(key); item.Stamp.UID != "" && stored.Stamp.UID == item.Stamp.UID {
+			return key
+		}
+	}
+	return item.Key
+}
+
 // skip takes an event whose object is not kept, and whose item has only a key and a stamp.
 // If the sink has an earlier version of that object, it is deleted.
 func (w *writer) skip(ctx context.Context, event Event, rejected bool) error {

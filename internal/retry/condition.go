@@ -50,7 +50,7 @@ type Condition struct {
 	Answered bool
 }
 
-// Condition returns that of a stream in some state. listed says that it has ever had a list.
+// Condition decides whether a stream in some state has answered. listed says that it has ever had a list.
 func (p Policy) Condition(s State, listed bool) Condition {
 	return Condition{State: s, Excused: p.Excuses(s), Answered: listed || p.Excuses(s)}
 }

@@ -25,7 +25,7 @@ func (h *Health) watching(now time.Time) bool {
 	return !h.countsFrom.IsZero() && !now.Before(h.countsFrom)
 }
 
-// Condition decides whether the stream has answered, and how.
+// Condition works out the stream's state, and returns what the policy makes of it.
 func (h *Health) Condition(policy Policy, now time.Time) Condition {
 	state := Syncing
 	if h.Err != nil {

@@ -16,7 +16,7 @@ type scans struct {
 	// mu is read-locked by each scan. To change the table takes both it and the store's lock, in that order.
 	mu sync.RWMutex
 	// deferred has the latest item of each key, with no object if it was removed. The store's lock guards it.
-	deferred map[string]object.Record
+	deferred map[string]change
 	// behind says that there are any, and flushes counts the times that they were written.
 	behind  atomic.Bool
 	flushes atomic.Int64
@@ -25,7 +25,7 @@ type scans struct {
 // getLocked is table.get, with the deferred events.
 func (s *Store) getLocked(key string) (object.Record, bool) {
 	if item, deferred := s.scans.deferred[key]; deferred {
-		return item, item.Object != nil
+		return item.Record, item.Object != nil
 	}
 	return s.table.get(key)
 }
@@ -45,13 +45,13 @@ func (s *Store) setLocked(item object.Record) {
 	if s.scans.mu.TryLock() {
 		defer s.scans.mu.Unlock()
 		s.flushLocked()
-		s.table.set(item)
+		s.table.set(s.table.changeTo(item))
 		return
 	}
 	if s.scans.deferred == nil {
-		s.scans.deferred = map[string]object.Record{}
+		s.scans.deferred = map[string]change{}
 	}
-	s.scans.deferred[item.Key] = s.table.indexed(item) // Index functions are not to run on a reader's goroutine.
+	s.scans.deferred[item.Key] = s.table.detached(item)
 	s.scans.behind.Store(true)
 	if s.scans.mu.TryLock() { // The last scan has ended, and may have found nothing deferred.
 		defer s.scans.mu.Unlock()

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
@@ -111,4 +112,19 @@ func TestWhatAWiderListLacksHasBeenDeleted(t *testing.T) {
 	s := New(cache.SharedIndexInformerOptions{})
 	s.CutOver([]*Stream{staged(s, selecting("a"), "a/x@1")})
 	expect(t, s.CutOver([]*Stream{staged(s, watchset.Key{Namespace: "a"})}), "Unlisted a/x@1")
+}
+
+func TestADeferredEventIsFiledUnderTheLabelsThatItCameWith(t *testing.T) {
+	s, stream := serving("a/x@1")
+	web := labels.SelectorFromSet(labels.Set{"app": "web"})
+	s.Candidates("", web)
+	s.beginScan()
+	added := item("a/y@2")
+	added.Object.(metav1.Object).SetLabels(map[string]string{"app": "web"})
+	s.Apply(stream, listwatch.Event{Type: watch.Added, Item: added}, nil)
+	added.Object.(metav1.Object).GetLabels()["app"] = "edited by a handler"
+	s.endScan()
+	if found := s.Candidates("", web); len(found) != 1 {
+		t.Errorf("the index has %v", found)
+	}
 }

@@ -25,11 +25,7 @@ func (all labelIndexes) add(label string, t *table) {
 	}
 }
 
-func (all labelIndexes) put(key string, obj any) {
-	if len(all) == 0 {
-		return
-	}
-	set := labelsOf(obj)
+func (all labelIndexes) put(key string, set map[string]string) {
 	for label, x := range all {
 		if value, found := set[label]; found {
 			x.put(key, value)

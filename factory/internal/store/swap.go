@@ -5,6 +5,10 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/leftscope"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 	"github.com/safeinformer/safeinformer/internal/object"
@@ -50,14 +54,18 @@ func (s *Store) CutOver(streams []*Stream) []Delta {
 		}
 		s.owners.serving = next
 		w.run(streams)
-		s.absences.trim(func(namespace string) bool { return s.owners.streamFor(namespace) != s.owners.nobody })
+		s.absences.trim(func(namespace string) bool {
+			stream := s.owners.streamFor(namespace)
+			inShard, known := config.ShardHas(stream.shard, namespace)
+			return stream != s.owners.nobody && (inShard || !known)
+		})
 	})
 }
 
 // swap calls replace under the lock. It returns the deletes by key, and then the adds and updates
 // in the lists' order. Readers do not wait while deletes are marked and sorted, which takes the longest.
 func (s *Store) swap(replace func(*swap)) []Delta {
-	w := &swap{Store: s, orphans: map[string]*Stream{}, sees: map[move]bool{}}
+	w := &swap{Store: s, orphans: map[string]*Stream{}, sees: map[move]bool{}, rejectedUIDs: map[*Stream]sets.Set[types.UID]{}}
 	s.metrics.measure(func() { s.write(func() { replace(w) }) })
 	if len(w.deletes) == 0 {
 		return w.writes
@@ -80,7 +88,8 @@ type swap struct {
 	orphans         map[string]*Stream
 	deletes, writes []Delta
 	// sees remembers the answers of [Stream.sees], which parses selectors.
-	sees map[move]bool
+	sees         map[move]bool
+	rejectedUIDs map[*Stream]sets.Set[types.UID]
 }
 
 type move struct {
@@ -203,11 +212,23 @@ func (w *swap) deleteOf(old object.Record, from, successor *Stream, recreated bo
 		recreated = recreated || (rejected && old.Stamp.Recreated(object.Stamp{UID: uid}))
 		if last, reported := successor.pending.reportedDelete(old); reported {
 			delta.Type, delta.Object = Deleted, last
-		} else if recreated || (!rejected && w.wouldList(successor, from, old.Key)) {
+		} else if recreated || (!w.rejects(successor, old) && w.wouldList(successor, from, old.Key)) {
 			delta.Type = Unlisted
 		}
 	}
 	return delta
+}
+
+// rejects reports whether the filter has kept a stored object out of a stream's list. The filter comes
+// before the transform, which may change the key, so the UID counts too.
+func (w *swap) rejects(stream *Stream, stored object.Record) bool {
+	if _, rejected := stream.pending.Rejected[stored.Key]; rejected || stored.Stamp.UID == "" {
+		return rejected
+	}
+	if w.rejectedUIDs[stream] == nil {
+		w.rejectedUIDs[stream] = sets.New(slices.Collect(maps.Values(stream.pending.Rejected))...)
+	}
+	return w.rejectedUIDs[stream].Has(stored.Stamp.UID)
 }
 
 // wouldList reports whether successor's list would have an object of from's, if it were as from saw it.

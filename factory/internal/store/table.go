@@ -49,16 +49,28 @@ func (t *table) objectsOf(keys iter.Seq[string], count int) []any {
 	return objects
 }
 
-// set is put or, for an item with no object, remove.
-func (t *table) set(item object.Record) {
-	if item.Object == nil {
-		t.remove(item.Key)
-	} else {
-		t.put(item)
-	}
+// change is an item to store or, if that has no object, a key to remove.
+type change struct {
+	object.Record
+	// labels are the object's, if there is an index of any label.
+	labels map[string]string
 }
 
-func (t *table) put(item object.Record) {
+func (t *table) changeTo(item object.Record) change {
+	if len(t.labels) == 0 || item.Object == nil {
+		return change{Record: item}
+	}
+	return change{item, labelsOf(item.Object)}
+}
+
+func (t *table) put(item object.Record) { t.set(t.changeTo(item)) }
+
+func (t *table) set(c change) {
+	item := c.Record
+	if item.Object == nil {
+		t.remove(item.Key)
+		return
+	}
 	namespace := namespaceOf(item.Key)
 	if obj, ok := item.Object.(metav1.Object); ok && !t.misfiled && obj.GetNamespace() != namespace {
 		t.misfiled = true
@@ -82,7 +94,7 @@ func (t *table) put(item object.Record) {
 			x.filing.put(item.Key, x.valuesOfItem(item)...)
 		}
 	}
-	t.labels.put(item.Key, item.Object)
+	t.labels.put(item.Key, c.labels)
 }
 
 func (t *table) remove(key string) {
@@ -114,16 +126,18 @@ func (t *table) index(key string, obj any) (indexed []object.IndexValues, err er
 	return indexed, nil
 }
 
-// indexed returns an item that can be put with no call of an index function.
-func (t *table) indexed(item object.Record) object.Record {
+// detached returns a change that a reader's goroutine can make later, when the program has the object:
+// it takes no call of an index function, and no look at the object's labels.
+func (t *table) detached(item object.Record) change {
 	var indexed []object.IndexValues
 	for _, x := range t.indexes {
 		if x.filing != nil && item.Object != nil {
 			indexed = append(indexed, object.IndexValues{Index: x.id, Values: x.valuesOfItem(item)})
 		}
 	}
-	item.Indexed = indexed
-	return item
+	c := t.changeTo(item)
+	c.Indexed, c.labels = indexed, maps.Clone(c.labels)
+	return c
 }
 
 // addIndexes adds none if any of them fails on an object.

@@ -122,7 +122,7 @@ func (s *Set) openProposed() {
 		staying := spare[key]
 		// A stream that has yet to list what an earlier reload asked for would hold up the
 		// cut-over. It is replaced, so that this reload either waits for that list or fails.
-		if staying == nil || (s.store == behind && staying.phase == Listing && staying.last != retry.NotInstalled && !r.spec.excuses(staying.key, staying.last)) {
+		if staying == nil || (s.store == behind && staying.last != retry.NotInstalled && !r.spec.conditionOf(staying, staying.last).Answered) {
 			proposed := s.open(Open{Key: key, Consistent: true})
 			r.proposed = append(r.proposed, proposed)
 			r.awaited.Insert(proposed.id)
@@ -167,7 +167,7 @@ func (s *Set) judge(e Answered, proposed bool) {
 	// Having no watch is no loss to an informer that is polling already.
 	mayPoll := e.State.Polls() && ((proposed && !refused) || slices.ContainsFunc(s.desired, (*stream).polling))
 	switch asker := s.streams[e.Stream]; {
-	case e.State == retry.Watching, mayPoll, asker != nil && r.spec.excuses(asker.key, e.State):
+	case e.State == retry.Watching, mayPoll, asker != nil && r.spec.conditionOf(asker, e.State).Excused:
 		r.awaited.Delete(e.Stream)
 		s.await(Syncing)
 	case refused:

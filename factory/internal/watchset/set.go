@@ -168,9 +168,7 @@ func (s *Set) retire(old *stream) {
 
 // cutOverIfReady ends every step.
 func (s *Set) cutOverIfReady() {
-	holdsUp := func(desired *stream) bool {
-		return desired.phase == Listing && !s.spec.excuses(desired.key, desired.last)
-	}
+	holdsUp := func(desired *stream) bool { return !s.spec.conditionOf(desired, desired.last).Answered }
 	if s.running && s.store != current && !s.reload.holdsStore() && !slices.ContainsFunc(s.desired, holdsUp) {
 		s.cutOver()
 	}

@@ -74,9 +74,9 @@ func (s Scope) Policy(namespace string, optional bool) retry.Policy {
 	return retry.Policy{Optional: optional || namespace == config.Nowhere, OptionalNamespace: namespace != metav1.NamespaceAll && s[namespace].Optional}
 }
 
-// excuses reports whether a stream in some state is, or would be, excused under this spec.
-func (s spec) excuses(key Key, state retry.State) bool {
-	return s.scope.Policy(key.Namespace, s.optional).Excuses(state)
+// conditionOf returns the one that a stream has, or would have, under this spec.
+func (s spec) conditionOf(asker *stream, state retry.State) retry.Condition {
+	return s.scope.Policy(asker.key.Namespace, s.optional).Condition(state, asker.phase != Listing)
 }
 
 // keys returns those of the streams that the spec calls for, by namespace.
