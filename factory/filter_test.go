@@ -115,3 +115,19 @@ func TestAStockInformerRefusesAFilterByName(t *testing.T) {
 		f.expectRequests()
 	}, thirsty)
 }
+
+func TestAFilterDoesNotDeleteWhatATransformHasRenamed(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.server.Put("b", 5)
+		f.sync()
+		f.reload(thirsty)
+		f.expectCalls("left x-b=5")
+		f.server.Put("a", 5)
+		f.expectCalls("left x-a=1")
+		f.expectLister()
+		f.expectScope(map[string]bool{"desert/x-a": false, "desert/x-b": false})
+	}, externalversions.WithTransform(func(obj any) (any, error) {
+		obj.(*gardenv1.Cactus).Name = "x-" + obj.(*gardenv1.Cactus).Name
+		return obj, nil
+	}))
+}

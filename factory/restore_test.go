@@ -286,3 +286,23 @@ func TestANamespaceThatIsRevokedDuringAReloadDoesNotGoBackInTime(t *testing.T) {
 		f.expectCalls()
 	})
 }
+
+func TestARestoreIsFoundIfTheServerRefusesResourceVersionMatch(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.sync()
+		f.loseWrites(func() { f.server.Put("c", 1) })
+		var refusals atomic.Int64
+		f.refuseIf(apierrors.NewBadRequest("resourceVersionMatch is not supported"), func(r apitest.Request) bool {
+			refused := r.Verb() == apitest.Metadata && r.Param("resourceVersionMatch") != ""
+			if refused {
+				refusals.Add(1)
+			}
+			return refused
+		})
+		f.server.EndWatches(apitest.ErrorEvent(etcdIsDown))
+		time.Sleep(time.Hour)
+		if f.expectLister("a=1", "b=1"); refusals.Load() > 10 {
+			f.Errorf("%d lists were refused", refusals.Load())
+		}
+	})
+}

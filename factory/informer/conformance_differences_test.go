@@ -171,6 +171,17 @@ func TestDifferencesInTransformsAndIndexes(t *testing.T) {
 			return told(calls)
 		})
 	})
+	t.Run("an edited object", func(t *testing.T) {
+		const row = "An index, after the program has edited a cached object"
+		difference{row, "[1 2 any]", "[2 any]"}.check(t, func(s *subject) string {
+			src, _ := s.watching()
+			must(s.T, s.AddIndexers(cache.Indexers{"water": byWater}))
+			s.GetStore().List()[0].(*gardenv1.Cactus).Spec.Water = 9
+			src.send(watch.Modified, at("6", "a", 2))
+			time.Sleep(time.Second)
+			return fmt.Sprint(slices.Sorted(slices.Values(s.GetIndexer().ListIndexFuncValues("water"))))
+		})
+	})
 	t.Run("the map", func(t *testing.T) {
 		difference{"The `Indexers` map", "the caller's has 1", "the caller's has 0"}.check(t, func(s *subject) string {
 			own := cache.Indexers{}
