@@ -172,8 +172,7 @@ func TestDifferencesInTransformsAndIndexes(t *testing.T) {
 		})
 	})
 	t.Run("an edited object", func(t *testing.T) {
-		const row = "An index, after the program has edited a cached object"
-		difference{row, "[1 2 any]", "[2 any]"}.check(t, func(s *subject) string {
+		difference{"An index, after the program has edited a cached object", "[1 2 any]", "[2 any]"}.check(t, func(s *subject) string {
 			src, _ := s.watching()
 			must(s.T, s.AddIndexers(cache.Indexers{"water": byWater}))
 			s.GetStore().List()[0].(*gardenv1.Cactus).Spec.Water = 9
