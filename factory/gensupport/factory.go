@@ -99,7 +99,7 @@ type Requester[N any] interface {
 // factory's namespace and tweak, rather than ones of their own.
 func Scope[C any, N Constructor[C]](f *Factory[C, N]) (Requester[N], string, func(*metav1.ListOptions)) {
 	settings := &f.set.Config().Settings
-	return scoped[C, N]{f, settings}, config.OrNowhere(*settings.Namespaces)[0], config.Value(settings.Tweak)
+	return scoped[C, N]{f, settings}, config.OrNoNamespace(*settings.Namespaces)[0], config.Value(settings.Tweak)
 }
 
 // scoped marks the requests of the factory's own accessors.

@@ -38,7 +38,7 @@ type TypedClientOptions struct {
 	// NoWatchList is the clientset's answer to IsWatchListSemanticsUnSupported.
 	NoWatchList bool
 	// DropManagedFields lets the source skip metadata.managedFields as it decodes.
-	// Only [Options.DropManagedFields] makes sure that they are gone.
+	// Only the pipeline makes sure that they are gone.
 	DropManagedFields bool
 }
 

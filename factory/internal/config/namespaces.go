@@ -10,13 +10,13 @@ import (
 	"k8s.io/client-go/util/watchlist"
 )
 
-// Nowhere stands for the namespaces of an informer that has none. No object can be in it.
-const Nowhere = "/"
+// NoNamespace stands for the namespaces of an informer that has none. No object can be in it.
+const NoNamespace = "/"
 
-// OrNowhere returns namespaces or, if there are none, [Nowhere].
-func OrNowhere(namespaces []string) []string {
+// OrNoNamespace returns namespaces or, if there are none, [NoNamespace].
+func OrNoNamespace(namespaces []string) []string {
 	if len(namespaces) == 0 {
-		return []string{Nowhere}
+		return []string{NoNamespace}
 	}
 	return namespaces
 }

@@ -133,7 +133,7 @@ func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
 			target.Tweak = *scope.Tweak
 		}
 		if scope.Namespaces != nil && !own.ClusterScoped {
-			namespaces, target.Optional = config.OrNowhere(*scope.Namespaces), config.Value(scope.OptionalNamespaces)
+			namespaces, target.Optional = config.OrNoNamespace(*scope.Namespaces), config.Value(scope.OptionalNamespaces)
 		}
 	case m.Scope == nil:
 	case settings.Tweak != m.Scope.Tweak || settings.Namespaces != m.Scope.Namespaces || len(*settings.Namespaces) != 1 || config.Value(settings.OptionalNamespaces):

@@ -23,7 +23,7 @@ func (p *identity) Name() string {
 }
 
 func (s *stream) name() string {
-	if s.key.Namespace == "" || s.key.Namespace == config.Nowhere {
+	if s.key.Namespace == "" || s.key.Namespace == config.NoNamespace {
 		return s.informer.Name()
 	}
 	return fmt.Sprintf("%s in namespace %q", s.informer.Name(), s.key.Namespace)
@@ -70,7 +70,7 @@ func (s *stream) cure(err error) string {
 // problem returns why the stream is not up to date, or nil if it knows of no reason.
 func (s *stream) problem() error {
 	switch status := s.loop.Status(); {
-	case status.Condition.Excused, s.key.Namespace == config.Nowhere && status.Err == nil:
+	case status.Condition.Excused, s.key.Namespace == config.NoNamespace && status.Err == nil:
 		return nil
 	case status.Listing && status.Received > 0, status.Listing && status.Err == nil:
 		progress := fmt.Errorf("still listing %s: %d objects so far", s.name(), status.Received)

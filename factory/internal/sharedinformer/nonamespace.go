@@ -45,7 +45,7 @@ func (l *noNamespaceLoop) Run(ctx context.Context, from SourceFactory) error {
 }
 
 func (l *noNamespaceLoop) report(ctx context.Context, clusterScoped bool, err error) {
-	last, policy := l.Status(), watchset.Scope{}.Policy(config.Nowhere, false)
+	last, policy := l.Status(), watchset.Scope{}.Policy(config.NoNamespace, false)
 	// A first sync waits for discovery, or an empty store could pass for all that there is. A reload
 	// does not, so that it can drop the last namespace during an outage.
 	mustKnowScope := !l.options.Consistent && !last.Condition.Answered

@@ -40,7 +40,7 @@ func (o ownShard) apply(spec *Spec) *Spec {
 		sharded.Scope[namespace] = target
 	}
 	if len(sharded.Scope) == 0 {
-		sharded.Scope[config.Nowhere] = outside
+		sharded.Scope[config.NoNamespace] = outside
 	}
 	return &sharded
 }

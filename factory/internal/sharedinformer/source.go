@@ -82,7 +82,7 @@ func (c *connector) IsClusterScoped(ctx context.Context, key watchset.Key) (bool
 }
 
 func (*connector) NewLoop(sink listwatch.Sink, options LoopOptions) Loop {
-	if options.Key.Namespace == config.Nowhere {
+	if options.Key.Namespace == config.NoNamespace {
 		return &noNamespaceLoop{sink: sink, options: options}
 	}
 	handler := options.Guard(options.ErrorHandler)

@@ -39,7 +39,7 @@ func (i *Informer) Status(grace time.Duration) factory.InformerStatus {
 	}
 
 	for n, s := range now.desired.streams {
-		if s.key.Namespace == config.Nowhere {
+		if s.key.Namespace == config.NoNamespace {
 			if problem := s.problem(); problem != nil {
 				status.State, status.LastError = factory.Retrying, cmp.Or(status.LastError, problem.Error())
 			}

@@ -21,7 +21,7 @@ func (s *Set) Narrowing(e Propose) string {
 		return "has a client that may reach another server"
 	}
 	for _, key := range s.spec.keys() {
-		if _, read := after.of(key.Namespace); read || key.Namespace == config.Nowhere {
+		if _, read := after.of(key.Namespace); read || key.Namespace == config.NoNamespace {
 			continue
 		}
 		if key.Namespace == metav1.NamespaceAll {
@@ -49,7 +49,7 @@ type selections map[string]config.Selection
 func (s spec) selections() selections {
 	all := selections{}
 	for _, key := range s.keys() {
-		if key.Namespace != config.Nowhere {
+		if key.Namespace != config.NoNamespace {
 			all[key.Namespace] = key.Selection
 		}
 	}

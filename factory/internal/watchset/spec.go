@@ -71,7 +71,7 @@ type spec struct {
 // Policy returns what excuses the stream of a namespace from having a list. optional says that
 // the kind is. The stream of no namespace has nothing to wait for.
 func (s Scope) Policy(namespace string, optional bool) retry.Policy {
-	return retry.Policy{Optional: optional || namespace == config.Nowhere, OptionalNamespace: namespace != metav1.NamespaceAll && s[namespace].Optional}
+	return retry.Policy{Optional: optional || namespace == config.NoNamespace, OptionalNamespace: namespace != metav1.NamespaceAll && s[namespace].Optional}
 }
 
 // conditionOf returns the one that a stream has, or would have, under this spec.

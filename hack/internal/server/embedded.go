@@ -54,7 +54,7 @@ func embedded(ctx context.Context, flags []string) (*Server, error) {
 }
 
 // buildEmbedded returns the path of the server in Go's build cache, built without
-// -race. "go tool -n" would ignore -gcflags in GOFLAGS, and so compile it all again.
+// -race. "go tool -n" ignores the compiler flags that a user has set, and would compile it all again.
 func buildEmbedded(ctx context.Context) (binary string, err error) {
 	// The run that links it prints a temporary path instead.
 	for range 2 {
