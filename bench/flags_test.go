@@ -10,4 +10,4 @@ var (
 	scale   = flag.Bool("scale", false, "run BenchmarkScale and BenchmarkUnsortedScale, which need about 10 GB")
 )
 
-func init() { flag.IntVar(&objects, "objects", 10_000, "the size of a collection, 100 or more") }
+func init() { flag.IntVar(&objects, "objects", 10_000, "the size of a collection, 1000 or more") }

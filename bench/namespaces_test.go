@@ -29,7 +29,7 @@ func BenchmarkNamespaces(b *testing.B) {
 }
 
 func (c *cluster) informerFor(names []string) subject {
-	f := externalversions.NewSharedInformerFactoryWithOptions(versioned.NewForConfigOrDie(unlimited(c.Server, cacti.kind)), 0, factory.WithNamespaces(names...))
+	f := externalversions.NewSharedInformerFactoryWithOptions(versioned.NewForConfigOrDie(unlimited(c.Server, cacti.kind)), 0, factory.WithNamespaces(names...), factory.LeftScopeAsDelete(true))
 	return subject{f.Garden().V1().Cacti().Informer(), f.StartWithContext, f.Shutdown, f}
 }
 
