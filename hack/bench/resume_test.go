@@ -142,8 +142,8 @@ func (resumeRig) measure(b *testing.B, next func() term) {
 		first, last = first+t.first.Sub(t.won), last+t.last.Sub(t.won)
 	}
 	b.ReportMetric(0, "ns/op") // Most of that is the wait for the lease.
-	b.ReportMetric(float64(first.Milliseconds())/float64(b.N), "ms-to-first/op")
-	b.ReportMetric(float64(last.Milliseconds())/float64(b.N), "ms-to-last/op")
+	b.ReportMetric(float64(first)/float64(b.N), "first-ns/op")
+	b.ReportMetric(float64(last)/float64(b.N), "last-ns/op")
 }
 
 func start(b *testing.B, m manager.Manager) (stop func()) {
