@@ -4,6 +4,8 @@ import (
 	"reflect"
 	"time"
 	"unique"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Objects must not share anything that code which only reads can write to. There are two such
@@ -11,6 +13,9 @@ import (
 // which methods cache their results. Quantity's Cmp and String do that.
 
 func isImmutable(t reflect.Type) bool {
+	if t == reflect.TypeFor[metav1.FieldsV1]() {
+		t = t.Field(0).Type // From apimachinery v0.38 it is only a handle.
+	}
 	return t == reflect.TypeFor[time.Time]() || t == reflect.TypeFor[unique.Handle[string]]()
 }
 
