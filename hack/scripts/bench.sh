@@ -47,7 +47,9 @@ step_servers() (
 # The limit is in kB. GOMEMLIMIT would do as a cap, but it changes the cost of garbage collection.
 step_scale() (
 	ulimit -d 12000000
-	go test "${flags[@]}" -count=1 -bench='^Benchmark(Unsorted)?Scale$' -benchtime=1x ./bench -scale
+	go test "${flags[@]}" -count=1 -bench='^BenchmarkScale$' -benchtime=1x ./bench -scale
+	# This has a process of its own, as a first sync does. Memory that is already mapped favours client-go.
+	go test "${flags[@]}" -bench='^BenchmarkUnsortedScale$' -benchtime=1x ./bench -scale
 )
 
 [[ $# -gt 0 ]] || set -- cache rest newer binary servers
