@@ -7,6 +7,7 @@ import (
 	"net/http"
 	goruntime "runtime"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -74,7 +75,7 @@ func TestTenRoundsMakeNoListAndLeakNothing(t *testing.T) {
 		settle(time.Second)
 		seen.expect(g, "one", "two")
 		apitest.Equal(g.T, "the first round's requests", apitest.Verbs(g.server.TakeRequests()), apitest.StreamedList)
-		goroutines := goruntime.NumGoroutine()
+		before := goroutinesInBubble()
 
 		for n := range 10 {
 			lock.lose()
@@ -92,12 +93,22 @@ func TestTenRoundsMakeNoListAndLeakNothing(t *testing.T) {
 		if verbs := apitest.Verbs(g.server.TakeRequests()); slices.Contains(verbs, apitest.List) || slices.Contains(verbs, apitest.StreamedList) {
 			g.Errorf("the requests were %q", verbs)
 		}
-		if handlers := m.GetInformers().InformerStatus().Informers[0].Handlers; len(handlers) != 1 || goruntime.NumGoroutine() > goroutines {
-			g.Errorf("there are %d handlers, and %d goroutines after %d", len(handlers), goruntime.NumGoroutine(), goroutines)
+		after := goroutinesInBubble()
+		if handlers := m.GetInformers().InformerStatus().Informers[0].Handlers; len(handlers) != 1 || len(after) > len(before) {
+			g.Errorf("there are %d handlers, and %d goroutines after %d:\n%s", len(handlers), len(after), len(before), strings.Join(after, "\n\n"))
 		}
 		lock.lose()
 		must(g.T, running.stop())
 	})
+}
+
+// goroutinesInBubble returns their stacks, once all are blocked. runtime.NumGoroutine would also
+// count one that is exiting, or running a finalizer.
+func goroutinesInBubble() []string {
+	synctest.Wait()
+	dump := make([]byte, 1<<20)
+	stacks := strings.Split(string(dump[:goruntime.Stack(dump, true)]), "\n\n")
+	return slices.DeleteFunc(stacks, func(stack string) bool { return !strings.Contains(stack, "synctest bubble") })
 }
 
 // namesTaken keeps controllers' names apart, which controller-runtime remembers for the life of the process.
