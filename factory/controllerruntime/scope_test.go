@@ -302,6 +302,7 @@ func TestAnOptionalKindThatTheMapperDoesNotKnow(t *testing.T) {
 
 		// This one turns out to be cluster-scoped.
 		g.keys(c, &gardenv1.GreenhouseList{})
+		synctest.Wait() // A read returns once the list is stored, which is before the watch counts as open.
 		if streams := informers.InformerStatus().Informers[1].Streams; len(streams) != 1 || streams[0].State != factory.Watching {
 			g.Errorf("the streams are %+v", streams)
 		}
