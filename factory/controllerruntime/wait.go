@@ -68,12 +68,13 @@ func (a access) wait(ctx context.Context, timeout time.Duration) error {
 		return nil
 	}
 	return a.await(ctx, a.views, a.pending, func(p *proof) error {
+		err, waited := a.failure(), time.Since(p.began)
 		// A kind that has had objects and is gone would be unknown to the mapper of a new process, at once.
-		if err, waited := a.failure(), time.Since(p.began); apierrors.IsNotFound(err) && (waited >= timeout || (a.informer.HasSynced() && waited >= checkEvery)) {
+		if apierrors.IsNotFound(err) && (waited >= timeout || (a.informer.HasSynced() && waited >= checkEvery)) {
 			// The 404 is not wrapped, or a missing CRD would pass for an object that is not found.
 			return fmt.Errorf("%w: %s", &meta.NoKindMatchError{GroupKind: a.gvk.GroupKind(), SearchedVersions: []string{a.gvk.Version}}, err.Error())
 		}
-		return a.refusalAfter(timeout, p, a.failure())
+		return a.refusalAfter(timeout, p, err)
 	})
 }
 
