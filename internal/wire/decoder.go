@@ -70,7 +70,7 @@ func NewDecoder(codecs runtime.ClientNegotiator, kind Kind, options Options) *De
 		objectType:    objectType,
 		apiVersion:    kind.GroupVersionKind.GroupVersion().String(),
 		fields:        fields,
-		stockOnly:     wantsStock(),
+		stockOnly:     WantsStockDecoders(),
 		jsonPlan:      sync.OnceValue(func() *jsonPlan { return jsonPlanFor(objectType).keeping(fields) }),
 		protoPlan:     sync.OnceValue(func() *protoNode { return protoPlanFor(objectType.Elem()).keeping(fields) }),
 		protoTypeMeta: protoTypeMetaOf(kind),

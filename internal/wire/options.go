@@ -38,7 +38,8 @@ const stockVariable = "SAFEINFORMER_STOCK_DECODERS"
 
 var warnOfStockVariable sync.Once
 
-func wantsStock() bool {
+// WantsStockDecoders reports whether the environment turns off every decoder and encoder of ours.
+func WantsStockDecoders() bool {
 	value := os.Getenv(stockVariable)
 	stock, err := strconv.ParseBool(value)
 	if err != nil && value != "" {
