@@ -2,9 +2,9 @@
 // offsets. It has every use of unsafe that decoding needs, and needs no linkname.
 //
 // Nothing here checks a type. The caller keeps one rule: a [Pointer] is only used as the type that
-// is stored there, or as one with the same underlying type, and every offset and size comes from
-// reflect. No input may choose an offset, and an index is checked against its slice's length.
-// Under -race the compiler checks each conversion for alignment and bounds.
+// is stored there, or as one that differs from it only in the names of types, and every offset and
+// size comes from reflect. No input may choose an offset, and an index is checked against its
+// slice's length. Under -race the compiler checks each conversion for alignment and bounds.
 package layout
 
 import (

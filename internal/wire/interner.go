@@ -28,6 +28,7 @@ type stringCache struct {
 	generation int
 	plain      [1024]string
 	boxed      [512]any
+	quantities quantityCache
 }
 
 // longestString is the longest that a table takes.

@@ -5,12 +5,14 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+
+	"github.com/safeinformer/safeinformer/internal/layout"
 )
 
-func (d *jsonDecoder) readInterface(_ *jsonNode, v reflect.Value) bool {
+func (d *jsonDecoder) readInterface(_ *jsonNode, p layout.Pointer) bool {
 	value, ok := d.readAny(nil)
 	if ok {
-		v.Set(reflect.ValueOf(value))
+		layout.Store(p, value)
 	}
 	return ok
 }

@@ -4,9 +4,11 @@ import (
 	"encoding/base64"
 	"reflect"
 	"strconv"
+
+	"github.com/safeinformer/safeinformer/internal/layout"
 )
 
-func (d *jsonDecoder) readStruct(n *jsonNode, v reflect.Value) bool {
+func (d *jsonDecoder) readStruct(n *jsonNode, p layout.Pointer) bool {
 	guess := &d.guesses[n.guesses+len(n.fields)]
 	more, ok := d.open('{', '}')
 	for ; more; more, ok = d.another('}') {
@@ -26,11 +28,7 @@ func (d *jsonDecoder) readStruct(n *jsonNode, v reflect.Value) bool {
 		}
 		field := &n.fields[*guess]
 		guess = &d.guesses[n.guesses+int(*guess)]
-		into := v
-		for _, i := range field.index {
-			into = into.Field(i)
-		}
-		if !d.value(field.node, into) {
+		if !d.value(field.node, p.Field(field.offset)) {
 			return d.within("." + field.name)
 		}
 	}
@@ -55,20 +53,16 @@ func (d *jsonDecoder) borrow(n *jsonNode) scratch {
 }
 
 // readSlice allocates once, and no more than is needed.
-func (d *jsonDecoder) readSlice(n *jsonNode, v reflect.Value) bool {
+func (d *jsonDecoder) readSlice(n *jsonNode, p layout.Pointer) bool {
 	if d.next() != '[' {
-		return d.readSliceInPlace(n, v)
+		return d.readSliceInPlace(n, p)
 	}
 	s := d.borrow(n)
 	if !d.readElements(n, s.value) {
 		return false
 	}
-	if length := s.value.Len(); length == 0 {
-		v.Set(reflect.MakeSlice(n.goType, 0, 0))
-	} else {
-		v.Grow(length)
-		v.SetLen(length)
-		reflect.Copy(v, s.value)
+	if n.memory.MakeSlice(p, s.value.Len()); s.value.Len() > 0 {
+		reflect.Copy(n.memory.Value(p), s.value)
 		s.value.Clear()
 		s.value.SetLen(0)
 	}
@@ -76,17 +70,17 @@ func (d *jsonDecoder) readSlice(n *jsonNode, v reflect.Value) bool {
 	return true
 }
 
-func (d *jsonDecoder) readSliceInPlace(n *jsonNode, v reflect.Value) bool {
+func (d *jsonDecoder) readSliceInPlace(n *jsonNode, p layout.Pointer) bool {
 	switch {
 	case d.next() == '"' && n.elem.goType.Kind() == reflect.Uint8:
 		text, ok := d.text()
 		decoded := make([]byte, base64.StdEncoding.DecodedLen(len(text)))
 		length, err := base64.StdEncoding.Decode(decoded, text)
-		v.SetBytes(decoded[:length])
+		layout.Store(p, decoded[:length])
 		return ok && err == nil
 	default:
-		v.Set(reflect.MakeSlice(n.goType, 0, 0))
-		return d.readElements(n, v)
+		n.memory.MakeSlice(p, 0)
+		return d.readElements(n, n.memory.Value(p))
 	}
 }
 
@@ -96,7 +90,7 @@ func (d *jsonDecoder) readElements(n *jsonNode, slice reflect.Value) bool {
 	for i := 0; more; i++ {
 		slice.Grow(1)
 		slice.SetLen(i + 1)
-		if !d.value(n.elem, slice.Index(i)) {
+		if first, _ := layout.OfValue(slice).Slice(); !d.value(n.elem, first.Index(i, n.elem.memory.Size())) {
 			return d.within("[" + strconv.Itoa(i) + "]")
 		}
 		more, ok = d.another(']')
@@ -104,7 +98,8 @@ func (d *jsonDecoder) readElements(n *jsonNode, slice reflect.Value) bool {
 	return ok
 }
 
-func (d *jsonDecoder) readMap(n *jsonNode, v reflect.Value) bool {
+func (d *jsonDecoder) readMap(n *jsonNode, p layout.Pointer) bool {
+	v := n.memory.Value(p)
 	v.Set(reflect.MakeMap(n.goType))
 	s := d.borrow(n)
 	more, ok := d.open('{', '}')
@@ -114,7 +109,7 @@ func (d *jsonDecoder) readMap(n *jsonNode, v reflect.Value) bool {
 			return false
 		}
 		s.key.SetString(d.intern(key))
-		if !d.value(n.elem, s.value) {
+		if !d.value(n.elem, layout.OfValue(s.value)) {
 			return d.within("." + s.key.String())
 		}
 		v.SetMapIndex(s.key, s.value)
@@ -125,7 +120,7 @@ func (d *jsonDecoder) readMap(n *jsonNode, v reflect.Value) bool {
 }
 
 // readStringMap spares the commonest map reflection, and growth.
-func (d *jsonDecoder) readStringMap(n *jsonNode, v reflect.Value) bool {
+func (d *jsonDecoder) readStringMap(n *jsonNode, p layout.Pointer) bool {
 	d.pairs = d.pairs[:0]
 	more, ok := d.open('{', '}')
 	for ; more; more, ok = d.another('}') {
@@ -150,6 +145,6 @@ func (d *jsonDecoder) readStringMap(n *jsonNode, v reflect.Value) bool {
 		entries[d.pairs[i]] = d.pairs[i+1]
 	}
 	clear(d.pairs)
-	v.Set(reflect.ValueOf(entries))
+	layout.Store(p, entries)
 	return ok
 }

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"bytes"
-	"reflect"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,8 +29,8 @@ func (o *objectDecoder) decodeJSONByPlan(data []byte) (object runtime.Object, si
 	var ok bool
 	if object = o.kind.New(); o.dynamic {
 		object.(*unstructured.Unstructured).Object, ok = d.readObject(o.fields)
-	} else if !plan.stockOnly {
-		ok = d.value(plan.root, reflect.ValueOf(object).Elem())
+	} else if p, isOurs := o.addressOf(object); isOurs && !plan.stockOnly {
+		ok = d.value(plan.root, p)
 	}
 	if size = d.finish(); !ok {
 		return nil, 0

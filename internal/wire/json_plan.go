@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/safeinformer/safeinformer/internal/layout"
 )
 
 // jsonPlan says how to read one kind. It never changes once it is made.
@@ -32,14 +34,18 @@ type jsonPlan struct {
 // jsonNode says how to read one Go type.
 type jsonNode struct {
 	goType reflect.Type
-	// read fills in an addressable value of the type.
-	read func(*jsonDecoder, *jsonNode, reflect.Value) bool
+	kind   reflect.Kind
+	memory layout.Type
+	// read fills in a value of the type.
+	read func(*jsonDecoder, *jsonNode, layout.Pointer) bool
 	// readsNull means that read is called for null too.
 	readsNull bool
 	// shape is 0 unless the type is a pointer, a slice or a map, which objects can share.
 	shape shapeID
 	// private means that they must not.
 	private bool
+	// startsWithBytes says that the type is read by its own method, and that its first field is a []byte.
+	startsWithBytes bool
 	// elem is for a pointer, slice or map, and scratch for the last two.
 	elem    *jsonNode
 	scratch int
@@ -53,7 +59,7 @@ type jsonNode struct {
 type jsonField struct {
 	// key is the name in quotes, with its colon.
 	name, key string
-	index     []int
+	offset    uintptr
 	node      *jsonNode
 }
 
@@ -155,7 +161,7 @@ func (p *jsonPlanner) node(t reflect.Type) *jsonNode {
 	if n, ok := p.nodes[t]; ok {
 		return n
 	}
-	n := &jsonNode{goType: t}
+	n := &jsonNode{goType: t, kind: t.Kind(), memory: layout.TypeOf(t)}
 	p.nodes[t] = n
 	if kind := t.Kind(); kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map {
 		n.shape, n.private = newShapeID(), isPrivate(t)
@@ -163,10 +169,13 @@ func (p *jsonPlanner) node(t reflect.Type) *jsonNode {
 	switch {
 	case t == reflect.TypeFor[metav1.FieldsV1]():
 		n.read, n.readsNull = (*jsonDecoder).readManagedFields, true
+		n.startsWithBytes = startsWithBytes(t)
+	case t == reflect.TypeFor[resource.Quantity]():
+		n.read, n.readsNull = (*jsonDecoder).readQuantity, true
 	case t == reflect.TypeFor[metav1.Time]():
 		n.read, n.readsNull = (*jsonDecoder).readTime, true
 	case copying[t]:
-		n.read, n.readsNull = (*jsonDecoder).readByMethod, true
+		n.read, n.readsNull, n.startsWithBytes = (*jsonDecoder).readByMethod, true, startsWithBytes(t)
 	case !unmarshalsItself(t):
 		p.byKind(n)
 	case t.Name() == "":
@@ -187,8 +196,16 @@ func (p *jsonPlanner) byKind(n *jsonNode) {
 	switch t := n.goType; t.Kind() {
 	case reflect.Bool:
 		n.read = (*jsonDecoder).readBool
-	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
-		n.read = (*jsonDecoder).readInt
+	case reflect.Int32:
+		n.read = readJSONInt[int32]
+	case reflect.Int64:
+		n.read = readJSONInt[int64]
+	case reflect.Int:
+		n.read = readJSONInt[int]
+	case reflect.Int16:
+		n.read = readJSONInt[int16]
+	case reflect.Int8:
+		n.read = readJSONInt[int8]
 	case reflect.Uint, reflect.Uint8, reflect.Uint16, reflect.Uint32, reflect.Uint64:
 		n.read = (*jsonDecoder).readUint
 	case reflect.Float32, reflect.Float64:
@@ -217,7 +234,7 @@ func (p *jsonPlanner) byKind(n *jsonNode) {
 			n.read, n.elem, n.scratch = (*jsonDecoder).readMap, p.node(t.Elem()), p.newScratch()
 		}
 	case reflect.Struct:
-		if n.byName = map[string]uint16{}; p.addFields(n, t, nil) {
+		if n.byName = map[string]uint16{}; p.addFields(n, t, 0) {
 			n.read, n.isStruct, n.guesses = (*jsonDecoder).readStruct, true, p.guesses
 			p.guesses += len(n.fields) + 1
 		}
@@ -233,19 +250,18 @@ func (p *jsonPlanner) newScratch() int {
 // plainTag matches the struct tags whose options change nothing in decoding.
 var plainTag = regexp.MustCompile(`^[\w$./@:+-]*(,(omitempty|omitzero|inline|))*$`)
 
-// addFields gives n the fields of t, which is at index within it. It returns false
+// addFields gives n the fields of t, which is at offset within it. It returns false
 // if they need the finer rules of encoding/json.
-func (p *jsonPlanner) addFields(n *jsonNode, t reflect.Type, index []int) bool {
+func (p *jsonPlanner) addFields(n *jsonNode, t reflect.Type, offset uintptr) bool {
 	for field := range t.Fields() {
 		tag := field.Tag.Get("json")
 		name, _, _ := strings.Cut(tag, ",")
-		path := slices.Concat(index, field.Index)
 		switch {
 		case tag == "-", !field.IsExported() && !field.Anonymous:
 		case !plainTag.MatchString(tag):
 			return false
 		case field.Anonymous && name == "":
-			if field.Type.Kind() != reflect.Struct || !p.addFields(n, field.Type, path) {
+			if field.Type.Kind() != reflect.Struct || !p.addFields(n, field.Type, offset+field.Offset) {
 				return false
 			}
 		default:
@@ -254,7 +270,7 @@ func (p *jsonPlanner) addFields(n *jsonNode, t reflect.Type, index []int) bool {
 				return false
 			}
 			n.byName[name] = uint16(len(n.fields))
-			n.fields = append(n.fields, jsonField{name, `"` + name + `":`, path, p.node(field.Type)})
+			n.fields = append(n.fields, jsonField{name, `"` + name + `":`, offset + field.Offset, p.node(field.Type)})
 		}
 	}
 	return true

@@ -1,6 +1,10 @@
 package wire
 
-import "reflect"
+import (
+	"reflect"
+
+	"github.com/safeinformer/safeinformer/internal/layout"
+)
 
 // maxSharedDepth bounds how often a byte is scanned and hashed.
 const maxSharedDepth = 24
@@ -36,32 +40,31 @@ func (d *jsonDecoder) shared(shape shapeID, read func() (ref, bool)) (known ref,
 }
 
 // readShared reads a pointer, a slice or a map.
-func (d *jsonDecoder) readShared(n *jsonNode, v reflect.Value) bool {
+func (d *jsonDecoder) readShared(n *jsonNode, p layout.Pointer) bool {
 	if n.private {
 		d.private++
-		return n.read(d, n, v)
+		return n.read(d, n, p)
 	}
 	known, ok := d.shared(n.shape, func() (ref, bool) {
-		ok := n.read(d, n, v)
-		return refOf(v), ok
+		ok := n.read(d, n, p)
+		return refAt(p, n.kind), ok
 	})
-	known.assignTo(v)
+	known.storeAt(p, n.kind)
 	return ok
 }
 
 // readManagedFields reads a FieldsV1, which may share its bytes.
-func (d *jsonDecoder) readManagedFields(n *jsonNode, v reflect.Value) bool {
-	if !v.IsZero() {
+func (d *jsonDecoder) readManagedFields(n *jsonNode, p layout.Pointer) bool {
+	if !n.memory.Value(p).IsZero() {
 		return false // Its key is repeated, and its method would write over the bytes.
 	}
-	raw, hasBytes := rawBytesOf(v)
-	if !hasBytes || d.share != ShareManagedFields {
-		return d.readByMethod(n, v)
+	if !managedFieldsHaveBytes || d.share != ShareManagedFields {
+		return d.readByMethod(n, p)
 	}
 	known, ok := d.shared(managedFieldsShape, func() (ref, bool) {
-		ok := d.readByMethod(n, v)
-		return refOf(raw), ok
+		ok := d.readByMethod(n, p)
+		return refAt(p, reflect.Slice), ok
 	})
-	known.assignTo(raw)
+	known.storeAt(p, reflect.Slice)
 	return ok
 }

@@ -7,8 +7,11 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/safeinformer/safeinformer/internal/layout"
 )
 
 // jsonDecoder follows a plan, in one pass over an object. It accepts nothing that
@@ -59,28 +62,26 @@ func (d *jsonDecoder) finish() int {
 	return d.pos
 }
 
-func (d *jsonDecoder) value(n *jsonNode, v reflect.Value) bool {
+func (d *jsonDecoder) value(n *jsonNode, p layout.Pointer) bool {
 	first := d.next()
 	if first == 'n' && !n.readsNull {
-		switch v.Kind() {
-		case reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface:
-			v.SetZero()
-		default:
+		if n.shape != 0 || n.kind == reflect.Interface {
+			n.memory.Value(p).SetZero()
 		}
 		return d.keyword("null")
 	}
 	switch {
 	case n.shape == 0:
-		if n.read(d, n, v) {
+		if n.read(d, n, p) {
 			return true
 		}
-	case !v.IsNil():
+	case !p.Target().IsNil(): // The first word of a slice is a pointer too.
 		return false // Its key is repeated, and reading it again could write to what is shared, or read what is not kept.
 	case d.share == ShareParts && first != 'n':
-		if d.readShared(n, v) {
+		if d.readShared(n, p) {
 			return true
 		}
-	case n.read(d, n, v):
+	case n.read(d, n, p):
 		return true
 	}
 	if d.fault.goType == nil {
@@ -89,52 +90,53 @@ func (d *jsonDecoder) value(n *jsonNode, v reflect.Value) bool {
 	return false
 }
 
-func (d *jsonDecoder) readBool(_ *jsonNode, v reflect.Value) bool {
+func (d *jsonDecoder) readBool(_ *jsonNode, p layout.Pointer) bool {
 	if d.next() == 't' {
-		v.SetBool(true)
+		layout.Store(p, true)
 		return d.keyword("true")
 	}
-	v.SetBool(false)
+	layout.Store(p, false)
 	return d.keyword("false")
 }
 
-func (d *jsonDecoder) readInt(_ *jsonNode, v reflect.Value) bool {
+func readJSONInt[T int | int8 | int16 | int32 | int64](d *jsonDecoder, _ *jsonNode, p layout.Pointer) bool {
 	text, ok := d.number()
 	number, err := strconv.ParseInt(string(text), 10, 64)
-	v.SetInt(number)
-	return ok && err == nil && !v.OverflowInt(number)
+	layout.Store(p, T(number))
+	return ok && err == nil && int64(T(number)) == number
 }
 
-func (d *jsonDecoder) readUint(_ *jsonNode, v reflect.Value) bool {
+func (d *jsonDecoder) readUint(n *jsonNode, p layout.Pointer) bool {
 	text, ok := d.number()
 	number, err := strconv.ParseUint(string(text), 10, 64)
+	v := n.memory.Value(p)
 	v.SetUint(number)
 	return ok && err == nil && !v.OverflowUint(number)
 }
 
-func (d *jsonDecoder) readFloat(n *jsonNode, v reflect.Value) bool {
+func (d *jsonDecoder) readFloat(n *jsonNode, p layout.Pointer) bool {
 	text, ok := d.number()
 	number, err := strconv.ParseFloat(string(text), n.goType.Bits())
-	v.SetFloat(number)
+	n.memory.Value(p).SetFloat(number)
 	return ok && err == nil
 }
 
-func (d *jsonDecoder) readString(_ *jsonNode, v reflect.Value) bool {
+func (d *jsonDecoder) readString(_ *jsonNode, p layout.Pointer) bool {
 	text, ok := d.text()
-	v.SetString(d.intern(text))
+	layout.Store(p, d.intern(text))
 	return ok
 }
 
-func (d *jsonDecoder) readPointer(n *jsonNode, v reflect.Value) bool {
-	v.Set(reflect.New(n.elem.goType))
-	return d.value(n.elem, v.Elem())
+func (d *jsonDecoder) readPointer(n *jsonNode, p layout.Pointer) bool {
+	p.SetTarget(n.elem.memory.New())
+	return d.value(n.elem, p.Target())
 }
 
-func (d *jsonDecoder) readNothing(*jsonNode, reflect.Value) bool { return d.drop() }
+func (d *jsonDecoder) readNothing(*jsonNode, layout.Pointer) bool { return d.drop() }
 
 // readTime spares a timestamp the second decoder that its method starts.
-func (d *jsonDecoder) readTime(_ *jsonNode, v reflect.Value) bool {
-	into := v.Addr().Interface().(*metav1.Time)
+func (d *jsonDecoder) readTime(_ *jsonNode, p layout.Pointer) bool {
+	into := layout.As[metav1.Time](p)
 	if d.next() == 'n' {
 		into.Time = time.Time{}
 		return d.keyword("null")
@@ -145,24 +147,38 @@ func (d *jsonDecoder) readTime(_ *jsonNode, v reflect.Value) bool {
 	return ok && err == nil
 }
 
-func (d *jsonDecoder) readByMethod(_ *jsonNode, v reflect.Value) bool {
+func (d *jsonDecoder) readQuantity(n *jsonNode, p layout.Pointer) bool {
+	into := layout.As[resource.Quantity](p)
+	if *into != (resource.Quantity{}) { // Its key is repeated.
+		return d.readByMethod(n, p)
+	}
 	raw, ok := d.raw()
-	ok = ok && v.Addr().Interface().(json.Unmarshaler).UnmarshalJSON(raw) == nil
-	rawBytesOf(v)
+	if ok {
+		*into, ok = d.quantity(raw, true)
+	}
+	return ok
+}
+
+func (d *jsonDecoder) readByMethod(n *jsonNode, p layout.Pointer) bool {
+	raw, ok := d.raw()
+	ok = ok && n.memory.Interface(p).(json.Unmarshaler).UnmarshalJSON(raw) == nil
+	if n.startsWithBytes {
+		p.SetSlice(p.Slice()) // Objects may share it, so it must have no spare capacity.
+	}
 	return ok
 }
 
 // readCopyByMethod is for an UnmarshalJSON that might keep its argument. The
 // contract forbids that, but client-go lets it work.
-func (d *jsonDecoder) readCopyByMethod(_ *jsonNode, v reflect.Value) bool {
+func (d *jsonDecoder) readCopyByMethod(n *jsonNode, p layout.Pointer) bool {
 	raw, ok := d.raw()
-	defer d.noteOpaque(v)
-	return ok && v.Addr().Interface().(json.Unmarshaler).UnmarshalJSON(bytes.Clone(raw)) == nil
+	defer d.noteOpaque(n.memory.Value(p))
+	return ok && n.memory.Interface(p).(json.Unmarshaler).UnmarshalJSON(bytes.Clone(raw)) == nil
 }
 
 // readStock has client-go's decoder read one value.
-func (d *jsonDecoder) readStock(_ *jsonNode, v reflect.Value) bool {
+func (d *jsonDecoder) readStock(n *jsonNode, p layout.Pointer) bool {
 	raw, ok := d.raw()
-	defer d.noteOpaque(v)
-	return ok && utiljson.Unmarshal(bytes.Clone(raw), v.Addr().Interface()) == nil
+	defer d.noteOpaque(n.memory.Value(p))
+	return ok && utiljson.Unmarshal(bytes.Clone(raw), n.memory.Interface(p)) == nil
 }

@@ -5,6 +5,8 @@ import (
 	"math/bits"
 	"slices"
 	"weak"
+
+	"github.com/safeinformer/safeinformer/internal/layout"
 )
 
 // memo finds strings or parts by their hashes. An entry is recent when it is first seen, and is
@@ -94,7 +96,9 @@ func (m *memo[K]) release() {
 		}
 		// The runtime lists a page's weak pointers by address, and searches that list to add one.
 		// From the highest address down, that takes a twentieth of the time.
-		slices.SortFunc(strong, func(a, b *slot[K]) int { return cmp.Compare(addressOf(b.strong), addressOf(a.strong)) })
+		slices.SortFunc(strong, func(a, b *slot[K]) int {
+			return cmp.Compare(layout.Of(b.strong).Address(), layout.Of(a.strong).Address())
+		})
 		for _, s := range strong {
 			s.weaken()
 		}

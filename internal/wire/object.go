@@ -10,6 +10,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/safeinformer/safeinformer/internal/layout"
 )
 
 type format int
@@ -102,6 +104,12 @@ func (o *objectDecoder) decode(data []byte, role role) (object runtime.Object, e
 		return nil, o.explain(data, role, err)
 	}
 	return o.finish(object, role), nil
+}
+
+// addressOf returns where a plan may write. A plan is for one type, and Kind.New is not our code.
+func (o *objectDecoder) addressOf(object runtime.Object) (_ layout.Pointer, ok bool) {
+	p := layout.OfInterface(object)
+	return p, reflect.TypeOf(object) == o.objectType && !p.IsNil()
 }
 
 // finish is the last step for every object, whichever decoder has made it.

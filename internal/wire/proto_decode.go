@@ -62,10 +62,14 @@ func (o *objectDecoder) decodeProtoByPlan(data []byte) runtime.Object {
 		return nil
 	}
 	d, object := &o.fastProto, o.kind.New()
+	p, ok := o.addressOf(object)
+	if !ok {
+		return nil
+	}
 	d.interner, d.depth = o.options.Table.begin(o.options.Share, o.order.unsorted), 0
 	d.cacheOnlyUpTo = o.order.longestNotWorthFinding()
 	defer d.table.end(&d.interner, len(data))
-	if !d.message(o.protoPlan(), reflect.ValueOf(object).Elem(), data) {
+	if !d.message(o.protoPlan(), p, data) {
 		return nil
 	}
 	return object

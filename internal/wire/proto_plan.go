@@ -9,7 +9,10 @@ import (
 	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/safeinformer/safeinformer/internal/layout"
 )
 
 // protoOp is how a Go type is read from protobuf.
@@ -18,19 +21,23 @@ type protoOp uint8
 const (
 	opSkip protoOp = iota
 	opBool
-	opInt
+	opInt32
+	opInt64
 	opString
 	opBytes
 	opMessage
 	// opMethod calls the type's own Unmarshal.
 	opMethod
-	// opManagedFields is opMethod for a FieldsV1.
+	// The next three are opMethod for a Time, a Quantity and a FieldsV1.
+	opTime
+	opQuantity
 	opManagedFields
 	opPointer
-	// The last three read all of a field's entries at once.
+	// The last four read all of a field's entries at once.
 	opSlice
 	opMap
 	opStringMap
+	opResourceList
 )
 
 // protoNode says how to read one Go type. It never changes once its plan is made.
@@ -38,6 +45,8 @@ type protoNode struct {
 	op       protoOp
 	wireType protowire.Type
 	goType   reflect.Type
+	kind     reflect.Kind
+	memory   layout.Type
 	shape    shapeID
 	// private means that objects must not share this pointer or slice.
 	private bool
@@ -56,8 +65,10 @@ type protoNode struct {
 }
 
 type protoMember struct {
-	node  *protoNode
-	index int
+	node *protoNode
+	// offset and index say where the field is in its struct.
+	offset uintptr
+	index  int
 }
 
 // highestField is well above any number that Kubernetes uses.
@@ -86,10 +97,17 @@ func (p protoPlanner) node(t reflect.Type) *protoNode {
 		return n
 	}
 	p[t] = nil // Only a message may contain itself.
-	n := &protoNode{goType: t, wireType: protowire.BytesType, shape: newShapeID(), private: isPrivate(t), copies: copying[t]}
+	n := &protoNode{
+		goType: t, kind: t.Kind(), memory: layout.TypeOf(t),
+		wireType: protowire.BytesType, shape: newShapeID(), private: isPrivate(t), copies: copying[t],
+	}
 	switch kind := t.Kind(); {
 	case t == reflect.TypeFor[metav1.FieldsV1]():
 		n.op, n.sample = opManagedFields, sampleByTrial(t)
+	case t == reflect.TypeFor[metav1.Time]():
+		n.op, n.sample = opTime, sampleByTrial(t)
+	case t == reflect.TypeFor[resource.Quantity]():
+		n.op, n.sample = opQuantity, sampleByTrial(t)
 	case kind == reflect.Struct && isGenerated(t):
 		n.op, p[t] = opMessage, n
 		p.addMembers(n)
@@ -97,8 +115,10 @@ func (p protoPlanner) node(t reflect.Type) *protoNode {
 		n.op, n.sample = opMethod, sampleByTrial(t)
 	case kind == reflect.Bool:
 		n.op, n.wireType = opBool, protowire.VarintType
-	case kind == reflect.Int32, kind == reflect.Int64:
-		n.op, n.wireType = opInt, protowire.VarintType
+	case kind == reflect.Int32:
+		n.op, n.wireType = opInt32, protowire.VarintType
+	case kind == reflect.Int64:
+		n.op, n.wireType = opInt64, protowire.VarintType
 	case kind == reflect.String:
 		n.op = opString
 	case kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
@@ -129,6 +149,8 @@ func (p protoPlanner) addElem(n *protoNode) bool {
 		n.op, n.wireType = opPointer, n.elem.wireType
 	case t.Kind() == reflect.Slice:
 		n.op, n.wireType = opSlice, n.elem.wireType
+	case n.elem.op == opQuantity:
+		n.op = opResourceList
 	default:
 		n.op = opMap
 		return movable(t.Elem())
@@ -156,7 +178,7 @@ func (p protoPlanner) addMembers(n *protoNode) {
 		}
 		number := numberOf(field)
 		var sample []byte
-		member := protoMember{index: field.Index[0]}
+		member := protoMember{offset: field.Offset, index: field.Index[0]}
 		if number > 0 && number <= highestField && field.IsExported() {
 			member.node = p.node(field.Type)
 			sample = n.prove(number, member)

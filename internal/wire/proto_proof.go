@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/safeinformer/safeinformer/internal/layout"
 )
 
 // Some struct tags in Kubernetes' own APIs have another number than the generated code. So a field
@@ -38,7 +40,7 @@ func (n *protoNode) prove(number protowire.Number, member protoMember) []byte {
 // readsAlike reports whether a message's plan and its own method read an entry alike, and whether it changes the message.
 func (n *protoNode) readsAlike(entry []byte) (alike, changed bool) {
 	d, ours, theirs := protoDecoder{interner: interner{table: NewTable(nil), budget: maxHeld}}, reflect.New(n.goType), reflect.New(n.goType)
-	alike = d.message(n, ours.Elem(), entry) && unmarshals(theirs, entry) && reflect.DeepEqual(ours.Interface(), theirs.Interface())
+	alike = d.message(n, layout.OfValue(ours.Elem()), entry) && unmarshals(theirs, entry) && reflect.DeepEqual(ours.Interface(), theirs.Interface())
 	return alike, !ours.Elem().IsZero()
 }
 
@@ -48,7 +50,7 @@ func (n *protoNode) emptyEntries(number protowire.Number) [][]byte {
 	tag := slices.Clip(protowire.AppendTag(nil, number, n.wireType))
 	if n.op == opStringMap {
 		return nil // A string is empty in one way only.
-	} else if n.op != opMap {
+	} else if n.kind != reflect.Map {
 		return [][]byte{append(tag, 0)}
 	}
 	entries := [][]byte{protowire.AppendString(tag, key+string(n.elem.emptyEntries(2)[0]))}
@@ -64,18 +66,18 @@ func (n *protoNode) sampleEntry(number protowire.Number) []byte {
 	switch n.op {
 	case opBool:
 		return append(tag, 1)
-	case opInt:
+	case opInt32, opInt64:
 		return protowire.AppendVarint(tag, ^uint64(1)) // Other encodings of integers differ for -2.
 	case opString, opBytes:
 		return protowire.AppendString(tag, "x")
-	case opMessage, opMethod, opManagedFields:
+	case opMessage, opMethod, opTime, opQuantity, opManagedFields:
 		if n.sample == nil {
 			return nil
 		}
 		return protowire.AppendBytes(tag, n.sample)
 	case opStringMap:
 		return protowire.AppendString(tag, "\x0a\x01k\x12\x01v")
-	case opMap:
+	case opMap, opResourceList:
 		return protowire.AppendBytes(tag, append([]byte("\x0a\x01k"), n.elem.sampleOrEmpty(2)...))
 	default:
 		return n.elem.sampleOrEmpty(number)

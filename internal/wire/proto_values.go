@@ -4,13 +4,19 @@ import (
 	"bytes"
 	"encoding/binary"
 	"reflect"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/safeinformer/safeinformer/internal/layout"
 )
 
 // protoDecoder follows a plan, for messages that are laid out as Kubernetes writes them: fields in
 // the order of their numbers, each once or in one run. When one of its methods returns false, the
 // object is thrown away and the type's own Unmarshal decides.
+//
+// A method that takes a node and a pointer fills in a zero value of the node's type.
 type protoDecoder struct {
 	interner
 	depth int
@@ -29,7 +35,9 @@ func cutEntry(message []byte) (tag uint64, value []byte, number uint64, size int
 	switch {
 	case len(message) >= 2 && message[0]|message[1] < 0x80:
 		tag, number, size = uint64(message[0]), uint64(message[1]), 2
-	case len(message) >= 3 && message[0] >= 0x80 && message[1]|message[2] < 0x80:
+	case len(message) >= 3 && message[0] < 0x80 && message[2] < 0x80:
+		tag, number, size = uint64(message[0]), uint64(message[1]&0x7f)|uint64(message[2])<<7, 3
+	case len(message) >= 3 && message[1]|message[2] < 0x80:
 		tag, number, size = uint64(message[0]&0x7f)|uint64(message[1])<<7, uint64(message[2]), 3
 	default:
 		var tagSize int
@@ -51,8 +59,7 @@ func cutEntry(message []byte) (tag uint64, value []byte, number uint64, size int
 	}
 }
 
-// message fills in v, which is zero.
-func (d *protoDecoder) message(n *protoNode, v reflect.Value, data []byte) bool {
+func (d *protoDecoder) message(n *protoNode, p layout.Pointer, data []byte) bool {
 	if d.depth++; d.depth > maxProtoDepth {
 		return false
 	}
@@ -63,37 +70,40 @@ func (d *protoDecoder) message(n *protoNode, v reflect.Value, data []byte) bool 
 			continue
 		}
 		tag, value, number, size := cutEntry(data)
-		var member protoMember
-		if tag>>3 < uint64(len(n.fields)) {
-			member = n.fields[tag>>3]
-		}
-		switch node := member.node; {
-		case size == 0:
+		if size == 0 {
 			return false
-		case node == nil:
+		}
+		if tag>>3 >= uint64(len(n.fields)) || n.fields[tag>>3].node == nil {
 			// Generated code cuts a number to 32 bits, and might then write to a part that is shared.
-			if tag>>32 != 0 || !d.unplanned(n, v, data[:size]) {
+			if tag>>32 != 0 || !d.unplanned(n, p, data[:size]) {
 				return false
 			}
+			data = data[size:]
+			continue
+		}
+		member := &n.fields[tag>>3]
+		switch node, field := member.node, p.Field(member.offset); {
 		case node.op == opSkip:
 		case tag <= last || protowire.Type(tag&7) != node.wireType:
 			return false
+		case node.op == opString:
+			if last = tag; len(value) > 0 {
+				layout.Store(field, d.intern(value))
+			}
 		case node.op >= opSlice:
 			count := 1
-			for ; size < len(data); count++ {
+			for ; size < len(data) && data[size] == data[0]; count++ {
 				next, _, _, more := cutEntry(data[size:])
 				if next != tag {
 					break
 				}
 				size += more
 			}
-			if last = tag; !d.part(node, v.Field(member.index), data[:size], uint64(count)) {
+			if last = tag; !d.part(node, field, data[:size], uint64(count)) {
 				return false
 			}
-		case number == 0 && node.op <= opString:
-			last = tag
 		default:
-			if last = tag; !d.value(node, v.Field(member.index), value, number) {
+			if last = tag; !d.value(node, field, value, number) {
 				return false
 			}
 		}
@@ -104,150 +114,135 @@ func (d *protoDecoder) message(n *protoNode, v reflect.Value, data []byte) bool 
 }
 
 // unplanned has a message's own Unmarshal read an entry that the plan has no node for.
-func (d *protoDecoder) unplanned(n *protoNode, v reflect.Value, entry []byte) bool {
+func (d *protoDecoder) unplanned(n *protoNode, p layout.Pointer, entry []byte) bool {
 	if len(n.unplanned) > 0 { // Otherwise the type lacks the field, and skips it.
 		entry = bytes.Clone(entry)
 	}
-	ok := unmarshalInto(v, entry)
+	ok := n.unmarshal(p, entry)
 	for _, index := range n.unplanned {
-		d.noteOpaque(v.Field(index))
+		d.noteOpaque(n.memory.Value(p).Field(index))
 	}
 	return ok
 }
 
-func unmarshalInto(v reflect.Value, data []byte) bool {
-	return v.Addr().Interface().(protoMessage).Unmarshal(data) == nil
+// unmarshal calls the type's own method.
+func (n *protoNode) unmarshal(p layout.Pointer, data []byte) bool {
+	return n.memory.Interface(p).(protoMessage).Unmarshal(data) == nil
 }
 
-// value fills in v, which is zero, from one entry.
-func (d *protoDecoder) value(n *protoNode, v reflect.Value, data []byte, number uint64) bool {
+// value reads one entry.
+func (d *protoDecoder) value(n *protoNode, p layout.Pointer, data []byte, number uint64) bool {
 	switch n.op {
 	case opBool:
-		v.SetBool(number != 0)
-	case opInt:
-		v.SetInt(int64(number))
+		layout.Store(p, number != 0)
+	case opInt32:
+		layout.Store(p, int32(number))
+	case opInt64:
+		layout.Store(p, int64(number))
 	case opString:
-		v.SetString(d.intern(data))
+		layout.Store(p, d.intern(data))
 	case opBytes:
-		v.SetBytes(append(make([]byte, 0, len(data)), data...))
+		layout.Store(p, copyOf(data))
 	case opMessage:
-		return d.message(n, v, data)
+		return d.message(n, p, data)
+	case opTime:
+		return readProtoTime(layout.As[metav1.Time](p), data)
+	case opQuantity:
+		quantity, ok := d.quantity(data, false)
+		layout.Store(p, quantity)
+		return ok
 	case opMethod:
 		if n.copies {
-			return unmarshalInto(v, data)
+			return n.unmarshal(p, data)
 		}
-		ok := unmarshalInto(v, bytes.Clone(data))
-		d.noteOpaque(v)
+		ok := n.unmarshal(p, bytes.Clone(data))
+		d.noteOpaque(n.memory.Value(p))
 		return ok
 	case opManagedFields:
-		return d.managedFields(n, v, data)
+		return d.managedFields(n, p, data)
 	default:
-		return d.part(n, v, data, number)
+		return d.part(n, p, data, number)
 	}
 	return true
 }
 
-// managedFields fills in a FieldsV1, which may share its bytes.
-func (d *protoDecoder) managedFields(n *protoNode, v reflect.Value, data []byte) bool {
-	raw, hasBytes := rawBytesOf(v)
-	if !hasBytes || d.share != ShareManagedFields {
-		defer rawBytesOf(v)
-		return unmarshalInto(v, data)
+// copyOf returns a copy that is not nil, and has no spare capacity.
+func copyOf(data []byte) []byte {
+	copied := make([]byte, len(data))
+	copy(copied, data)
+	return copied
+}
+
+// readProtoTime reads whole seconds, which are all that a server sends, and leaves the rest to the type's method.
+func readProtoTime(into *metav1.Time, data []byte) bool {
+	const secondsTag, noNanoseconds = 0x08, "\x10\x00"
+	if len(data) > 0 && data[0] == secondsTag {
+		seconds, size := protowire.ConsumeVarint(data[1:])
+		if size > 0 && (1+size == len(data) || string(data[1+size:]) == noNanoseconds) {
+			into.Time = time.Unix(int64(seconds), 0).Local()
+			return true
+		}
 	}
-	known, ok := d.internPart(n.shape, data, func() (ref, bool) {
-		ok := unmarshalInto(v, data)
-		return refOf(raw), ok
-	})
-	known.assignTo(raw)
+	return into.Unmarshal(data) == nil
+}
+
+// managedFields fills in a FieldsV1, which may share its bytes.
+func (d *protoDecoder) managedFields(n *protoNode, p layout.Pointer, data []byte) bool {
+	if !managedFieldsHaveBytes {
+		return n.unmarshal(p, data)
+	}
+	read := func() (ref, bool) {
+		ok := n.unmarshal(p, data)
+		return refAt(p, reflect.Slice), ok
+	}
+	if d.share != ShareManagedFields {
+		_, ok := read()
+		return ok
+	}
+	known, ok := d.internPart(n.shape, data, read)
+	known.storeAt(p, reflect.Slice)
 	return ok
 }
 
 // part fills in a pointer from one entry, or a slice or a map from a run of some number of them.
-func (d *protoDecoder) part(n *protoNode, v reflect.Value, data []byte, number uint64) bool {
+func (d *protoDecoder) part(n *protoNode, p layout.Pointer, data []byte, number uint64) bool {
 	if n.private {
 		d.private++
 	}
 	if n.private || d.share != ShareParts {
-		return d.fill(n, v, data, number)
+		return d.fill(n, p, data, number)
 	}
 	if n.op == opPointer && n.wireType == protowire.VarintType {
 		data = binary.LittleEndian.AppendUint64(d.digits[:0], number)
 	}
 	known, ok := d.internPart(n.shape, data, func() (ref, bool) {
-		ok := d.fill(n, v, data, number)
-		return refOf(v), ok
+		ok := d.fill(n, p, data, number)
+		return refAt(p, n.kind), ok
 	})
-	known.assignTo(v)
+	known.storeAt(p, n.kind)
 	return ok
 }
 
-func (d *protoDecoder) fill(n *protoNode, v reflect.Value, data []byte, number uint64) bool {
+func (d *protoDecoder) fill(n *protoNode, p layout.Pointer, data []byte, number uint64) bool {
 	switch count := int(number); n.op {
 	case opSlice:
-		v.Grow(count)
-		v.SetLen(count)
+		first := n.memory.MakeSlice(p, count)
 		for i := range count {
 			_, value, number, size := cutEntry(data)
-			if data = data[size:]; !d.value(n.elem, v.Index(i), value, number) {
+			if data = data[size:]; !d.value(n.elem, first.Index(i, n.elem.memory.Size()), value, number) {
 				return false
 			}
 		}
 		return true
 	case opStringMap:
-		return d.stringMap(v, data, count)
+		return d.stringMap(p, data, count)
+	case opResourceList:
+		return d.resourceList(p, data, count)
 	case opMap:
-		return d.otherMap(n, v, data, count)
+		return d.otherMap(n, p, data, count)
 	default:
-		v.Set(reflect.New(n.elem.goType))
-		return d.value(n.elem, v.Elem(), data, number)
+		target := n.elem.memory.New()
+		p.SetTarget(target)
+		return d.value(n.elem, target, data, number)
 	}
-}
-
-// cutPair splits the first entry off a map's run. It must be a key and then a value of a wire type.
-// Nil bytes are written as no value.
-func cutPair(run []byte, valueType protowire.Type, isBytes bool) (key, value []byte, number uint64, rest []byte, ok bool) {
-	_, pair, _, size := cutEntry(run)
-	keyTag, key, _, keySize := cutEntry(pair)
-	valueTag, value, number, valueSize := cutEntry(pair[keySize:])
-	ok = keyTag == protowire.EncodeTag(1, protowire.BytesType) && keySize+valueSize == len(pair) &&
-		(valueTag == protowire.EncodeTag(2, valueType) || (isBytes && valueSize == 0))
-	return key, value, number, run[size:], ok
-}
-
-func (d *protoDecoder) stringMap(v reflect.Value, run []byte, count int) bool {
-	entries := make(map[string]string, count)
-	for len(run) > 0 {
-		key, value, _, rest, ok := cutPair(run, protowire.BytesType, false)
-		if !ok {
-			return false
-		}
-		entries[d.intern(key)], run = d.intern(value), rest
-	}
-	v.Set(reflect.ValueOf(entries))
-	return true
-}
-
-func (d *protoDecoder) otherMap(n *protoNode, v reflect.Value, run []byte, count int) bool {
-	// It is out of the decoder while in use, since a type may contain itself.
-	s := d.scratches[n]
-	if !s.key.IsValid() {
-		s = scratch{reflect.New(n.goType.Key()).Elem(), reflect.New(n.goType.Elem()).Elem()}
-	}
-	if d.scratches == nil {
-		d.scratches = map[*protoNode]scratch{}
-	}
-	d.scratches[n] = scratch{}
-	v.Set(reflect.MakeMapWithSize(n.goType, count))
-	for len(run) > 0 {
-		key, value, number, rest, ok := cutPair(run, n.elem.wireType, n.elem.op == opBytes)
-		if !ok || !d.value(n.elem, s.value, value, number) {
-			return false
-		}
-		s.key.SetString(d.intern(key))
-		v.SetMapIndex(s.key, s.value)
-		s.value.SetZero()
-		run = rest
-	}
-	d.scratches[n] = s
-	return true
 }

@@ -2,52 +2,44 @@ package wire
 
 import (
 	"reflect"
-	"unsafe"
+
+	"github.com/safeinformer/safeinformer/internal/layout"
 )
 
 // ref is a string, a map, a slice or a pointer with its type left out, so that a table can point
 // to it weakly. It must only be turned back into the type that it came from.
-//
-// This file has all of the package's uses of unsafe.
 type ref struct {
 	data *byte
 	// length is that of a string or a slice.
 	length int
 }
 
-func addressOf(data *byte) uintptr { return uintptr(unsafe.Pointer(data)) }
+func refOfString(text string) ref { return ref{layout.StringData(text), len(text)} }
 
-func refOfString(text string) ref { return ref{unsafe.StringData(text), len(text)} }
+func (r ref) asString() string { return layout.StringAt(r.data, r.length) }
 
-func (r ref) asString() string { return unsafe.String(r.data, r.length) }
-
-// refOf takes a map, a slice or a pointer. It first cuts a slice, so that an append to it makes a copy.
-func refOf(v reflect.Value) ref {
-	if v.Kind() != reflect.Slice {
-		return ref{data: (*byte)(v.UnsafePointer())}
+// refAt takes the map, slice or pointer at p. It first cuts a slice, so that an append to it makes a copy.
+func refAt(p layout.Pointer, kind reflect.Kind) ref {
+	if kind != reflect.Slice {
+		return ref{data: layout.As[byte](p.Target())}
 	}
-	v.SetCap(v.Len())
-	return ref{(*byte)(v.UnsafePointer()), v.Len()}
+	first, length := p.Slice()
+	p.SetSlice(first, length)
+	return ref{layout.As[byte](first), length}
 }
 
-// assignTo undoes refOf. A zero ref leaves v as it is.
-func (r ref) assignTo(v reflect.Value) {
-	switch address := unsafe.Pointer(v.UnsafeAddr()); {
+// storeAt undoes refAt. A zero ref leaves the value at p as it is.
+func (r ref) storeAt(p layout.Pointer, kind reflect.Kind) {
+	switch {
 	case r.data == nil:
-	case v.Kind() == reflect.Slice:
-		*(*[]byte)(address) = unsafe.Slice(r.data, r.length)
+	case kind == reflect.Slice:
+		p.SetSlice(layout.Of(r.data), r.length)
 	default:
-		*(**byte)(address) = r.data
+		p.SetTarget(layout.Of(r.data))
 	}
 }
 
-// interfaceWords is the layout of an any. Copies of one have the same data.
-type interfaceWords struct{ goType, data *byte }
-
-func refOfBoxed(value any) ref { return ref{data: (*interfaceWords)(unsafe.Pointer(&value)).data} }
+func refOfBoxed(value any) ref { return ref{data: layout.As[byte](layout.OfInterface(value))} }
 
 // asBoxed undoes refOfBoxed, for a value of the same type as example.
-func (r ref) asBoxed(example any) any {
-	(*interfaceWords)(unsafe.Pointer(&example)).data = r.data
-	return example
-}
+func (r ref) asBoxed(example any) any { return layout.WithData(example, layout.Of(r.data)) }

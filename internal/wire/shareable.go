@@ -66,12 +66,12 @@ func makeShareable(v reflect.Value, inPlace bool, depth int) bool {
 	return shareable
 }
 
-// rawBytesOf returns the bytes of a FieldsV1 or a RawExtension, with no spare capacity. With one
-// build tag, and from apimachinery v0.38, a FieldsV1 has none.
-func rawBytesOf(v reflect.Value) (raw reflect.Value, ok bool) {
-	if raw = v.Field(0); raw.Kind() != reflect.Slice || !raw.CanSet() {
-		return raw, false
-	}
-	raw.SetCap(raw.Len())
-	return raw, true
+// managedFieldsHaveBytes says that a FieldsV1 is just a []byte. With one build tag, and from
+// apimachinery v0.38, it is an interned string.
+var managedFieldsHaveBytes = startsWithBytes(reflect.TypeFor[metav1.FieldsV1]()) && reflect.TypeFor[metav1.FieldsV1]().NumField() == 1
+
+// startsWithBytes reports whether a struct's address is also that of a []byte, as a RawExtension's is.
+func startsWithBytes(t reflect.Type) bool {
+	first := t.Field(0)
+	return first.Type == reflect.TypeFor[[]byte]() && first.Offset == 0 && first.IsExported()
 }
