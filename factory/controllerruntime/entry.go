@@ -50,6 +50,10 @@ type entry struct {
 	// each round that is not over, and the rest of the program as one.
 	watchers             atomic.Int32
 	watchedOutsideRounds atomic.Bool
+	scope                kindScope
+	siblings             siblings
+	// onDemand is nil unless the kind is in OnDemand.
+	onDemand *onDemand
 	// removed ends when the entry is taken out of the cache.
 	removed     context.Context
 	markRemoved context.CancelFunc
@@ -72,9 +76,9 @@ func (c *informerCache) newEntry(of key) (*entry, informerset.Request, error) {
 	if err == nil && of.representation == typed {
 		registry, err = c.registryOf(of.gvk, e.example)
 	}
-	sources := func(any) sharedinformer.SourceFactory { return e.sources(c.connection, registry) }
+	sources := func(any) sharedinformer.SourceFactory { return c.sourcesOf(e, registry) }
 	return e, informerset.Request{
-		Key: of.inFactory(), Scope: &settings.Settings, Shape: e.shape,
+		Key: of.inFactory(), Scope: &settings.Settings, Shape: e.reshape,
 		Construct: func(client any, resync time.Duration) toolscache.SharedIndexInformer {
 			return sharedinformer.New(e.informerConfig(sources(client), resync))
 		},
@@ -93,15 +97,6 @@ func (e *entry) informerConfig(sources sharedinformer.SourceFactory, resync time
 		c.Complete = func(obj runtime.Object) { obj.GetObjectKind().SetGroupVersionKind(e.gvk) }
 	}
 	return c
-}
-
-// namespaced is true until the kind is known to be cluster-scoped.
-func (e *entry) namespaced() bool {
-	if e.mapping != nil {
-		return e.mapping.Scope.Name() != meta.RESTScopeNameRoot
-	}
-	found := e.late.Found()
-	return found == nil || found.Namespaced
 }
 
 func (e *entry) sources(c *connection, registry *scheme.Registry) sharedinformer.SourceFactory {

@@ -15,7 +15,7 @@ func (e *entry) wrapHandler(handler toolscache.ResourceEventHandler, options too
 		// It must hear of every delete, or a read would wait for one for ever.
 		return handler, e.ownWrites.track(e)
 	}
-	return &scopedHandler{ResourceEventHandler: handler, entry: e, hasOwnPeriod: options.ResyncPeriod != nil, added: time.Now()}, nil
+	return &scopedHandler{ResourceEventHandler: e.announcing(handler), entry: e, hasOwnPeriod: options.ResyncPeriod != nil, added: time.Now()}, nil
 }
 
 // scopedHandler keeps from a handler the deletes of objects that have only left the scope, and

@@ -66,16 +66,8 @@ func (c *informerCache) readable(ctx context.Context, of key, namespace string) 
 	return a.waitIn(ctx, namespace, c.timeout())
 }
 
-// Get implements client.Reader.
-func (c *informerCache) Get(ctx context.Context, name client.ObjectKey, out client.Object, options ...client.GetOption) error {
-	of, err := c.kinds.keyOf(out)
-	if err != nil {
-		return err
-	}
-	e, err := c.readable(ctx, of, name.Namespace)
-	if err != nil {
-		return err
-	}
+// get copies one object out of the store.
+func (e access) get(name client.ObjectKey, out client.Object, options []client.GetOption) error {
 	if !e.namespaced() {
 		name.Namespace = metav1.NamespaceNone
 	}
@@ -118,17 +110,8 @@ func (e *entry) handOut(stored client.Object, uncopied *bool) runtime.Object {
 	return obj
 }
 
-// List implements client.Reader.
-func (c *informerCache) List(ctx context.Context, out client.ObjectList, options ...client.ListOption) error {
-	of, err := c.kinds.keyOfItems(out)
-	if err != nil {
-		return err
-	}
-	var wanted client.ListOptions
-	e, err := c.readable(ctx, of, wanted.ApplyOptions(options).Namespace)
-	if err != nil {
-		return err
-	}
+// list copies the objects that match out of the store.
+func (e access) list(out client.ObjectList, wanted client.ListOptions) error {
 	if wanted.Continue != "" {
 		return errors.New("continue list option is not supported by the cache") // Programs match controller-runtime's text.
 	}

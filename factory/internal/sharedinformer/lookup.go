@@ -35,6 +35,8 @@ const (
 	SetAside
 	// KeyLeftOut means that a reload, a filter or a shard keeps the object out, if it exists.
 	KeyLeftOut
+	// NotWatched means that objects are read by name, and that nobody has asked for this one.
+	NotWatched
 )
 
 // Lookup is what an informer knows of one key. A key can be stored and yet unknown, if its
@@ -53,6 +55,7 @@ var (
 	errLeftOut   = errors.New("a reload, a filter or a shard has left it out, if it exists")
 	errNotListed = errors.New("its namespace has not been listed")
 	errNoKind    = errors.New("its kind is not installed")
+	errUnwatched = errors.New("its kind is read on demand, and it has not been read")
 )
 
 // Lookup says whether a key is stored and, if the store cannot answer for it, why. For a
@@ -73,11 +76,13 @@ func (i *Informer) explainLookup(key string, found store.Lookup) Lookup {
 		}
 		return l
 	}
-	status := s.loop.Status()
+	status, covered := s.statusOfKey(key, &l.Lookup)
 	if bad := status.SetAside[key]; bad != nil {
 		l.Bad = fmt.Errorf("it has been set aside: %w", bad)
 	}
 	switch condition := status.Condition; {
+	case !covered:
+		l.Unknown, l.Why = NotWatched, errUnwatched
 	case condition.Excused && condition.State == retry.Forbidden:
 		l.Unknown, l.Why = NamespaceRefused, s.explain(status.Err)
 	case condition.Excused && condition.State == retry.NotInstalled:

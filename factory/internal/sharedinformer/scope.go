@@ -16,7 +16,9 @@ import (
 // has selectors that only the server can apply.
 func (s *stream) leavesOut(obj metav1.Object) (sure bool, why error) {
 	var selectors metav1.ListOptions
-	s.key.Selection.Impose(&selectors)
+	if !s.watchesByName(obj) {
+		s.key.Selection.Impose(&selectors)
+	}
 	if byLabel, err := labels.Parse(selectors.LabelSelector); err == nil && !byLabel.Matches(labels.Set(obj.GetLabels())) {
 		return true, fmt.Errorf("it does not match the label selector %q", selectors.LabelSelector)
 	}

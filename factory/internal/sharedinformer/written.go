@@ -159,7 +159,7 @@ func unserved(found Lookup) error {
 	switch found.Unknown {
 	case NamespaceNeverRead, NamespaceLeftOut:
 		return outOfScope{errNeverRead}
-	case NamespaceRefused:
+	case NamespaceRefused, NotWatched:
 		return outOfScope{found.Why}
 	default:
 		return nil
