@@ -69,6 +69,10 @@ type InformerStatus struct {
 	Version     string    `json:"version,omitempty"`
 	LastContact time.Time `json:"lastContact,omitzero"`
 	LastError   string    `json:"lastError,omitempty"`
+	// Failures counts the lists, watches and freshness proofs that have failed, through every reload
+	// and restart. Its keys are unreachable, throttled, server_error, unauthorized, forbidden,
+	// not_found, bad_object, out_of_sync and other. What an option excuses is no failure.
+	Failures map[string]int `json:"failures,omitempty"`
 	// GlobalScheme is why the informer decodes a real server's replies with the clientset's
 	// global scheme, where a late AddToScheme can crash it unless scheme.Isolate was called.
 	// It is empty if it does not, and for a caller's ListerWatcher, which is not known.

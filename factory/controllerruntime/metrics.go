@@ -5,26 +5,53 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/metrics"
 )
 
-// registerMetrics adds the informers' metrics to controller-runtime's registry. Their label "factory"
-// is "manager", with a number after it for further managers in one process.
-func registerMetrics(informers factory.Lifecycle, logger logr.Logger) (unregister func()) {
+// registerMetrics adds the metrics of the informers and the election to controller-runtime's registry. Their
+// label "factory" or "elector" is "manager", with a number after it for further managers in one process.
+func (m *termManager) registerMetrics() (unregister func()) {
 	for n, name := 2, "manager"; ; n, name = n+1, fmt.Sprint("manager-", n) {
-		collector := metrics.NewCollector(name, informers)
-		switch err := ctrlmetrics.Registry.Register(collector); {
-		case err == nil:
-			return func() { ctrlmetrics.Registry.Unregister(collector) }
-		case !errors.As(err, &prometheus.AlreadyRegisteredError{}):
-			logger.Error(err, "Could not register the informers' metrics")
+		var all collectors
+		if m.cache != nil {
+			all = append(all, metrics.NewCollector(name, m.cache.set))
+		}
+		if m.election != nil {
+			all = append(all, metrics.NewElectionCollector(name, m.election.elector))
+		}
+		if len(all) == 0 {
 			return func() {}
 		}
+		switch err := all.register(); {
+		case err == nil:
+			return all.unregister
+		case !errors.As(err, &prometheus.AlreadyRegisteredError{}):
+			m.GetLogger().Error(err, "Could not register the metrics of the informers and the election")
+			return func() {}
+		}
+	}
+}
+
+// collectors are those of one manager, which share a name.
+type collectors []prometheus.Collector
+
+// register registers all or none.
+func (c collectors) register() error {
+	for n, collector := range c {
+		if err := ctrlmetrics.Registry.Register(collector); err != nil {
+			c[:n].unregister()
+			return err
+		}
+	}
+	return nil
+}
+
+func (c collectors) unregister() {
+	for _, collector := range c {
+		ctrlmetrics.Registry.Unregister(collector)
 	}
 }
 

@@ -17,9 +17,7 @@ func (m *termManager) Start(ctx context.Context) error {
 	if err := m.prepare(ready); err != nil {
 		return fmt.Errorf("start the manager: %w", err)
 	}
-	if m.cache != nil {
-		defer registerMetrics(m.cache.set, m.GetLogger())()
-	}
+	defer m.registerMetrics()()
 
 	m.startContext.Store(new(ctx))
 	ctx, stop := context.WithCancel(ctx)

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -59,12 +60,12 @@ func containing(lines []string, part string) []string {
 func TestDifferencesInLogs(t *testing.T) {
 	inAnOutage := func(s *subject, lines func() []string) string {
 		time.Sleep(time.Minute)
-		first := containing(lines(), "connection refused")[0]
-		var level int
-		_, after, _ := strings.Cut(first, `"level"=`)
-		_, err := fmt.Sscanf(after, "%d", &level)
-		must(s.T, err)
-		return fmt.Sprint("first at ", level, ", lines at 0: ", len(containing(containing(lines(), "connection refused"), `"level"=0`)))
+		level := "0" // An error has none, and is always logged.
+		if _, after, found := strings.Cut(containing(lines(), "connection refused")[0], `"level"=`); found {
+			level = after[:1]
+		}
+		verbose := regexp.MustCompile(`"level"=[1-9]`).MatchString
+		return fmt.Sprint("first at ", level, ", lines at 0: ", len(slices.DeleteFunc(containing(lines(), "connection refused"), verbose)))
 	}
 	refuse := func(apitest.Request) (*http.Response, error) { return nil, errRefused.Err }
 	t.Run("a refused list", func(t *testing.T) {

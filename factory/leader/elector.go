@@ -68,7 +68,7 @@ func New(restConfig *rest.Config, config Config) (*Elector, error) {
 	if err != nil {
 		return nil, fmt.Errorf("leader election: %w", err)
 	}
-	e.resource, e.hangUp = client.lock(&e.config), client.hangUp
+	e.use(client.lock(&e.config), client.hangUp)
 	return e, nil
 }
 
@@ -97,7 +97,9 @@ func NewWithLock(lock resourcelock.Interface, config Config) (*Elector, error) {
 		return nil, fmt.Errorf("leader election: %w", err)
 	}
 	e := newElector(config)
-	e.resource, e.hangUp = givenLock{lock, e.config.requestTimeout()}, func() {}
+	if !config.Disabled {
+		e.use(givenLock{lock, e.config.requestTimeout()}, func() {})
+	}
 	return e, nil
 }
 
@@ -112,6 +114,12 @@ func newElector(config Config) *Elector {
 		e.announcer.callback = config.OnNewLeader
 	}
 	return e
+}
+
+// use gives a new elector its lock.
+func (e *Elector) use(lock resourcelock.Interface, hangUp func()) {
+	e.resource, e.hangUp = lock, hangUp
+	e.status.status.Lease, e.status.status.LeaseDuration = lock.Describe(), e.config.LeaseDuration
 }
 
 // WriteGate returns a wrapper for [rest.Config.Wrap]. Clients that are then built from that

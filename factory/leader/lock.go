@@ -133,6 +133,7 @@ func (l *lock) write(ctx context.Context, record resourcelock.LeaderElectionReco
 	case err == nil:
 		l.rivalsLease = 0
 		l.status.wrote(l.Identity())
+		l.status.renewed(sent)
 		l.sawHolder(l.Identity())
 		l.setTenure(renewal{sent: sent, visible: l.firstSent}, nil)
 	case !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err): // Those are lost races.

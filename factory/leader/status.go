@@ -33,6 +33,12 @@ const (
 type Status struct {
 	State    State  `json:"state"`
 	Identity string `json:"identity"`
+	// Lease is the lock's namespace and name, as in "garden/gardener", and LeaseDuration the one in
+	// use. Both are zero if election is disabled.
+	Lease         string        `json:"lease,omitempty"`
+	LeaseDuration time.Duration `json:"leaseDuration,omitempty"`
+	// LastRenewal is when this replica last renewed the lease, or saw that another had.
+	LastRenewal time.Time `json:"lastRenewal,omitzero"`
 	// Holder is who held the lease at LastContact.
 	Holder      string    `json:"holder,omitempty"`
 	LastContact time.Time `json:"lastContact,omitzero"`
@@ -116,6 +122,7 @@ func (t *tracker) read(holder string, record []byte) {
 	defer t.mu.Unlock()
 	if holder != "" && holder != t.status.Identity && !bytes.Equal(record, t.record) {
 		t.writeErr = nil // A rival is renewing, so no write of ours is due.
+		t.status.LastRenewal = time.Now()
 	}
 	t.status.Holder, t.status.LastContact, t.record, t.readErr = holder, time.Now(), record, nil
 	t.status.WaitUntil = time.Time{}
@@ -129,6 +136,13 @@ func (t *tracker) readMissing(rival string, until time.Time) {
 	t.status.Holder, t.status.LastContact, t.record, t.readErr = "", time.Now(), nil, nil
 	t.status.WaitUntil = until
 	t.status.WaitReason = fmt.Sprintf("the Lease was deleted while %s held it, and that replica may still be working", rival)
+}
+
+// renewed notes a write of the lease. Its age counts from when it was sent, as the term's deadlines do.
+func (t *tracker) renewed(sent time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.status.LastRenewal = sent
 }
 
 func (t *tracker) wrote(holder string) {

@@ -1,21 +1,3 @@
-// Package metrics exports a factory's status to Prometheus.
-//
-// Every series has the label factory, and all but the first also have resource:
-//
-//	safeinformer_factory_ready                            1 while the factory is ready
-//	safeinformer_informer_ready                           1 while the informer is
-//	safeinformer_informer_state{state}                    1 for its state, 0 for the others
-//	safeinformer_informer_objects                         objects in its store
-//	safeinformer_informer_set_aside_objects               objects that it cannot decode or transform
-//	safeinformer_informer_streams                         its streams, one for each namespace
-//	safeinformer_informer_failing_streams                 those whose last request failed
-//	safeinformer_informer_last_contact_timestamp_seconds  of the stream that has been silent longest
-//	safeinformer_informer_relists_total                   lists since the first sync
-//	safeinformer_informer_handlers                        its handlers
-//	safeinformer_informer_handler_backlog                 calls waiting for the one that is furthest behind
-//
-// No label holds a namespace, a handler or an error, so there is a fixed number of
-// series for each informer.
 package metrics
 
 import (
@@ -24,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/safeinformer/safeinformer/factory"
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 var states = []factory.State{
@@ -39,9 +22,9 @@ type figure struct {
 }
 
 type collector struct {
-	factory      factory.Lifecycle
-	ready, state *prometheus.Desc
-	figures      []figure
+	factory                factory.Lifecycle
+	ready, state, failures *prometheus.Desc
+	figures                []figure
 }
 
 // NewCollector returns a collector that reads f's status at each scrape. name is
@@ -55,9 +38,10 @@ func NewCollector(name string, f factory.Lifecycle) prometheus.Collector {
 		return figure{describe("informer_"+metric, help, "resource"), prometheus.GaugeValue, value}
 	}
 	return &collector{
-		factory: f,
-		ready:   describe("factory_ready", "Whether the factory runs and all of its informers are ready."),
-		state:   describe("informer_state", "Whether the informer is in the state.", "resource", "state"),
+		factory:  f,
+		ready:    describe("factory_ready", "Whether the factory runs and all of its informers are ready."),
+		state:    describe("informer_state", "Whether the informer is in the state.", "resource", "state"),
+		failures: describe("informer_failed_requests_total", "Lists, watches and freshness proofs that failed, by kind of fault.", "resource", "fault"),
 		figures: []figure{
 			gauge("ready", "Whether the informer has synced and no watch has been down for long.",
 				func(s factory.InformerStatus) float64 { return oneIf(s.Ready) }),
@@ -84,19 +68,14 @@ func NewCollector(name string, f factory.Lifecycle) prometheus.Collector {
 func (c *collector) Describe(descs chan<- *prometheus.Desc) {
 	descs <- c.ready
 	descs <- c.state
+	descs <- c.failures
 	for _, f := range c.figures {
 		descs <- f.desc
 	}
 }
 
 func (c *collector) Collect(metrics chan<- prometheus.Metric) {
-	emit := func(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
-		metric, err := prometheus.NewConstMetric(desc, kind, value, labels...)
-		if err != nil {
-			metric = prometheus.NewInvalidMetric(desc, err)
-		}
-		metrics <- metric
-	}
+	emit := emitter(metrics)
 	status := c.factory.InformerStatus()
 	emit(c.ready, prometheus.GaugeValue, oneIf(status.Ready))
 
@@ -112,9 +91,23 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 		for _, state := range states {
 			emit(c.state, prometheus.GaugeValue, oneIf(informer.State == state), resource, string(state))
 		}
+		for reason := range retry.Reasons { // Zeros too, or a rate would miss the first failure.
+			emit(c.failures, prometheus.CounterValue, float64(informer.Failures[reason.String()]), resource, reason.String())
+		}
 		for _, f := range c.figures {
 			emit(f.desc, f.kind, f.value(informer), resource)
 		}
+	}
+}
+
+// emitter returns a function that sends one sample to a scrape.
+func emitter(metrics chan<- prometheus.Metric) func(*prometheus.Desc, prometheus.ValueType, float64, ...string) {
+	return func(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
+		metric, err := prometheus.NewConstMetric(desc, kind, value, labels...)
+		if err != nil {
+			metric = prometheus.NewInvalidMetric(desc, err)
+		}
+		metrics <- metric
 	}
 }
 

@@ -1,16 +1,23 @@
 package metrics_test
 
 import (
+	"context"
+	"errors"
 	"net/http"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/metrics"
+	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
 	"github.com/safeinformer/safeinformer/internal/apitest"
 )
@@ -121,4 +128,85 @@ func TestNamesThatRepeatDoNotFailAScrape(t *testing.T) {
 	if count, err := testutil.GatherAndCount(registry, "safeinformer_informer_objects"); err != nil || count != 4 {
 		t.Errorf("got %d series: %v", count, err)
 	}
+}
+
+// sample returns the value of the one series of a collector that has the name and the labels' values.
+func sample(t *testing.T, c prometheus.Collector, name string, labels ...string) (value float64, found bool) {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(c)
+	families, err := registry.Gather()
+	apitest.Must(t, err)
+	for _, family := range families {
+		for _, metric := range family.GetMetric() {
+			missing := slices.Clone(labels)
+			for _, label := range metric.GetLabel() {
+				missing = slices.DeleteFunc(missing, func(value string) bool { return value == label.GetValue() })
+			}
+			if family.GetName() == "safeinformer_"+name && len(missing) == 0 {
+				return metric.GetGauge().GetValue() + metric.GetCounter().GetValue(), true
+			}
+		}
+	}
+	return 0, false
+}
+
+func TestFailedRequestsAreCountedThroughReloadsAndRestarts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := apitest.New()
+		f := externalversions.NewSharedInformerFactoryWithOptions(server.Clientset(), 0, factory.WithNamespaces("desert"))
+		t.Cleanup(f.Shutdown)
+		f.Garden().V1().Cacti().Informer()
+		collector := metrics.NewCollector("garden", f)
+		counts := map[string]float64{"unreachable": 0, "throttled": 0, "forbidden": 0, "unauthorized": 0}
+		// expectRiseOf checks that one fault's count has risen since the last call, and that no other has changed.
+		expectRiseOf := func(risen string) {
+			t.Helper()
+			time.Sleep(2 * time.Minute)
+			server.Intercept(nil)
+			time.Sleep(2 * time.Minute)
+			for fault, before := range counts {
+				now, found := sample(t, collector, "informer_failed_requests_total", fault)
+				if counts[fault] = now; !found || now < before || (now > before) != (fault == risen) {
+					t.Errorf("%s went from %v to %v (found: %t), and %q was to rise", fault, before, now, found, risen)
+				}
+			}
+		}
+		fail := func(err *apierrors.StatusError) {
+			server.Intercept(func(apitest.Request) (*http.Response, error) { return apitest.Failure(err), nil })
+		}
+		forbidden := apierrors.NewForbidden(gardenv1.Resource("cacti"), "", errors.New("no role"))
+
+		server.Intercept(func(apitest.Request) (*http.Response, error) { return nil, syscall.ECONNREFUSED })
+		f.StartWithContext(t.Context())
+		expectRiseOf("unreachable")
+
+		apitest.Must(t, f.Reload(t.Context(), factory.WithNamespaces("east")))
+		fail(apierrors.NewTooManyRequests("busy", 1))
+		time.Sleep(time.Minute) // A watch that ends at once has failed.
+		server.EndWatches([]byte{})
+		expectRiseOf("throttled")
+
+		apitest.Must(t, f.Stop(t.Context()))
+		expectRiseOf("")
+		fail(forbidden)
+		f.StartWithContext(t.Context())
+		expectRiseOf("forbidden")
+
+		// The watch stays open, so only the proof fails.
+		fail(apierrors.NewUnauthorized("expired"))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := f.WaitForFresh(ctx); !apierrors.IsUnauthorized(err) {
+			t.Errorf("the wait returned %v", err)
+		}
+		server.Intercept(nil)
+		expectRiseOf("unauthorized")
+
+		apitest.Must(t, f.Reload(t.Context(), factory.WithOptionalNamespaces("east")))
+		fail(forbidden)
+		time.Sleep(time.Minute) // A watch that ends at once has failed.
+		server.EndWatches([]byte{})
+		expectRiseOf("")
+	})
 }

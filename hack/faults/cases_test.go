@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -48,7 +49,7 @@ func testStalledList(t *testing.T, s *site) {
 	r.eventually(func() error { return r.syncWaitSays("still listing") })
 	r.awaitHealth()
 	r.checkPace(start, fault{name: "stalled list"})
-	r.expectLogged(`"step"="streamed list"`)
+	r.expectLogged("streamed list")
 }
 
 // testBookmark waits for the bookmark that the server sends each minute, and wants
@@ -87,11 +88,14 @@ func (r *rig) expectResumed() {
 	}
 }
 
+// verbose matches a line that is not logged by default. An error has no level.
+var verbose = regexp.MustCompile(`"level"=[1-9]`)
+
 // expectLogged looks only at verbosity 0.
 func (r *rig) expectLogged(text string) {
 	r.Helper()
 	for line := range strings.Lines(r.said.String()) {
-		if strings.Contains(line, `"level"=0`) && strings.Contains(line, text) {
+		if !verbose.MatchString(line) && strings.Contains(line, text) {
 			return
 		}
 	}

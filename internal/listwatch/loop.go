@@ -39,6 +39,7 @@ type Loop struct {
 	checker   checker
 	prover    prover
 	server    serverTraits
+	outage    outageLog
 	// restUntil delays a run whose predecessor ended during OnError. A handler that
 	// restarts the loop would otherwise skip every back-off. Only Run touches it.
 	restUntil time.Time
@@ -60,7 +61,13 @@ func New(sink Sink, options Options) *Loop {
 		peers: cmp.Or(options.Peers, &Peers{}), defaultLimit: NewListLimit(ExtraRequestLimit),
 	}
 	l.converter = converter{options: &l.options, expected: expect(options.Example), tuner: &l.tuner, quarantine: &l.writer.quarantine}
-	l.health = health{tuner: &l.tuner, origin: time.Now()}
+	l.health = health{tuner: &l.tuner, origin: time.Now(), failures: options.Failures}
+	l.options.OnStatus = func(ctx context.Context, status Status) {
+		l.noteRecovery(ctx, status)
+		if options.OnStatus != nil {
+			options.OnStatus(ctx, status)
+		}
+	}
 	l.notifier = notifier{options: &l.options, status: l.Status}
 	l.checker = checker{requests: &l.requests, converter: &l.converter, writer: &l.writer}
 	l.prover = prover{requests: &l.requests, converter: &l.converter, writer: &l.writer, waiters: &l.waiters, health: &l.health}
@@ -132,6 +139,7 @@ func (l *Loop) Probe(ctx context.Context, src source.Source, again func(*Error) 
 // Run may be called again once it has returned, with any source for the same
 // collection on the same server. It then resumes without a list if it can.
 func (l *Loop) Run(ctx context.Context, src source.Source) {
+	defer l.outage.leave(klog.FromContext(ctx))
 	l.notifier.beginRun(ctx)
 	defer l.notifier.endRun()
 	decoding, decodes := src.(source.Decoder)
@@ -180,7 +188,7 @@ func (l *Loop) Run(ctx context.Context, src source.Source) {
 		if o.FailedWatch() {
 			l.checker.noteInterruption(can.Resumes, o.ClientGoRelists())
 		}
-		l.report(ctx, o, p)
+		l.report(ctx, src, o, p)
 		l.pause(ctx, o, p, comeback)
 	}
 }
@@ -205,33 +213,4 @@ func (l *Loop) pause(ctx context.Context, o retry.Outcome, next retry.Plan, come
 	case <-l.madeOptional: // Only a 403 from now on is an answer for the waiters.
 	case <-ctx.Done():
 	}
-}
-
-// report passes the end of an attempt to the status, and to the error handler or the log.
-func (l *Loop) report(ctx context.Context, o retry.Outcome, next retry.Plan) {
-	failure := l.requests.failure(o.Verb(), o.Err)
-	if next.Failed {
-		l.health.failed(o, failure, next.Policy)
-		l.notifier.attempted(ctx)
-	} else {
-		l.notifier.ifChanged(ctx)
-	}
-
-	if next.Report && l.options.OnError != nil && ctx.Err() == nil {
-		var err error = failure
-		if o.Step == retry.Watch {
-			err = o.Err // client-go wraps only the errors of lists.
-		}
-		l.options.OnError(ctx, err)
-		if ctx.Err() != nil {
-			l.restUntil = time.Now().Add(min(next.Delay, next.Policy.ErrorDelay(0)))
-		}
-		return
-	}
-	level := 2
-	if next.News && ctx.Err() == nil {
-		level = 0
-	}
-	klog.FromContext(ctx).V(level).Info("Reflector step ended", "type", l.options.Description,
-		"step", o.Step, "err", o.Err, "next", next.Step, "delay", next.Delay)
 }

@@ -30,11 +30,14 @@ type Options struct {
 	Table *wire.Table
 	// Peers, if set, is shared with the loops for the resource's other namespaces.
 	Peers *Peers
+	// Failures, if set, counts the loop's failures.
+	Failures *Failures
 	// Consistent makes the first list one of the server's latest state. Otherwise a
 	// paged one may come from a replica that lags, as in client-go.
 	Consistent bool
 	// OnError is called, before the back-off, with the errors that client-go passes
-	// to a watch error handler. Other errors are logged.
+	// to a watch error handler. Other errors are logged, and so are the start and the end of
+	// an outage. [HandleError] is the handler for a program that has set none.
 	OnError func(context.Context, error)
 	// OnStatus is called during Run whenever the condition changes, and also when a watch has
 	// opened and when an attempt has failed. Calls come from any goroutine, one at a time.

@@ -88,7 +88,7 @@ func (p *prover) waitForFresh(ctx context.Context, since coalesce.Moment) (err e
 		failure = p.requests.failure("list", err)
 		p.health.proved(failure)
 		since = coalesce.Now()
-		if time.Since(logged) >= logEvery {
+		if time.Since(logged) >= logEvery && !p.health.snapshot().InOutage {
 			logged = time.Now()
 			klog.FromContext(ctx).Info("Cannot yet tell whether a cache is fresh", "err", failure)
 		}

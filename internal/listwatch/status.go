@@ -23,6 +23,8 @@ type Status struct {
 	Down time.Time
 	// Err is the last failure since then, or nil.
 	Err *retry.Error
+	// InOutage says that Err is part of an outage, which has been logged once for all loops.
+	InOutage bool
 	// Polling says that the server allows lists and refuses watches.
 	Polling bool
 	// Missing says that the last list got a 404.
@@ -61,7 +63,8 @@ const proofErrorLife = 75 * time.Second
 
 // health is the record behind Status.
 type health struct {
-	tuner *tuner
+	tuner    *tuner
+	failures *Failures // may be nil
 	// These change with every object, so they take no lock.
 	contact  atomic.Int64 // since origin, plus one; zero for never
 	received atomic.Int64
@@ -70,6 +73,7 @@ type health struct {
 
 	mu       sync.Mutex
 	attempts retry.Health
+	inOutage bool
 	// These describe the source of the latest run.
 	globalScheme string
 	fake         bool
@@ -94,6 +98,7 @@ func (h *health) snapshot() Status {
 	}
 	if s.Watching = s.Condition.State == retry.Watching; !s.Watching {
 		s.Down, s.Err, s.Polling = a.Down, a.Err, a.Polling
+		s.InOutage = h.inOutage && a.Err != nil
 	}
 	if since := h.contact.Load(); since != 0 {
 		s.LastContact = h.origin.Add(time.Duration(since - 1))
@@ -120,8 +125,11 @@ func (h *health) runBegan(can source.Abilities) {
 	h.edit(func() { h.attempts.Err, h.globalScheme, h.fake = nil, can.GlobalScheme, !can.Resumes })
 }
 
-func (h *health) failed(o retry.Outcome, failure *retry.Error, policy retry.Policy) {
-	h.edit(func() { h.attempts.Failed(o, failure, policy, time.Now()) })
+func (h *health) failed(o retry.Outcome, failure *retry.Error, policy retry.Policy, inOutage bool) {
+	h.edit(func() {
+		h.attempts.Failed(o, failure, policy, time.Now())
+		h.inOutage = inOutage
+	})
 }
 
 func (h *health) listed(restore context.Context) {
@@ -145,6 +153,9 @@ func (h *health) watchClosed(cameToNothing bool) {
 
 // proved notes how a try at a freshness proof went.
 func (h *health) proved(failure *retry.Error) {
+	if failure != nil {
+		h.failures.Add(failure)
+	}
 	h.edit(func() {
 		if h.proofErr == nil || time.Since(h.lastProof) > proofErrorLife {
 			h.firstProof = time.Now()

@@ -45,7 +45,7 @@ func (s *stream) onError(ctx context.Context, names *cache.Reflector, err error)
 	if cure := s.cure(err); cure != "" {
 		err = fmt.Errorf("%w%s", err, cure)
 	}
-	cache.DefaultWatchErrorHandler(ctx, names, err)
+	listwatch.HandleError(ctx, s.loop.Status(), names, err)
 }
 
 func (s *stream) cure(err error) string {

@@ -38,6 +38,7 @@ type contents struct {
 	publisher *delivery.Publisher
 	table     *wire.Table
 	relists   atomic.Int64
+	failures  listwatch.Failures
 	changes   atomic.Pointer[changeLog] // nil but in a reload
 }
 

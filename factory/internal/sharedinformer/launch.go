@@ -65,6 +65,7 @@ func (d *driver) openLocked(open watchset.Open) {
 			Shard:       shard,
 			Table:       d.table,
 			Peers:       d.peersLocked(s.key.Epoch),
+			Failures:    &d.failures,
 			Consistent:  open.Consistent || d.session.consistent,
 			OnStatus:    func(ctx context.Context, status listwatch.Status) { d.statusChanged(ctx, s, status) },
 		},

@@ -25,6 +25,7 @@ func (i *Informer) Status(grace time.Duration) factory.InformerStatus {
 	status := factory.InformerStatus{
 		Resource: i.Name(), State: factory.Syncing, Version: now.desired.version(),
 		Objects: i.store.Len(), Relists: int(i.relists.Load()), Handlers: statusOfHandlers(i.publisher.All()),
+		Failures: i.failures.ByReason(),
 	}
 	var idle factory.State // of every stream, unless the informer runs
 	switch {
