@@ -3,7 +3,6 @@ package factory_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"strings"
 	"sync"
@@ -345,25 +344,6 @@ func TestAReaderAlwaysFindsWhatIsInBothScopes(t *testing.T) {
 	others.Wait()
 	f.waitForFresh()
 	apitest.Equal(t, "faults", mirror.Faults())
-}
-
-func TestLeftScopeTakesEveryFormOfADelete(t *testing.T) {
-	bubble(t, func(f *fixture) {
-		var answers []bool
-		_, err := f.factory.Garden().V1().Cacti().TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*gardenv1.Cactus]{
-			DeleteFunc: func(deleted cache.DeletedObject[*gardenv1.Cactus]) {
-				answers = append(answers, factory.LeftScope(deleted), factory.LeftScope(deleted.OptionalObj))
-			},
-		})
-		must(f.T, err)
-		f.sync()
-		f.server.Delete("a")
-		synctest.Wait()
-		f.reload(factory.WithNamespaces("east"))
-		synctest.Wait()
-		answers = append(answers, factory.LeftScope(nil), factory.LeftScope((*gardenv1.Cactus)(nil)), factory.LeftScope("a"))
-		apitest.Equal(f.T, "answers", []string{fmt.Sprint(answers)}, "[false false true true false false false]")
-	})
 }
 
 func TestReloadOnAFake(t *testing.T) {

@@ -230,7 +230,7 @@ func TestShutdownChanStaysOpenThroughAStop(t *testing.T) {
 		if isClosed(shutdownChan(f.registration)) {
 			f.Fatal("closed by Stop")
 		}
-		must(f.T, cache.ShutDownEventHandler(f.informer, f.registration))
+		must(f.T, apitest.ShutDownHandler(f.informer, f.registration))
 		f.server.Put("a", 2)
 		f.start()
 		f.expectCalls()

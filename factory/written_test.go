@@ -207,18 +207,6 @@ func TestAWaitForAWriteOnAFakeTrustsNoVersion(t *testing.T) {
 	})
 }
 
-func TestAWaitForAWriteWorksOnAStockInformerAndInATypedWrapper(t *testing.T) {
-	bubble(t, func(f *fixture) {
-		f.useStock(asItIs)
-		f.informer = f.factory.Garden().V1().Cacti().TypedInformer()
-		f.sync()
-		must(f.T, f.beginWait(informer.WaitForWrite, f.write("a", 2)).end())
-		f.expectLister("a=2", "b=1")
-		f.expectScope(map[string]bool{"desert/none": true})
-		f.expectRequests()
-	})
-}
-
 func TestAWaitForABadObjectSaysThatItWasSetAside(t *testing.T) {
 	bubble(t, func(f *fixture) {
 		rewrite(f.server, `"water":13`, `"water":"x"`)

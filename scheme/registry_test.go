@@ -167,7 +167,14 @@ func TestSnapshotHasTheReadMethodsOfScheme(t *testing.T) {
 		}
 		return found
 	}
-	if diff := cmp.Diff(signatures(reflect.TypeFor[*runtime.Scheme]()), signatures(reflect.TypeFor[*scheme.Snapshot]())); diff != "" {
+	want := signatures(reflect.TypeFor[*runtime.Scheme]())
+	if want["HasValidationFunc"] == "" { // On apimachinery v0.36 a snapshot has the signatures of v0.37.
+		want["HasValidationFunc"] = "func(, runtime.Object) bool"
+		for _, name := range []string{"Validate", "ValidateUpdate"} {
+			want[name] = strings.Replace(want[name], "[]string", "map[string]bool", 1)
+		}
+	}
+	if diff := cmp.Diff(want, signatures(reflect.TypeFor[*scheme.Snapshot]())); diff != "" {
 		t.Errorf("(-Scheme +Snapshot):\n%s", diff)
 	}
 }

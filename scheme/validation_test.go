@@ -12,8 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// This file needs only validation.go, so that the two can run on apimachinery v0.36.
-
 func TestValidationOptionsTakeEitherForm(t *testing.T) {
 	options := map[string]bool{"b": true, "off": false, "a": true}
 	var byName func(context.Context, []string, runtime.Object, ...string) field.ErrorList

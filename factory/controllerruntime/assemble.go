@@ -69,9 +69,11 @@ func assemble(restConfig *rest.Config, given manager.Options, more []factory.Opt
 			return nil, err
 		}
 	}
-	if m.Manager, err = manager.New(restConfig, m.innerOptions(more)); err != nil {
+	inner, err := manager.New(restConfig, m.innerOptions(more))
+	if err != nil {
 		return nil, err
 	}
+	m.Manager = newStampingManager(inner, m.stamper, manager.Manager.GetEventRecorder)
 	m.runnables.addCache(m.anyCache)
 	if given.Client.Cache != nil {
 		if reader, ok := given.Client.Cache.Reader.(cache.Cache); ok {
@@ -162,7 +164,7 @@ func (p *parts) newClient(restConfig *rest.Config, options client.Options, from 
 		options.Cache.Reader = from
 	}
 	reader, ours := options.Cache.Reader.(*informerCache)
-	if ours && config.Value(options.Cache.EnableReadYourWritesConsistency) {
+	if ours && readsOwnWrites(options.Cache) {
 		if err := reader.ownWrites.trackAll(reader.set.Config()); err != nil {
 			return nil, err
 		}

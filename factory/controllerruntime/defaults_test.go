@@ -128,40 +128,42 @@ func TestAnUnreachableClusterEndsOnlyAManagerThatIsStarting(t *testing.T) {
 }
 
 func TestAReadOfARefusedKindReturnsTheCauseAndHoldsUpNothing(t *testing.T) {
-	for _, ownWrites := range []bool{false, true} {
-		inGarden(t, func(g *garden) {
-			g.forbid(forGreenhouses)
-			options := g.options()
-			options.Controller.CacheSyncTimeout = 30 * time.Second
-			options.Client.Cache = &client.CacheOptions{EnableReadYourWritesConsistency: &ownWrites}
-			m := g.manager(options)
-			running := g.start(m)
-			read := func() error {
-				return m.GetClient().Get(g.Context(), client.ObjectKey{Name: "x"}, &gardenv1.Greenhouse{})
-			}
-			result := make(chan error, 1)
-			go func() { result <- read() }()
+	readARefusedKind(t, nil)
+}
 
-			var seen journal
-			settle(time.Second)
-			g.control(m, seen.inA(m))
-			settle(time.Second)
-			seen.expect(g, "one", "two")
-			if settle(28 * time.Second); len(result) == 0 {
-				g.Fatal("the read hangs")
+func readARefusedKind(t *testing.T, reading *client.CacheOptions) {
+	inGarden(t, func(g *garden) {
+		g.forbid(forGreenhouses)
+		options := g.options()
+		options.Controller.CacheSyncTimeout = 30 * time.Second
+		options.Client.Cache = reading
+		m := g.manager(options)
+		running := g.start(m)
+		read := func() error {
+			return m.GetClient().Get(g.Context(), client.ObjectKey{Name: "x"}, &gardenv1.Greenhouse{})
+		}
+		result := make(chan error, 1)
+		go func() { result <- read() }()
+
+		var seen journal
+		settle(time.Second)
+		g.control(m, seen.inA(m))
+		settle(time.Second)
+		seen.expect(g, "one", "two")
+		if settle(28 * time.Second); len(result) == 0 {
+			g.Fatal("the read hangs")
+		}
+		began := time.Now()
+		for _, err := range []error{<-result, read()} {
+			if g.expectError(err, `grant the verbs "list" and "watch" on resource "greenhouses"`); !apierrors.IsForbidden(err) || time.Since(began) > 0 {
+				g.Errorf("got %v, after %v more", err, time.Since(began))
 			}
-			began := time.Now()
-			for _, err := range []error{<-result, read()} {
-				if g.expectError(err, `grant the verbs "list" and "watch" on resource "greenhouses"`); !apierrors.IsForbidden(err) || time.Since(began) > 0 {
-					g.Errorf("got %v, after %v more", err, time.Since(began))
-				}
-			}
-			g.server.Intercept(nil)
-			settle(2 * time.Minute)
-			g.expectNotFound(read())
-			g.expectRunning(running)
-		})
-	}
+		}
+		g.server.Intercept(nil)
+		settle(2 * time.Minute)
+		g.expectNotFound(read())
+		g.expectRunning(running)
+	})
 }
 
 func TestAReadOfAMissingKindIsNoNotFound(t *testing.T) {

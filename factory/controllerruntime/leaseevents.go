@@ -14,6 +14,9 @@ import (
 
 // leaseEvents records who leads, as controller-runtime does. Its goroutines last only for a run.
 type leaseEvents struct {
+	// Provider is nil. It supplies GetEventRecorder, which no lock calls, and whose result
+	// type differs between the versions of controller-runtime.
+	recorder.Provider
 	record.EventRecorder // nil before start
 	sink                 record.EventSink
 	source               string
@@ -48,6 +51,3 @@ func (l *leaseEvents) GetEventRecorderFor(name string) record.EventRecorder {
 	l.source = name
 	return l
 }
-
-// GetEventRecorder implements recorder.Provider. A lock takes only the other kind of recorder.
-func (*leaseEvents) GetEventRecorder(string) recorder.EventRecorder { return nil }

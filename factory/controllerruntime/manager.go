@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/recorder"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/conversion"
 
@@ -130,10 +129,6 @@ func (m *termManager) GetScheme() *runtime.Scheme {
 		m.GetLogger().Error(err, "Could not copy the scheme, so a late AddToScheme can crash a webhook")
 	}
 	return m.kinds.program
-}
-
-func (m *termManager) GetEventRecorder(name string) recorder.EventRecorder {
-	return eventsRecorder{m.stamper, m.Manager.GetEventRecorder(name)}
 }
 
 func (m *termManager) GetEventRecorderFor(name string) record.EventRecorder {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 )
@@ -20,6 +21,16 @@ type ownWrites struct {
 	everyKind atomic.Bool
 	// tracked has the keys of the informers that such a client has a handler on.
 	tracked sync.Map
+}
+
+// readsOwnWrites reports whether EnableReadYourWritesConsistency is set. The field came with controller-runtime v0.25.
+func readsOwnWrites(options *client.CacheOptions) bool {
+	field := reflect.ValueOf(options).Elem().FieldByName("EnableReadYourWritesConsistency")
+	if !field.IsValid() {
+		return false
+	}
+	enabled, _ := reflect.TypeAssert[*bool](field)
+	return config.Value(enabled)
 }
 
 // tracksOwnWrites reports whether a handler is that client's. Its package is a private detail of

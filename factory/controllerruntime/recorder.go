@@ -2,8 +2,9 @@ package controllerruntime
 
 import (
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/tools/record"
-	"sigs.k8s.io/controller-runtime/pkg/recorder"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
 // kindStamper lets event recorders, whose scheme is fixed when the manager is made, refer to objects
@@ -24,18 +25,54 @@ func (s kindStamper) stamp(obj runtime.Object) runtime.Object {
 	return obj
 }
 
+// stampingManager puts a stamper before a manager's recorders for the events.k8s.io API. R is their
+// interface, which has another name and another method from controller-runtime v0.25.
+type stampingManager[R events.EventRecorder] struct {
+	manager.Manager
+	stamper     kindStamper
+	getRecorder func(manager.Manager, string) R
+}
+
+// newStampingManager infers R from getRecorder, which is manager.Manager.GetEventRecorder.
+func newStampingManager[R events.EventRecorder](inner manager.Manager, stamper kindStamper, getRecorder func(manager.Manager, string) R) *stampingManager[R] {
+	return &stampingManager[R]{inner, stamper, getRecorder}
+}
+
+func (m *stampingManager[R]) GetEventRecorder(name string) R {
+	next := m.getRecorder(m.Manager, name)
+	plain := eventsRecorder{m.stamper, next}
+	var stamping events.EventRecorder = plain
+	if annotating, ok := any(next).(annotator); ok {
+		stamping = annotatingRecorder{plain, annotating}
+	}
+	if complete, ok := stamping.(R); ok {
+		return complete
+	}
+	return next // A later controller-runtime has added a method.
+}
+
 // eventsRecorder is for the events.k8s.io API.
 type eventsRecorder struct {
 	kindStamper
-	next recorder.EventRecorder
+	next events.EventRecorder
 }
 
 func (r eventsRecorder) Eventf(regarding, related runtime.Object, eventType, reason, action, note string, args ...any) {
 	r.next.Eventf(r.stamp(regarding), r.stamp(related), eventType, reason, action, note, args...)
 }
 
-func (r eventsRecorder) AnnotatedEventf(regarding, related runtime.Object, annotations map[string]string, eventType, reason, action, note string, args ...any) {
-	r.next.AnnotatedEventf(r.stamp(regarding), r.stamp(related), annotations, eventType, reason, action, note, args...)
+// annotator is what a recorder for the events.k8s.io API gains in controller-runtime v0.25.
+type annotator interface {
+	AnnotatedEventf(regarding, related runtime.Object, annotations map[string]string, eventType, reason, action, note string, args ...any)
+}
+
+type annotatingRecorder struct {
+	eventsRecorder
+	annotator annotator
+}
+
+func (r annotatingRecorder) AnnotatedEventf(regarding, related runtime.Object, annotations map[string]string, eventType, reason, action, note string, args ...any) {
+	r.annotator.AnnotatedEventf(r.stamp(regarding), r.stamp(related), annotations, eventType, reason, action, note, args...)
 }
 
 // coreRecorder is for the core API's events.

@@ -422,30 +422,6 @@ func TestTheErrorHandlerCanBeReplaced(t *testing.T) {
 	})
 }
 
-// This also pins the package by which the client's handler is known.
-func TestReadYourWritesIsRefusedOverSeveralNamespaces(t *testing.T) {
-	inGarden(t, func(g *garden) {
-		consistent := func(c cache.Cache) client.Client {
-			made, err := client.New(g.config(), client.Options{Scheme: g.scheme, Mapper: g.mapper,
-				Cache: &client.CacheOptions{Reader: c, EnableReadYourWritesConsistency: new(true)}})
-			must(g.T, err)
-			return made
-		}
-		several, _ := g.running(cache.Options{DefaultNamespaces: inNamespaces("a", "b")})
-		g.expectError(g.get(consistent(several), "a/one"), "EnableReadYourWritesConsistency")
-
-		one, informers := g.running(cache.Options{DefaultNamespaces: inNamespaces("a")})
-		must(g.T, g.get(consistent(one), "a/one"))
-		g.expectError(informers.Reload(g.Context(), factory.WithNamespaces("a", "b")), "EnableReadYourWritesConsistency")
-
-		options := g.options()
-		options.Client.Cache = &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}
-		options.Cache.DefaultNamespaces = inNamespaces("a", "b")
-		_, err := controllerruntime.NewManager(g.config(), options)
-		g.expectError(err, "EnableReadYourWritesConsistency")
-	})
-}
-
 func TestTheCachesInformersAreOurs(t *testing.T) {
 	inGarden(t, func(g *garden) {
 		c, _ := g.running(cache.Options{DefaultNamespaces: inNamespaces("a")})

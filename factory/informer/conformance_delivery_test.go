@@ -48,7 +48,7 @@ func TestRunWithAStopChannel(t *testing.T) {
 			cache.IsDone(s.GetController().HasSyncedChecker()))
 		close(stop)
 		<-returned
-		<-registration.(interface{ ShutdownChan() <-chan struct{} }).ShutdownChan()
+		<-apitest.ShutdownChan(s.T, registration)
 	})
 }
 
@@ -212,13 +212,13 @@ func TestACallbackMayAddAHandlerAndAnIndex(t *testing.T) {
 func TestRemovalDropsTheBacklogAndDoesNotWait(t *testing.T) {
 	both(t, func(s *subject) {
 		calls, registration, release := s.blocked()
+		over := apitest.ShutdownChan(s.T, registration)
 		s.run()
 		s.server.Put("a", 2)
 		s.server.Put("a", 3)
 		synctest.Wait()
 		must(s.T, s.RemoveEventHandler(registration))
 		synctest.Wait()
-		over := registration.(interface{ ShutdownChan() <-chan struct{} }).ShutdownChan()
 		select {
 		case <-over:
 			s.Error("the registration is shut down during a call")

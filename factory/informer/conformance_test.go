@@ -61,7 +61,7 @@ func TestAnInformerRunsOnce(t *testing.T) {
 		_, err := s.AddEventHandler(calls)
 		expectError(s.T, err, "stopped already")
 		expectError(s.T, s.AddIndexers(cache.Indexers{"x": cache.MetaNamespaceIndexFunc}), "stopped already")
-		must(s.T, cache.ShutDownEventHandler(s, registration))
+		must(s.T, apitest.ShutDownHandler(s, registration))
 	})
 }
 
@@ -122,7 +122,7 @@ func TestHandlersSeeTheStoresOwnObjects(t *testing.T) {
 func TestRemovingHandlers(t *testing.T) {
 	both(t, func(s *subject) {
 		early, registration := s.record()
-		must(s.T, cache.ShutDownEventHandler(s, registration))
+		must(s.T, apitest.ShutDownHandler(s, registration))
 
 		twice, first := s.record()
 		second, err := s.AddEventHandler(twice)
@@ -133,7 +133,7 @@ func TestRemovingHandlers(t *testing.T) {
 
 		other := s.construct(nil, nil, 0, cache.Indexers{})
 		must(s.T, other.RemoveEventHandler(second))
-		must(s.T, cache.ShutDownEventHandler(s, first))
+		must(s.T, apitest.ShutDownHandler(s, first))
 		must(s.T, s.RemoveEventHandler(first))
 		s.expect("a foreign handle", s.RemoveEventHandler(struct {
 			cache.ResourceEventHandlerRegistration

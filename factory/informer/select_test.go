@@ -83,7 +83,7 @@ func describe[T metav1.Object](objects []T, err error) string {
 func selectsAsALister[T apiObject](example T) func(*testing.T) {
 	return rapid.MakeCheck(func(t *rapid.T) {
 		indexers := rapid.SampledFrom([]cache.Indexers{nil, {cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}}).Draw(t, "indexers")
-		i := cache.NewTypedSharedIndexInformer[T](informer.New(nil, example, 0, indexers))
+		i := informer.New(nil, example, 0, indexers)
 		namespaces := rapid.SampledFrom([]string{"a", "b", ""})
 		objects := rapid.Custom(func(t *rapid.T) T {
 			obj := example.DeepCopyObject().(T)

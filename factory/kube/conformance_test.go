@@ -13,7 +13,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -162,28 +161,6 @@ func TestEachStartTakesWhatIsNew(t *testing.T) {
 	})
 }
 
-func TestTypedWrappersShareOneInformer(t *testing.T) {
-	both(t, func(s *subject) {
-		var names []string
-		registration, err := s.Core().V1().Pods().TypedInformer().AddTypedEventHandler(coreinformers.PodHandlerFuncs{
-			AddFunc: func(added *corev1.Pod) { names = append(names, added.Name) },
-		})
-		must(s.T, err)
-		s.expect("one indexer", s.pods().GetIndexer() == s.pods().GetIndexer(), true)
-		s.start()
-		must(s.T, cache.ShutDownEventHandler(s.pods(), registration))
-		must(s.T, s.client.Tracker().Add(pod("depot", "crane")))
-		synctest.Wait()
-		s.expect("adds", names, []string{"till"})
-
-		inShop, err := s.pods().GetIndexer().Index(cache.NamespaceIndex, &metav1.ObjectMeta{Namespace: "shop"})
-		must(s.T, err)
-		inDepot, err := s.Core().V1().Pods().Lister().Pods("depot").List(labels.Everything())
-		must(s.T, err)
-		s.expect("by namespace", []int{len(inShop), len(inDepot)}, []int{1, 1})
-	})
-}
-
 func TestOptionsReachACallersInformer(t *testing.T) {
 	both(t, func(s *subject) {
 		s.SharedInformerFactory = s.build(s.client, settings{
@@ -296,7 +273,7 @@ func TestDifferencesInTheFactory(t *testing.T) {
 		must(s.T, err)
 		s.start()()
 		select {
-		case <-registration.(interface{ ShutdownChan() <-chan struct{} }).ShutdownChan():
+		case <-apitest.ShutdownChan(s.T, registration):
 			return "closed"
 		default:
 			return "open"

@@ -141,21 +141,14 @@ func bareInformer(kubernetes.Interface, time.Duration) cache.SharedIndexInformer
 	return cache.NewSharedIndexInformer(&cache.ListWatch{}, nil, 0, cache.Indexers{})
 }
 
-// newInV38 is the one resource of client-go v0.38 that v0.37 lacks.
-var newInV38 = schema.GroupVersionResource{Group: "scheduling.k8s.io", Version: "v1beta1", Resource: "compositepodgroups"}
-
 func TestEveryResourceOfClientGoGetsOurInformer(t *testing.T) {
 	byAccessor, byResource := kube.NewSharedInformerFactory(nil, 0), kube.NewSharedInformerFactory(nil, 0)
 	requestAll(byAccessor)
 	for resource, example := range resources(t) {
-		if resource == newInV38 {
-			t.Logf("%v is newer than the table, so only its accessor's requests are compared with client-go's", resource)
-			continue
-		}
 		for name, f := range map[string]kube.SharedInformerFactory{"its accessor": byAccessor, "ForResource": byResource} {
 			generic, err := f.ForResource(resource)
 			if err != nil {
-				t.Fatal(err)
+				t.Fatalf("%v: add its methods to methods.go", err)
 			}
 			informer := f.InformerFor(example, func(client kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
 				t.Errorf("%v is not shared as %T", resource, example)

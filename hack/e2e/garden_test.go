@@ -9,12 +9,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
-	gardeninformers "github.com/safeinformer/safeinformer/generate/example/informers/externalversions/garden/v1"
 	listers "github.com/safeinformer/safeinformer/generate/example/listers/garden/v1"
 )
 
@@ -40,10 +40,10 @@ func newGarden(c *cluster, options ...factory.Option) *garden {
 
 	cacti := g.factory.Garden().V1().Cacti()
 	g.lister = cacti.Lister().Cacti(c.namespace)
-	_, err := cacti.TypedInformer().AddTypedEventHandler(gardeninformers.CactusHandlerFuncs{
+	_, err := cache.NewTypedSharedIndexInformer[*gardenv1.Cactus](cacti.Informer()).AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*gardenv1.Cactus]{
 		AddFunc:    func(obj *gardenv1.Cactus) { g.record("add " + obj.Name) },
 		UpdateFunc: func(_, obj *gardenv1.Cactus) { g.record("update " + obj.Name) },
-		DeleteFunc: func(obj gardeninformers.DeletedCactus) {
+		DeleteFunc: func(obj cache.DeletedObject[*gardenv1.Cactus]) {
 			if obj.FinalStateUnknown != nil {
 				g.record("tombstone " + obj.OptionalObj.Name)
 			} else {

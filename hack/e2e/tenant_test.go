@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/generate/example/clientset/versioned"
 	"github.com/safeinformer/safeinformer/generate/example/informers/externalversions"
-	gardeninformers "github.com/safeinformer/safeinformer/generate/example/informers/externalversions/garden/v1"
 	listers "github.com/safeinformer/safeinformer/generate/example/listers/garden/v1"
 	"github.com/safeinformer/safeinformer/hack/internal/proxy"
 	"github.com/safeinformer/safeinformer/hack/internal/server"
@@ -110,10 +110,10 @@ func (n *tenant) watch() {
 	}
 	cacti := n.factory.Garden().V1().Cacti()
 	n.lister = cacti.Lister()
-	_, err := cacti.TypedInformer().AddTypedEventHandler(gardeninformers.CactusHandlerFuncs{
+	_, err := cache.NewTypedSharedIndexInformer[*gardenv1.Cactus](cacti.Informer()).AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*gardenv1.Cactus]{
 		AddFunc:    func(obj *gardenv1.Cactus) { record("add", obj) },
 		UpdateFunc: func(_, obj *gardenv1.Cactus) { record("update", obj) },
-		DeleteFunc: func(obj gardeninformers.DeletedCactus) {
+		DeleteFunc: func(obj cache.DeletedObject[*gardenv1.Cactus]) {
 			record(map[bool]string{true: "left", false: "delete"}[factory.LeftScope(obj)], obj.OptionalObj)
 		},
 	})

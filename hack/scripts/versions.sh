@@ -19,7 +19,7 @@ modfile() { cp go.mod "$work/$1.mod" && cp go.sum "$work/$1.sum" && echo "-modfi
 check_tests() (
 	export GOTOOLCHAIN=$newer_go
 	flag=$(modfile newer)
-	go get "$flag" k8s.io/{api,apimachinery,client-go,code-generator}@$newer
+	go get "$flag" k8s.io/{api,apimachinery,client-go,code-generator}@$newer sigs.k8s.io/controller-runtime@v0.25.3
 	packages=$(go list "$flag" -mod=mod ./...)
 	skip='^$'
 	if [[ -z ${ALL:-} ]]; then
@@ -27,7 +27,7 @@ check_tests() (
 		skip='EndEqual|Random|Soak|AnyTimings'
 	fi
 	# shellcheck disable=SC2086 # One argument for each package.
-	go test "$flag" -mod=mod -tags=clientgo38 -vet=off -timeout=30m -skip="$skip" $packages
+	go test "$flag" -mod=mod -tags=clientgo37,clientgo38,controllerruntime25 -vet=off -timeout=30m -skip="$skip" $packages
 )
 
 check_consumer() { CLIENT_GO=$newer CLIENT_GO_TOOLCHAIN=$newer_go hack/scripts/consumer.sh checkout; }

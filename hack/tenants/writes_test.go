@@ -80,7 +80,7 @@ func testOwnWrites(t *testing.T, s site) {
 	core := kube.NewSharedInformerFactoryWithOptions(reader.core, 0, scope)
 	t.Cleanup(garden.Shutdown)
 	t.Cleanup(core.Shutdown)
-	cacti, configMaps := garden.Garden().V1().Cacti().TypedInformer(), core.Core().V1().ConfigMaps().Informer()
+	cacti, configMaps := garden.Garden().V1().Cacti().Informer(), core.Core().V1().ConfigMaps().TypedInformer()
 	garden.StartWithContext(t.Context())
 	core.StartWithContext(t.Context())
 	awaitWatches(t, factory.Group(garden, core))

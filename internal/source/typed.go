@@ -51,13 +51,16 @@ type TypedClientOptions struct {
 //
 // It fails if it needs a kind that the registry lacks.
 func FromTypedClient[L runtime.Object](client TypedClient[L], options TypedClientOptions) (Source, error) {
-	inside := peek.TypedClient(client)
-	metadataOnly := reflect.TypeFor[L]() == reflect.TypeFor[*metav1.PartialObjectMetadataList]()
+	inside, listType := peek.TypedClient(client), reflect.TypeFor[L]()
+	if reflected, ok := any(client).(ReflectedClient); ok {
+		inside, listType = peek.TypedClient(reflected.client.Interface()), reflected.ListType()
+	}
+	metadataOnly := listType == reflect.TypeFor[*metav1.PartialObjectMetadataList]()
 	switch {
 	case inside.REST != nil && inside.Untyped:
 		return newUntypedSource(inside, options, metadataOnly)
 	case inside.REST != nil && options.Registry != nil:
-		source, err := newTypedSource(inside, options, reflect.TypeFor[L]())
+		source, err := newTypedSource(inside, options, listType)
 		if err != nil {
 			return nil, err
 		}
@@ -74,7 +77,7 @@ func FromTypedClient[L runtime.Object](client TypedClient[L], options TypedClien
 		fake: options.NoWatchList || inside.Fake,
 	}
 	// The dynamic and metadata clients have schemes that programs do not register into.
-	if !source.fake && !metadataOnly && reflect.TypeFor[L]() != reflect.TypeFor[*unstructured.UnstructuredList]() {
+	if !source.fake && !metadataOnly && listType != reflect.TypeFor[*unstructured.UnstructuredList]() {
 		source.globalScheme = cmp.Or(inside.Opaque, "no registry has its kind, as for an internal version")
 	}
 	return source, nil

@@ -32,6 +32,8 @@ import (
 )
 
 func main() {
+	// informer-gen reports a breach of --lint-rules with klog.Fatal. Nothing has been written by then.
+	klog.OsExit = func(int) { os.Exit(1) }
 	err := run(os.Args[1:])
 	klog.Flush()
 	if err != nil && !errors.Is(err, pflag.ErrHelp) {

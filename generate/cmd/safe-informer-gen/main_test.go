@@ -285,7 +285,7 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 		{`--plural-exceptions: "Cart"`, nil, []string{"--plural-exceptions=Cart", all}},
 		{"--go-header-file: open absent.txt", nil, []string{"--go-header-file=absent.txt", all}},
 		{"--go-header-file all comments", file("header.txt", "Copyright\n"), []string{"--go-header-file=header.txt", all}},
-		{"--lint-rules: strict", nil, []string{"--lint-rules=strict", all}},
+		{"--lint-rules", nil, []string{"--lint-rules=strict", all}},
 		{`"my-informers" must be able to name`, nil, []string{"--single-directory", "--output-dir=informers/my-informers", all}},
 		{"broken.go:2", file("apis/shop/v1/broken.go", "package v1\ntype {"), nil},
 		{`type Bad: wrong marker: unknown tag detected: genclient:nonamespaced`, api(bad, "", kind("Bad", "// +genclient:nonamespaced")), nil},

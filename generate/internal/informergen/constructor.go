@@ -8,6 +8,7 @@ import (
 	"go/token"
 	"go/types"
 	"maps"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -25,7 +26,7 @@ type constructorData struct {
 	Name, Resource       string
 	Namespaced, Internal bool
 
-	Wrap        string // cache.NewTypedSharedIndexInformer[*v1.Widget]
+	Wrap        string // cache.NewTypedSharedIndexInformer[*v1.Widget], or "" before v0.37
 	API         string // v1
 	Clientset   string // versioned.Interface
 	TypedClient string // client.ExampleV1().Widgets(namespace)
@@ -39,11 +40,13 @@ func replaceConstructor(file *generator.File, k kind, internal bool) error {
 	if err != nil {
 		return err
 	}
-	name := "NewTyped" + k.name + "InformerWithOptions"
-	data := constructorData{Name: k.name, Resource: k.resource, Namespaced: k.namespaced, Internal: internal}
+	// From v0.37 the untyped constructor calls a typed one. Only the one that builds the informer has the expressions.
+	name := "New" + k.name + "InformerWithOptions"
+	names := []string{name, "NewTyped" + k.name + "InformerWithOptions"}
 	for _, declaration := range parsed.Decls {
 		function, ok := declaration.(*ast.FuncDecl)
-		if !ok || function.Name.Name != name || !data.readFrom(function) {
+		data := constructorData{Name: k.name, Resource: k.resource, Namespaced: k.namespaced, Internal: internal}
+		if !ok || !slices.Contains(names, function.Name.Name) || !data.readFrom(function) {
 			continue
 		}
 		file.Body.Reset()
@@ -55,7 +58,7 @@ func replaceConstructor(file *generator.File, k kind, internal bool) error {
 		file.Imports[importLine("gensupport", gensupportImport)] = struct{}{}
 		return pruneImports(file)
 	}
-	return fmt.Errorf("informer-gen wrote no %s of the shape that we know: use the version of k8s.io/code-generator that safeinformer requires", name)
+	return fmt.Errorf("informer-gen wrote no %s of the shape that we know: use a version of k8s.io/code-generator that safeinformer supports, or upgrade safeinformer", name)
 }
 
 // readFrom reports whether it found all the expressions.
@@ -66,8 +69,13 @@ func (d *constructorData) readFrom(function *ast.FuncDecl) bool {
 	for node := range ast.Preorder(function.Body) {
 		switch node := node.(type) {
 		case *ast.IndexExpr:
-			if api, ok := strings.CutSuffix(types.ExprString(node.Index), "."+d.Name); ok {
-				d.Wrap, d.API = types.ExprString(node), strings.TrimPrefix(api, "*")
+			if strings.HasSuffix(types.ExprString(node.Index), "."+d.Name) {
+				d.Wrap = types.ExprString(node)
+			}
+		case *ast.CompositeLit:
+			// The example object is the one literal without fields. A kind may be called ListWatch.
+			if api, ok := strings.CutSuffix(types.ExprString(node.Type), "."+d.Name); ok && len(node.Elts) == 0 {
+				d.API = api
 			}
 		case *ast.SelectorExpr:
 			if _, isCall := node.X.(*ast.CallExpr); isCall && node.Sel.Name == "List" {
@@ -75,7 +83,7 @@ func (d *constructorData) readFrom(function *ast.FuncDecl) bool {
 			}
 		}
 	}
-	return d.Clientset != "" && d.Wrap != "" && d.TypedClient != ""
+	return d.Clientset != "" && d.API != "" && d.TypedClient != ""
 }
 
 // parseBody parses declarations, and returns a way to find a position among them.

@@ -8,12 +8,12 @@ import (
 	"maps"
 	"path"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
 	clientgentypes "k8s.io/code-generator/cmd/client-gen/types"
 	"k8s.io/code-generator/cmd/informer-gen/args"
-	"k8s.io/code-generator/pkg/apidefinitions"
 	codegennamer "k8s.io/code-generator/pkg/namer"
 	genutil "k8s.io/code-generator/pkg/util"
 	"k8s.io/gengo/v2/generator"
@@ -53,11 +53,11 @@ func survey(context *generator.Context, options args.Args) ([]*tree, error) {
 	var trees []*tree
 	for _, input := range context.Inputs {
 		p := context.Universe.Package(input)
-		activation, err := apidefinitions.Identify(p, apidefinitions.Informer, apidefinitions.WithLintRules(options.LintRules...))
+		skipped, err := isSkipped(p)
 		if err != nil {
 			return nil, fmt.Errorf("package %s: %w", input, err)
 		}
-		if !activation.ShouldGenerate() {
+		if skipped {
 			continue
 		}
 		found, err := inspect(p, resources)
@@ -91,6 +91,29 @@ func survey(context *generator.Context, options args.Args) ([]*tree, error) {
 		}
 	}
 	return trees, checkRegistration(apis)
+}
+
+// isSkipped reports whether informer-gen passes over a package, as it does for +k8s:informer-gen=false.
+// That marker came in code-generator v0.37, together with the flag --lint-rules.
+func isSkipped(p *types.Package) (bool, error) {
+	if _, knowsMarker := reflect.TypeFor[args.Args]().FieldByName("LintRules"); !knowsMarker {
+		return false, nil
+	}
+	values, err := packageMarker(p, "k8s:informer-gen")
+	off := slices.Contains(values, "false")
+	if off && slices.ContainsFunc(values, func(value string) bool { return value != "false" }) {
+		return false, fmt.Errorf("+k8s:informer-gen has the values %q: keep one", values)
+	}
+	return off, err
+}
+
+// packageMarker returns the values of one of a package's markers.
+func packageMarker(p *types.Package, name string) ([]string, error) {
+	markers, err := genutil.ExtractCommentTagsWithoutArguments("+", []string{name}, p.Comments)
+	if err != nil {
+		return nil, fmt.Errorf("+%s: %w", name, err)
+	}
+	return markers[name], nil
 }
 
 func newTree(options args.Args, internal bool) *tree {
@@ -184,19 +207,20 @@ func inspect(p *types.Package, resources namer.Namer) (inspection, error) {
 		found.groupDir, found.version = path.Base(parent), clientgentypes.Version(last)
 	}
 
-	group, named, err := apidefinitions.GroupNameForPackage(p.Comments)
+	groups, err := packageMarker(p, "groupName")
 	if err != nil {
-		return inspection{}, fmt.Errorf("+groupName: %w", err)
+		return inspection{}, err
 	}
-	if !named {
-		group = found.groupDir
+	group := found.groupDir
+	if len(groups) > 0 {
+		group = groups[0]
 	}
-	tags, err := genutil.ExtractCommentTagsWithoutArguments("+", []string{"groupGoName"}, p.Comments)
+	names, err := packageMarker(p, "groupGoName")
 	if err != nil {
-		return inspection{}, fmt.Errorf("+groupGoName: %w", err)
+		return inspection{}, err
 	}
 	found.goName, _, _ = strings.Cut(cmp.Or(group, "core"), ".")
-	if names := tags["groupGoName"]; len(names) > 0 {
+	if len(names) > 0 {
 		found.goName = names[0]
 	} else if strings.Contains(found.goName, "-") {
 		found.goName = camelCase(found.goName)

@@ -14,7 +14,7 @@ import (
 )
 
 type Interface interface {
-	Discovery() discovery.DiscoveryInterfaces
+	Discovery() discovery.DiscoveryInterface
 	GardenV1() gardenv1.GardenV1Interface
 	WeatherV1() weatherv1.WeatherV1Interface
 }
@@ -37,7 +37,7 @@ func (c *Clientset) WeatherV1() weatherv1.WeatherV1Interface {
 }
 
 // Discovery retrieves the DiscoveryClient
-func (c *Clientset) Discovery() discovery.DiscoveryInterfaces {
+func (c *Clientset) Discovery() discovery.DiscoveryInterface {
 	if c == nil {
 		return nil
 	}

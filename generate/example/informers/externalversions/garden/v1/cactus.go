@@ -14,39 +14,11 @@ import (
 )
 
 // CactusInformer provides access to a shared informer and lister for
-// Cacti. Prefer using the type-safe variant (see [TypedCactusInformer]).
+// Cacti.
 type CactusInformer interface {
 	Informer() cache.SharedIndexInformer
 	Lister() gardenv1.CactusLister
 }
-
-// TypedCactusInformer provides access to a shared informer and lister for
-// Cacti, including the type-safe TypedInformer variant.
-// It is a superset of CactusInformer.
-type TypedCactusInformer interface {
-	Informer() cache.SharedIndexInformer
-	TypedInformer() CactusIndexInformer
-	Lister() gardenv1.CactusLister
-}
-
-// CactusIndexInformer is a wrapper around the underlying [cache.SharedIndexInformer]
-// with type-safe variants of several methods.
-type CactusIndexInformer cache.TypedSharedIndexInformer[*apisgardenv1.Cactus]
-
-// CactusHandlerFuncs is a specialization of [cache.TypedResourceEventHandlerFuncs] for Cactus.
-type CactusHandlerFuncs = cache.TypedResourceEventHandlerFuncs[*apisgardenv1.Cactus]
-
-// CactusDetailedHandlerFuncs is a specialization of [cache.TypedResourceEventHandlerDetailedFuncs] for Cactus.
-type CactusDetailedHandlerFuncs = cache.TypedResourceEventHandlerDetailedFuncs[*apisgardenv1.Cactus]
-
-// CactusFilteringHandler is a specialization of [cache.TypedFilteringResourceEventHandler] for Cactus.
-type CactusFilteringHandler = cache.TypedFilteringResourceEventHandler[*apisgardenv1.Cactus]
-
-// CactusIndexers is a specialization of [cache.TypedIndexers] for Cactus.
-type CactusIndexers = cache.TypedIndexers[*apisgardenv1.Cactus]
-
-// DeletedCactus is a specialization of [cache.DeletedObject] for Cactus.
-type DeletedCactus = cache.DeletedObject[*apisgardenv1.Cactus]
 
 type cactusInformer struct {
 	factory          internalinterfaces.SharedInformerFactory
@@ -57,47 +29,23 @@ type cactusInformer struct {
 // NewCactusInformer constructs a new informer for Cactus type.
 // Always prefer using an informer factory to get a shared informer instead of getting an independent
 // one. This reduces memory footprint and number of connections to the server.
-// If you really need an independent one, prefer using the type-safe variant (see [NewTypedCactusInformer]).
 func NewCactusInformer(client versioned.Interface, namespace string, resyncPeriod time.Duration, indexers cache.Indexers) cache.SharedIndexInformer {
 	return NewCactusInformerWithOptions(client, namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: indexers})
-}
-
-// NewTypedCactusInformer constructs a new informer for Cactus type.
-// Always prefer using an informer factory to get a shared informer instead of getting an independent
-// one. This reduces memory footprint and number of connections to the server.
-func NewTypedCactusInformer(client versioned.Interface, namespace string, resyncPeriod time.Duration, indexers CactusIndexers) CactusIndexInformer {
-	return NewTypedCactusInformerWithOptions(client, namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: cache.TypedIndexersToIndexers(indexers)})
 }
 
 // NewFilteredCactusInformer constructs a new informer for Cactus type.
 // Always prefer using an informer factory to get a shared informer instead of getting an independent
 // one. This reduces memory footprint and number of connections to the server.
-// If you really need an independent one, prefer using the type-safe variant (see [NewTypedFilteredCactusInformer]).
 func NewFilteredCactusInformer(client versioned.Interface, namespace string, resyncPeriod time.Duration, indexers cache.Indexers, tweakListOptions internalinterfaces.TweakListOptionsFunc) cache.SharedIndexInformer {
-	return NewTypedCactusInformerWithOptions(client, namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: indexers, TweakListOptions: tweakListOptions})
-}
-
-// NewTypedFilteredCactusInformer constructs a new informer for Cactus type.
-// Always prefer using an informer factory to get a shared informer instead of getting an independent
-// one. This reduces memory footprint and number of connections to the server.
-func NewTypedFilteredCactusInformer(client versioned.Interface, namespace string, resyncPeriod time.Duration, indexers CactusIndexers, tweakListOptions internalinterfaces.TweakListOptionsFunc) CactusIndexInformer {
-	return NewTypedCactusInformerWithOptions(client, namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: cache.TypedIndexersToIndexers(indexers), TweakListOptions: tweakListOptions})
+	return NewCactusInformerWithOptions(client, namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: indexers, TweakListOptions: tweakListOptions})
 }
 
 // NewCactusInformerWithOptions constructs a new informer for Cactus type with additional options.
 // Always prefer using an informer factory to get a shared informer instead of getting an independent
 // one. This reduces memory footprint and number of connections to the server.
-// If you really need an independent one, prefer using the type-safe variant (see [NewTypedCactusInformerWithOptions]).
 func NewCactusInformerWithOptions(client versioned.Interface, namespace string, options internalinterfaces.InformerOptions) cache.SharedIndexInformer {
-	return NewTypedCactusInformerWithOptions(client, namespace, options)
-}
-
-// NewTypedCactusInformerWithOptions constructs a new informer for Cactus type with additional options.
-// Always prefer using an informer factory to get a shared informer instead of getting an independent
-// one. This reduces memory footprint and number of connections to the server.
-func NewTypedCactusInformerWithOptions(client versioned.Interface, namespace string, options internalinterfaces.InformerOptions) CactusIndexInformer {
 	const _ = gensupport.IsVersion1
-	return cache.NewTypedSharedIndexInformer[*apisgardenv1.Cactus](gensupport.NewInformer(
+	return gensupport.NewInformer(
 		gensupport.Kind[versioned.Interface, *apisgardenv1.CactusList]{
 			Example:     &apisgardenv1.Cactus{},
 			Resource:    apisgardenv1.SchemeGroupVersion.WithResource("cacti"),
@@ -115,57 +63,17 @@ func NewTypedCactusInformerWithOptions(client versioned.Interface, namespace str
 			InformerName:     options.InformerName,
 			TweakListOptions: options.TweakListOptions,
 		},
-	))
+	)
 }
 
 func (f *cactusInformer) defaultInformer(client versioned.Interface, resyncPeriod time.Duration) cache.SharedIndexInformer {
-	return NewTypedCactusInformerWithOptions(client, f.namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}, InformerName: f.factory.InformerName(), TweakListOptions: f.tweakListOptions})
+	return NewCactusInformerWithOptions(client, f.namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}, InformerName: f.factory.InformerName(), TweakListOptions: f.tweakListOptions})
 }
 
 func (f *cactusInformer) Informer() cache.SharedIndexInformer {
-	return f.TypedInformer()
-}
-
-func (f *cactusInformer) TypedInformer() CactusIndexInformer {
-	return cache.NewTypedSharedIndexInformer[*apisgardenv1.Cactus](f.factory.InformerFor(&apisgardenv1.Cactus{}, f.defaultInformer))
+	return f.factory.InformerFor(&apisgardenv1.Cactus{}, f.defaultInformer)
 }
 
 func (f *cactusInformer) Lister() gardenv1.CactusLister {
 	return gardenv1.NewCactusLister(f.Informer().GetIndexer())
-}
-
-// ToTypedCactusInformer converts an untyped informer into a TypedCactusInformer.
-//
-// WARNING: this conversion is only safe if the informer handles objects of type
-// *Cactus. If that is not the case, calling type-safe methods of the returned
-// TypedCactusInformer leads to runtime panics. A safer alternative is to pass
-// around a TypedCactusInformer instances that was obtained from a
-// SharedInformerFactory.
-func ToTypedCactusInformer(informer CactusInformer) TypedCactusInformer {
-	if informer, ok := informer.(TypedCactusInformer); ok {
-		return informer
-	}
-	return &cactusTypedInformerAdapter{informer}
-}
-
-type cactusTypedInformerAdapter struct {
-	CactusInformer
-}
-
-func (a *cactusTypedInformerAdapter) TypedInformer() CactusIndexInformer {
-	return cache.NewTypedSharedIndexInformer[*apisgardenv1.Cactus](a.Informer())
-}
-
-// ToCactusIndexInformer converts an untyped informer into a CactusIndexInformer.
-//
-// WARNING: this conversion is only safe if the informer handles objects of type
-// *Cactus. If that is not the case, calling type-safe methods of the returned
-// CactusIndexInformer leads to runtime panics. A safer alternative is to pass
-// around a CactusIndexInformer instances that was obtained from a
-// SharedInformerFactory.
-func ToCactusIndexInformer(informer cache.SharedIndexInformer) CactusIndexInformer {
-	if informer, ok := informer.(CactusIndexInformer); ok {
-		return informer
-	}
-	return cache.NewTypedSharedIndexInformer[*apisgardenv1.Cactus](informer)
 }

@@ -14,39 +14,11 @@ import (
 )
 
 // GreenhouseInformer provides access to a shared informer and lister for
-// Greenhouses. Prefer using the type-safe variant (see [TypedGreenhouseInformer]).
+// Greenhouses.
 type GreenhouseInformer interface {
 	Informer() cache.SharedIndexInformer
 	Lister() gardenv1.GreenhouseLister
 }
-
-// TypedGreenhouseInformer provides access to a shared informer and lister for
-// Greenhouses, including the type-safe TypedInformer variant.
-// It is a superset of GreenhouseInformer.
-type TypedGreenhouseInformer interface {
-	Informer() cache.SharedIndexInformer
-	TypedInformer() GreenhouseIndexInformer
-	Lister() gardenv1.GreenhouseLister
-}
-
-// GreenhouseIndexInformer is a wrapper around the underlying [cache.SharedIndexInformer]
-// with type-safe variants of several methods.
-type GreenhouseIndexInformer cache.TypedSharedIndexInformer[*apisgardenv1.Greenhouse]
-
-// GreenhouseHandlerFuncs is a specialization of [cache.TypedResourceEventHandlerFuncs] for Greenhouse.
-type GreenhouseHandlerFuncs = cache.TypedResourceEventHandlerFuncs[*apisgardenv1.Greenhouse]
-
-// GreenhouseDetailedHandlerFuncs is a specialization of [cache.TypedResourceEventHandlerDetailedFuncs] for Greenhouse.
-type GreenhouseDetailedHandlerFuncs = cache.TypedResourceEventHandlerDetailedFuncs[*apisgardenv1.Greenhouse]
-
-// GreenhouseFilteringHandler is a specialization of [cache.TypedFilteringResourceEventHandler] for Greenhouse.
-type GreenhouseFilteringHandler = cache.TypedFilteringResourceEventHandler[*apisgardenv1.Greenhouse]
-
-// GreenhouseIndexers is a specialization of [cache.TypedIndexers] for Greenhouse.
-type GreenhouseIndexers = cache.TypedIndexers[*apisgardenv1.Greenhouse]
-
-// DeletedGreenhouse is a specialization of [cache.DeletedObject] for Greenhouse.
-type DeletedGreenhouse = cache.DeletedObject[*apisgardenv1.Greenhouse]
 
 type greenhouseInformer struct {
 	factory          internalinterfaces.SharedInformerFactory
@@ -56,47 +28,23 @@ type greenhouseInformer struct {
 // NewGreenhouseInformer constructs a new informer for Greenhouse type.
 // Always prefer using an informer factory to get a shared informer instead of getting an independent
 // one. This reduces memory footprint and number of connections to the server.
-// If you really need an independent one, prefer using the type-safe variant (see [NewTypedGreenhouseInformer]).
 func NewGreenhouseInformer(client versioned.Interface, resyncPeriod time.Duration, indexers cache.Indexers) cache.SharedIndexInformer {
 	return NewGreenhouseInformerWithOptions(client, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: indexers})
-}
-
-// NewTypedGreenhouseInformer constructs a new informer for Greenhouse type.
-// Always prefer using an informer factory to get a shared informer instead of getting an independent
-// one. This reduces memory footprint and number of connections to the server.
-func NewTypedGreenhouseInformer(client versioned.Interface, resyncPeriod time.Duration, indexers GreenhouseIndexers) GreenhouseIndexInformer {
-	return NewTypedGreenhouseInformerWithOptions(client, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: cache.TypedIndexersToIndexers(indexers)})
 }
 
 // NewFilteredGreenhouseInformer constructs a new informer for Greenhouse type.
 // Always prefer using an informer factory to get a shared informer instead of getting an independent
 // one. This reduces memory footprint and number of connections to the server.
-// If you really need an independent one, prefer using the type-safe variant (see [NewTypedFilteredGreenhouseInformer]).
 func NewFilteredGreenhouseInformer(client versioned.Interface, resyncPeriod time.Duration, indexers cache.Indexers, tweakListOptions internalinterfaces.TweakListOptionsFunc) cache.SharedIndexInformer {
-	return NewTypedGreenhouseInformerWithOptions(client, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: indexers, TweakListOptions: tweakListOptions})
-}
-
-// NewTypedFilteredGreenhouseInformer constructs a new informer for Greenhouse type.
-// Always prefer using an informer factory to get a shared informer instead of getting an independent
-// one. This reduces memory footprint and number of connections to the server.
-func NewTypedFilteredGreenhouseInformer(client versioned.Interface, resyncPeriod time.Duration, indexers GreenhouseIndexers, tweakListOptions internalinterfaces.TweakListOptionsFunc) GreenhouseIndexInformer {
-	return NewTypedGreenhouseInformerWithOptions(client, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: cache.TypedIndexersToIndexers(indexers), TweakListOptions: tweakListOptions})
+	return NewGreenhouseInformerWithOptions(client, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: indexers, TweakListOptions: tweakListOptions})
 }
 
 // NewGreenhouseInformerWithOptions constructs a new informer for Greenhouse type with additional options.
 // Always prefer using an informer factory to get a shared informer instead of getting an independent
 // one. This reduces memory footprint and number of connections to the server.
-// If you really need an independent one, prefer using the type-safe variant (see [NewTypedGreenhouseInformerWithOptions]).
 func NewGreenhouseInformerWithOptions(client versioned.Interface, options internalinterfaces.InformerOptions) cache.SharedIndexInformer {
-	return NewTypedGreenhouseInformerWithOptions(client, options)
-}
-
-// NewTypedGreenhouseInformerWithOptions constructs a new informer for Greenhouse type with additional options.
-// Always prefer using an informer factory to get a shared informer instead of getting an independent
-// one. This reduces memory footprint and number of connections to the server.
-func NewTypedGreenhouseInformerWithOptions(client versioned.Interface, options internalinterfaces.InformerOptions) GreenhouseIndexInformer {
 	const _ = gensupport.IsVersion1
-	return cache.NewTypedSharedIndexInformer[*apisgardenv1.Greenhouse](gensupport.NewInformer(
+	return gensupport.NewInformer(
 		gensupport.Kind[versioned.Interface, *apisgardenv1.GreenhouseList]{
 			Example:     &apisgardenv1.Greenhouse{},
 			Resource:    apisgardenv1.SchemeGroupVersion.WithResource("greenhouses"),
@@ -114,57 +62,17 @@ func NewTypedGreenhouseInformerWithOptions(client versioned.Interface, options i
 			InformerName:     options.InformerName,
 			TweakListOptions: options.TweakListOptions,
 		},
-	))
+	)
 }
 
 func (f *greenhouseInformer) defaultInformer(client versioned.Interface, resyncPeriod time.Duration) cache.SharedIndexInformer {
-	return NewTypedGreenhouseInformerWithOptions(client, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}, InformerName: f.factory.InformerName(), TweakListOptions: f.tweakListOptions})
+	return NewGreenhouseInformerWithOptions(client, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}, InformerName: f.factory.InformerName(), TweakListOptions: f.tweakListOptions})
 }
 
 func (f *greenhouseInformer) Informer() cache.SharedIndexInformer {
-	return f.TypedInformer()
-}
-
-func (f *greenhouseInformer) TypedInformer() GreenhouseIndexInformer {
-	return cache.NewTypedSharedIndexInformer[*apisgardenv1.Greenhouse](f.factory.InformerFor(&apisgardenv1.Greenhouse{}, f.defaultInformer))
+	return f.factory.InformerFor(&apisgardenv1.Greenhouse{}, f.defaultInformer)
 }
 
 func (f *greenhouseInformer) Lister() gardenv1.GreenhouseLister {
 	return gardenv1.NewGreenhouseLister(f.Informer().GetIndexer())
-}
-
-// ToTypedGreenhouseInformer converts an untyped informer into a TypedGreenhouseInformer.
-//
-// WARNING: this conversion is only safe if the informer handles objects of type
-// *Greenhouse. If that is not the case, calling type-safe methods of the returned
-// TypedGreenhouseInformer leads to runtime panics. A safer alternative is to pass
-// around a TypedGreenhouseInformer instances that was obtained from a
-// SharedInformerFactory.
-func ToTypedGreenhouseInformer(informer GreenhouseInformer) TypedGreenhouseInformer {
-	if informer, ok := informer.(TypedGreenhouseInformer); ok {
-		return informer
-	}
-	return &greenhouseTypedInformerAdapter{informer}
-}
-
-type greenhouseTypedInformerAdapter struct {
-	GreenhouseInformer
-}
-
-func (a *greenhouseTypedInformerAdapter) TypedInformer() GreenhouseIndexInformer {
-	return cache.NewTypedSharedIndexInformer[*apisgardenv1.Greenhouse](a.Informer())
-}
-
-// ToGreenhouseIndexInformer converts an untyped informer into a GreenhouseIndexInformer.
-//
-// WARNING: this conversion is only safe if the informer handles objects of type
-// *Greenhouse. If that is not the case, calling type-safe methods of the returned
-// GreenhouseIndexInformer leads to runtime panics. A safer alternative is to pass
-// around a GreenhouseIndexInformer instances that was obtained from a
-// SharedInformerFactory.
-func ToGreenhouseIndexInformer(informer cache.SharedIndexInformer) GreenhouseIndexInformer {
-	if informer, ok := informer.(GreenhouseIndexInformer); ok {
-		return informer
-	}
-	return cache.NewTypedSharedIndexInformer[*apisgardenv1.Greenhouse](informer)
 }

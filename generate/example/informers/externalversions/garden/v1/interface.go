@@ -9,9 +9,9 @@ import (
 // Interface provides access to all the informers in this group version.
 type Interface interface {
 	// Cacti returns a CactusInformer.
-	Cacti() TypedCactusInformer
+	Cacti() CactusInformer
 	// Greenhouses returns a GreenhouseInformer.
-	Greenhouses() TypedGreenhouseInformer
+	Greenhouses() GreenhouseInformer
 }
 
 type version struct {
@@ -25,12 +25,12 @@ func New(f internalinterfaces.SharedInformerFactory, namespace string, tweakList
 	return &version{factory: f, namespace: namespace, tweakListOptions: tweakListOptions}
 }
 
-// Cacti returns a TypedCactusInformer.
-func (v *version) Cacti() TypedCactusInformer {
+// Cacti returns a CactusInformer.
+func (v *version) Cacti() CactusInformer {
 	return &cactusInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }
 
-// Greenhouses returns a TypedGreenhouseInformer.
-func (v *version) Greenhouses() TypedGreenhouseInformer {
+// Greenhouses returns a GreenhouseInformer.
+func (v *version) Greenhouses() GreenhouseInformer {
 	return &greenhouseInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
 }

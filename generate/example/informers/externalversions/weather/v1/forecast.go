@@ -14,39 +14,11 @@ import (
 )
 
 // ForecastInformer provides access to a shared informer and lister for
-// Forecasts. Prefer using the type-safe variant (see [TypedForecastInformer]).
+// Forecasts.
 type ForecastInformer interface {
 	Informer() cache.SharedIndexInformer
 	Lister() weatherv1.ForecastLister
 }
-
-// TypedForecastInformer provides access to a shared informer and lister for
-// Forecasts, including the type-safe TypedInformer variant.
-// It is a superset of ForecastInformer.
-type TypedForecastInformer interface {
-	Informer() cache.SharedIndexInformer
-	TypedInformer() ForecastIndexInformer
-	Lister() weatherv1.ForecastLister
-}
-
-// ForecastIndexInformer is a wrapper around the underlying [cache.SharedIndexInformer]
-// with type-safe variants of several methods.
-type ForecastIndexInformer cache.TypedSharedIndexInformer[*apisweatherv1.Forecast]
-
-// ForecastHandlerFuncs is a specialization of [cache.TypedResourceEventHandlerFuncs] for Forecast.
-type ForecastHandlerFuncs = cache.TypedResourceEventHandlerFuncs[*apisweatherv1.Forecast]
-
-// ForecastDetailedHandlerFuncs is a specialization of [cache.TypedResourceEventHandlerDetailedFuncs] for Forecast.
-type ForecastDetailedHandlerFuncs = cache.TypedResourceEventHandlerDetailedFuncs[*apisweatherv1.Forecast]
-
-// ForecastFilteringHandler is a specialization of [cache.TypedFilteringResourceEventHandler] for Forecast.
-type ForecastFilteringHandler = cache.TypedFilteringResourceEventHandler[*apisweatherv1.Forecast]
-
-// ForecastIndexers is a specialization of [cache.TypedIndexers] for Forecast.
-type ForecastIndexers = cache.TypedIndexers[*apisweatherv1.Forecast]
-
-// DeletedForecast is a specialization of [cache.DeletedObject] for Forecast.
-type DeletedForecast = cache.DeletedObject[*apisweatherv1.Forecast]
 
 type forecastInformer struct {
 	factory          internalinterfaces.SharedInformerFactory
@@ -57,47 +29,23 @@ type forecastInformer struct {
 // NewForecastInformer constructs a new informer for Forecast type.
 // Always prefer using an informer factory to get a shared informer instead of getting an independent
 // one. This reduces memory footprint and number of connections to the server.
-// If you really need an independent one, prefer using the type-safe variant (see [NewTypedForecastInformer]).
 func NewForecastInformer(client versioned.Interface, namespace string, resyncPeriod time.Duration, indexers cache.Indexers) cache.SharedIndexInformer {
 	return NewForecastInformerWithOptions(client, namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: indexers})
-}
-
-// NewTypedForecastInformer constructs a new informer for Forecast type.
-// Always prefer using an informer factory to get a shared informer instead of getting an independent
-// one. This reduces memory footprint and number of connections to the server.
-func NewTypedForecastInformer(client versioned.Interface, namespace string, resyncPeriod time.Duration, indexers ForecastIndexers) ForecastIndexInformer {
-	return NewTypedForecastInformerWithOptions(client, namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: cache.TypedIndexersToIndexers(indexers)})
 }
 
 // NewFilteredForecastInformer constructs a new informer for Forecast type.
 // Always prefer using an informer factory to get a shared informer instead of getting an independent
 // one. This reduces memory footprint and number of connections to the server.
-// If you really need an independent one, prefer using the type-safe variant (see [NewTypedFilteredForecastInformer]).
 func NewFilteredForecastInformer(client versioned.Interface, namespace string, resyncPeriod time.Duration, indexers cache.Indexers, tweakListOptions internalinterfaces.TweakListOptionsFunc) cache.SharedIndexInformer {
-	return NewTypedForecastInformerWithOptions(client, namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: indexers, TweakListOptions: tweakListOptions})
-}
-
-// NewTypedFilteredForecastInformer constructs a new informer for Forecast type.
-// Always prefer using an informer factory to get a shared informer instead of getting an independent
-// one. This reduces memory footprint and number of connections to the server.
-func NewTypedFilteredForecastInformer(client versioned.Interface, namespace string, resyncPeriod time.Duration, indexers ForecastIndexers, tweakListOptions internalinterfaces.TweakListOptionsFunc) ForecastIndexInformer {
-	return NewTypedForecastInformerWithOptions(client, namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: cache.TypedIndexersToIndexers(indexers), TweakListOptions: tweakListOptions})
+	return NewForecastInformerWithOptions(client, namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: indexers, TweakListOptions: tweakListOptions})
 }
 
 // NewForecastInformerWithOptions constructs a new informer for Forecast type with additional options.
 // Always prefer using an informer factory to get a shared informer instead of getting an independent
 // one. This reduces memory footprint and number of connections to the server.
-// If you really need an independent one, prefer using the type-safe variant (see [NewTypedForecastInformerWithOptions]).
 func NewForecastInformerWithOptions(client versioned.Interface, namespace string, options internalinterfaces.InformerOptions) cache.SharedIndexInformer {
-	return NewTypedForecastInformerWithOptions(client, namespace, options)
-}
-
-// NewTypedForecastInformerWithOptions constructs a new informer for Forecast type with additional options.
-// Always prefer using an informer factory to get a shared informer instead of getting an independent
-// one. This reduces memory footprint and number of connections to the server.
-func NewTypedForecastInformerWithOptions(client versioned.Interface, namespace string, options internalinterfaces.InformerOptions) ForecastIndexInformer {
 	const _ = gensupport.IsVersion1
-	return cache.NewTypedSharedIndexInformer[*apisweatherv1.Forecast](gensupport.NewInformer(
+	return gensupport.NewInformer(
 		gensupport.Kind[versioned.Interface, *apisweatherv1.ForecastList]{
 			Example:     &apisweatherv1.Forecast{},
 			Resource:    apisweatherv1.SchemeGroupVersion.WithResource("forecasts"),
@@ -115,57 +63,17 @@ func NewTypedForecastInformerWithOptions(client versioned.Interface, namespace s
 			InformerName:     options.InformerName,
 			TweakListOptions: options.TweakListOptions,
 		},
-	))
+	)
 }
 
 func (f *forecastInformer) defaultInformer(client versioned.Interface, resyncPeriod time.Duration) cache.SharedIndexInformer {
-	return NewTypedForecastInformerWithOptions(client, f.namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}, InformerName: f.factory.InformerName(), TweakListOptions: f.tweakListOptions})
+	return NewForecastInformerWithOptions(client, f.namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}, InformerName: f.factory.InformerName(), TweakListOptions: f.tweakListOptions})
 }
 
 func (f *forecastInformer) Informer() cache.SharedIndexInformer {
-	return f.TypedInformer()
-}
-
-func (f *forecastInformer) TypedInformer() ForecastIndexInformer {
-	return cache.NewTypedSharedIndexInformer[*apisweatherv1.Forecast](f.factory.InformerFor(&apisweatherv1.Forecast{}, f.defaultInformer))
+	return f.factory.InformerFor(&apisweatherv1.Forecast{}, f.defaultInformer)
 }
 
 func (f *forecastInformer) Lister() weatherv1.ForecastLister {
 	return weatherv1.NewForecastLister(f.Informer().GetIndexer())
-}
-
-// ToTypedForecastInformer converts an untyped informer into a TypedForecastInformer.
-//
-// WARNING: this conversion is only safe if the informer handles objects of type
-// *Forecast. If that is not the case, calling type-safe methods of the returned
-// TypedForecastInformer leads to runtime panics. A safer alternative is to pass
-// around a TypedForecastInformer instances that was obtained from a
-// SharedInformerFactory.
-func ToTypedForecastInformer(informer ForecastInformer) TypedForecastInformer {
-	if informer, ok := informer.(TypedForecastInformer); ok {
-		return informer
-	}
-	return &forecastTypedInformerAdapter{informer}
-}
-
-type forecastTypedInformerAdapter struct {
-	ForecastInformer
-}
-
-func (a *forecastTypedInformerAdapter) TypedInformer() ForecastIndexInformer {
-	return cache.NewTypedSharedIndexInformer[*apisweatherv1.Forecast](a.Informer())
-}
-
-// ToForecastIndexInformer converts an untyped informer into a ForecastIndexInformer.
-//
-// WARNING: this conversion is only safe if the informer handles objects of type
-// *Forecast. If that is not the case, calling type-safe methods of the returned
-// ForecastIndexInformer leads to runtime panics. A safer alternative is to pass
-// around a ForecastIndexInformer instances that was obtained from a
-// SharedInformerFactory.
-func ToForecastIndexInformer(informer cache.SharedIndexInformer) ForecastIndexInformer {
-	if informer, ok := informer.(ForecastIndexInformer); ok {
-		return informer
-	}
-	return cache.NewTypedSharedIndexInformer[*apisweatherv1.Forecast](informer)
 }

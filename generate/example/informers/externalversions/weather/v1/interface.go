@@ -9,7 +9,7 @@ import (
 // Interface provides access to all the informers in this group version.
 type Interface interface {
 	// Forecasts returns a ForecastInformer.
-	Forecasts() TypedForecastInformer
+	Forecasts() ForecastInformer
 }
 
 type version struct {
@@ -23,7 +23,7 @@ func New(f internalinterfaces.SharedInformerFactory, namespace string, tweakList
 	return &version{factory: f, namespace: namespace, tweakListOptions: tweakListOptions}
 }
 
-// Forecasts returns a TypedForecastInformer.
-func (v *version) Forecasts() TypedForecastInformer {
+// Forecasts returns a ForecastInformer.
+func (v *version) Forecasts() ForecastInformer {
 	return &forecastInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }
