@@ -56,7 +56,7 @@ func TestDifferencesInDecoding(t *testing.T) {
 			s.answer(replies{apitest.StreamedList: unsupported, apitest.Watch: open(string(apitest.Event(watch.Error, throttled.ErrStatus)))})
 			log := strings.Join(s.runLogging(0)(), "\n")
 			undecodable := strings.Contains(log, "unable to decode") // That error quotes the event.
-			return fmt.Sprint("undecodable: ", undecodable, ", its message: ", strings.Contains(log, `"err"="slow down"`))
+			return fmt.Sprint("undecodable: ", undecodable, ", its message: ", strings.Contains(log, `: slow down"`))
 		})
 	})
 	t.Run("whole objects in a metadata watch", func(t *testing.T) {
