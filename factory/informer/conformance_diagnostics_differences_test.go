@@ -112,8 +112,10 @@ func TestDifferencesInLogs(t *testing.T) {
 		difference{"Slow lists and handlers", "any: true, list: true, handler: true", "any: false, list: false, handler: false"}.check(t, func(s *subject) string {
 			logger, lines := lineLogger(2)
 			klog.SetLogger(logger)
+			// Only the first list is slow. A later one might still be asleep when the test ends.
+			beSlow := sync.OnceFunc(func() { time.Sleep(11 * time.Second) })
 			s.listing().page = func(metav1.ListOptions) (runtime.Object, error) {
-				time.Sleep(11 * time.Second)
+				beSlow()
 				list := &gardenv1.CactusList{}
 				for n := range 1100 { // client-go traces a handler that is over 1,024 behind.
 					list.Items = append(list.Items, *cactus(fmt.Sprint(n), 1))
