@@ -37,7 +37,7 @@ func (f *fixture) adoptRunning(selector string) {
 }
 
 // client-go's own relist reports this as one update.
-func TestANewUIDInAForeignInformersRelistIsADeleteAndAnAdd(t *testing.T) {
+func TestANewUIDInAStockInformersRelistIsADeleteAndAnAdd(t *testing.T) {
 	bubble(t, func(f *fixture) {
 		f.useStock(asItIs)
 		f.sync()
@@ -51,7 +51,7 @@ func TestANewUIDInAForeignInformersRelistIsADeleteAndAnAdd(t *testing.T) {
 }
 
 // A 404 from before the wait says nothing of what the server holds now.
-func TestAWaitForAForeignInformerFindsAKindThatWasJustInstalled(t *testing.T) {
+func TestAWaitForAStockInformerFindsAKindThatWasJustInstalled(t *testing.T) {
 	bubble(t, func(f *fixture) {
 		f.useStock(asItIs)
 		f.server.Uninstall()

@@ -31,10 +31,10 @@ func (f *fixture) fromAnUnrelatedHandler(call func() error) error {
 	return result
 }
 
-// Stop skips some callbacks when one of the factory's own calls it, and only then.
+// Stop skips some callbacks when one of the factory's own may be calling it, and only then.
 func TestStopFromAnUnrelatedInformersHandlerSkipsNothing(t *testing.T) {
 	for name, getStuck := range map[string]func(f *fixture, release <-chan struct{}){
-		"the run of an adopted informer": func(f *fixture, release <-chan struct{}) {
+		"a handler that a constructor has added": func(f *fixture, release <-chan struct{}) {
 			f.useStock(func(informer cache.SharedIndexInformer) cache.SharedIndexInformer {
 				_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { <-release }})
 				must(f.T, err)

@@ -99,23 +99,6 @@ func TestTheConsistencyDetectorAppliesTheFilter(t *testing.T) {
 	}, thirsty)
 }
 
-func TestAStockInformerRefusesAFilterByName(t *testing.T) {
-	const why = "WithFilter cannot apply to an informer that client-go's constructor has built"
-	bubble(t, func(f *fixture) {
-		f.useStock(asItIs)
-		f.sync()
-		expectError(f.T, f.factory.Reload(f.within(time.Hour), thirsty), why)
-		f.server.Put("a", 5)
-		f.expectCalls("update a=1>5")
-	})
-	bubble(t, func(f *fixture) {
-		f.useStock(asItIs)
-		f.factory.StartWithContext(f.Context())
-		expectError(f.T, f.factory.WaitForCacheSyncWithContext(f.within(time.Hour)).AsError(), why)
-		f.expectRequests()
-	}, thirsty)
-}
-
 func TestAFilterDoesNotDeleteWhatATransformHasRenamed(t *testing.T) {
 	bubble(t, func(f *fixture) {
 		f.server.Put("b", 5)

@@ -1,7 +1,8 @@
 package factory_test
 
 import (
-	"sync/atomic"
+	"context"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,129 +16,125 @@ import (
 	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
-// useStock replaces the fixture's informer with client-go's, and returns the count
-// of the constructor's calls.
-func (f *fixture) useStock(edit func(cache.SharedIndexInformer) cache.SharedIndexInformer) *atomic.Int32 {
-	must(f.T, f.factory.Remove(f.Context(), &gardenv1.Cactus{}))
-	calls := new(atomic.Int32)
-	f.informer = f.factory.InformerFor(&gardenv1.Cactus{}, func(client versioned.Interface, resync time.Duration) cache.SharedIndexInformer {
-		calls.Add(1)
-		return edit(stockCacti(client, resync))
-	})
-	f.lister, f.registration = f.factory.Garden().V1().Cacti().Lister(), f.handle(f.calls)
-	return calls
+// ownType is a wrapper of the program's, which no factory can take over.
+type ownType struct{ cache.SharedIndexInformer }
+
+func inOwnType(informer cache.SharedIndexInformer) cache.SharedIndexInformer {
+	return ownType{informer}
 }
 
-func asItIs(informer cache.SharedIndexInformer) cache.SharedIndexInformer { return informer }
-
-func TestAStockInformerSurvivesARestart(t *testing.T) {
-	bubble(t, func(f *fixture) {
-		constructed := f.useStock(asItIs)
-		f.server.Put("c", 1)
-		f.start()
-		f.expectCalls("list a=1", "list b=1", "list c=1")
-		f.expectState(factory.Watching, true)
-		if constructed.Load() != 1 {
-			f.Errorf("constructed %d times before the restart", constructed.Load())
-		}
-
-		f.stop()
-		f.server.Put("a", 2)
-		f.server.Delete("b")
-		f.start()
-		f.expectLister("a=2", "c=1")
-		f.expectCalls("tombstone b=1", "update a=1>2")
-		f.server.Delete("c")
-		f.waitForFresh()
-		if indexed, err := f.informer.GetIndexer().IndexKeys(cache.NamespaceIndex, apitest.Namespace); err != nil || len(indexed) != 1 {
-			f.Errorf("the index has %v: %v", indexed, err)
-		}
-		f.expectCalls("delete c=1")
-	})
-}
-
-func TestAStockInformerFollowsAReload(t *testing.T) {
-	bubble(t, func(f *fixture) {
-		f.useStock(func(informer cache.SharedIndexInformer) cache.SharedIndexInformer {
-			must(f.T, informer.SetTransform(withTens(1)))
-			return informer
+func TestWhatAProgramKeepsFromItsConstructorWorks(t *testing.T) {
+	// Each keeps something, and returns whether that shows a sync.
+	for name, keep := range map[string]func(cache.SharedIndexInformer) func() bool{
+		"the informer": func(i cache.SharedIndexInformer) func() bool { return i.HasSynced },
+		"its store": func(i cache.SharedIndexInformer) func() bool {
+			store := i.GetStore()
+			return func() bool { return len(store.List()) == 2 }
+		},
+		"a registration": func(i cache.SharedIndexInformer) func() bool {
+			registration, _ := i.AddEventHandler(cache.ResourceEventHandlerFuncs{})
+			return registration.HasSynced
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(f *fixture) {
+				var synced func() bool
+				f.useStock(func(informer cache.SharedIndexInformer) cache.SharedIndexInformer {
+					must(f.T, informer.SetTransform(withTens(1)))
+					synced = keep(informer)
+					return informer
+				})
+				f.sync()
+				f.expectLister("a=11", "b=11")
+				if !synced() || !strings.Contains(f.status().RunsOnClientGo, "keeps a reference") {
+					f.Errorf("it shows a sync: %t, and the status is %+v", synced(), f.status())
+				}
+			})
 		})
+	}
+}
+
+func TestAWrapperRunsAsOnClientGo(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.useStock(inOwnType)
+		if _, ok := f.informer.(ownType); !ok {
+			f.Errorf("InformerFor returned a %T", f.informer)
+		}
 		f.sync()
+		f.server.Put("a", 2)
+		f.expectCalls("update a=11>12")
+		f.expectState(factory.Unknown, true)
+		if status := f.factory.InformerStatus(); status.Informers[0].Objects != 2 || !strings.Contains(status.String(), "returns a type of its own") {
+			f.Errorf("the status is\n%v", status)
+		}
 		f.reload(factory.WithNamespaces("east"))
 		f.expectRequests()
+	}, externalversions.WithTransform(withTens(1)))
+}
 
-		f.acceptOnly("new")
-		expectError(f.T, f.factory.Reload(f.Context(), externalversions.WithClient(f.clientWith("wrong"))), "credentials")
-		f.reload(externalversions.WithClient(f.clientWith("new")))
-		f.server.Disconnect()
+func TestAWrapperRefusesWhatItCannotDoByName(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.useStock(inOwnType)
+		f.sync()
+		for want, option := range map[string]factory.Option{
+			"WithFilter cannot apply":     thirsty,
+			"KeepFields cannot apply":     factory.KeepFields("spec"),
+			"transform cannot change":     externalversions.WithTransform(withTens(1)),
+			"cannot take another client":  externalversions.WithClient(f.server.Clientset()),
+			"it cannot list or run again": factory.Relist(),
+		} {
+			expectError(f.T, f.factory.Reload(f.within(time.Hour), option), want, "returns a type of its own")
+		}
+		expectError(f.T, f.factory.WaitForFresh(f.within(time.Hour)), "cannot be proved fresh")
 		f.server.Put("a", 2)
-		time.Sleep(time.Minute)
-		f.expectCalls("update a=11>12")
-		f.reload(externalversions.WithTransform(withTens(2)))
-		f.expectLister("a=22", "b=21")
+		f.expectCalls("update a=1>2")
+
+		f.stop()
+		f.factory.StartWithContext(f.Context())
+		synctest.Wait()
+		expectError(f.T, f.factory.WaitForCacheSyncWithContext(f.Context()).Err, "cannot list or run again")
+		f.expectState(factory.Failed, false)
+		f.expectLister("a=2", "b=1")
 	})
 }
 
-func TestAStockInformersOwnHandlerMayStopTheFactory(t *testing.T) {
+func TestAWrapperSaysWhyItCannotSync(t *testing.T) {
 	bubble(t, func(f *fixture) {
-		stopped := make(chan error, 1)
-		f.useStock(func(informer cache.SharedIndexInformer) cache.SharedIndexInformer {
-			_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { stopped <- f.factory.Stop(f.Context()) }})
-			must(f.T, err)
-			return informer
-		})
-		f.start()
-		f.server.Delete("b")
-		must(f.T, <-stopped)
-		f.expectState(factory.Stopped, false)
-	})
-}
-
-func TestAStockInformerSaysWhyItCannotSync(t *testing.T) {
-	bubble(t, func(f *fixture) {
-		f.useStock(asItIs)
+		f.useStock(inOwnType)
 		f.refuse(forbidden)
 		f.factory.StartWithContext(f.Context())
 		expectError(f.T, f.factory.WaitForCacheSyncWithContext(f.within(time.Second)).Err, "failed to list *v1.Cactus", "no role")
 	})
 }
 
-func TestAConstructorThatReturnsASpentInformer(t *testing.T) {
+func TestAWrappersHandlerMayStopTheFactory(t *testing.T) {
 	bubble(t, func(f *fixture) {
-		var only cache.SharedIndexInformer
-		f.useStock(func(informer cache.SharedIndexInformer) cache.SharedIndexInformer {
-			if only == nil {
-				only = informer
-			}
-			return only
-		})
-		f.sync()
-		f.stop()
-		f.factory.StartWithContext(f.Context())
-		expectError(f.T, f.factory.WaitForCacheSyncWithContext(f.Context()).Err, "did not return a new informer")
-		synctest.Wait()
-		f.expectState(factory.Failed, false)
-		f.expectLister("a=1", "b=1")
-	})
-}
-
-// Such a handler's goroutine descends from whoever added it, and not from the factory's.
-func TestAHandlerAddedLateToAStockInformerMayStopTheFactory(t *testing.T) {
-	bubble(t, func(f *fixture) {
-		inner := make(chan cache.SharedIndexInformer, 1)
-		f.useStock(func(informer cache.SharedIndexInformer) cache.SharedIndexInformer {
-			inner <- informer
-			return informer
-		})
+		f.useStock(inOwnType)
 		f.sync()
 		stopped := make(chan error, 1)
-		_, err := (<-inner).AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { stopped <- f.factory.Stop(f.within(time.Minute)) }})
-		must(f.T, err)
+		f.handle(cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { stopped <- f.factory.Stop(f.within(time.Minute)) }})
 		f.server.Delete("b")
 		must(f.T, <-stopped)
+		f.expectState(factory.Stopped, false)
 	})
 }
 
-func stockCacti(client versioned.Interface, resync time.Duration) cache.SharedIndexInformer {
-	return cache.NewSharedIndexInformer(apitest.ListWatch(client), &gardenv1.Cactus{}, resync, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+func TestEachViewGetsANewWrapper(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		must(f.T, f.factory.Remove(f.Context(), &gardenv1.Cactus{}))
+		for water := range int32(3) {
+			f.server.Put("a", water)
+			term, end := context.WithCancel(f.Context())
+			view := f.factory.View(term)
+			informer := view.InformerFor(&gardenv1.Cactus{}, func(client versioned.Interface, resync time.Duration) cache.SharedIndexInformer {
+				return ownType{stockCacti(client, resync)}
+			})
+			view.StartWithContext(term)
+			must(f.T, view.WaitForCacheSyncWithContext(f.within(time.Hour)).AsError())
+			if a, _, _ := informer.GetStore().GetByKey(apitest.Namespace + "/a"); a == nil || a.(*gardenv1.Cactus).Spec.Water != water {
+				f.Errorf("in term %d the store has %v", water, a)
+			}
+			end()
+		}
+	})
 }

@@ -33,7 +33,7 @@ func TestAUseOfTheGlobalSchemeIsInTheStatusAndOnceInTheLog(t *testing.T) {
 		"a wrapped fake": {client: func(*apitest.Server) versioned.Interface { return overridingWatch(fake.NewSimpleClientset()) }},
 		"a wrapper":      {client: func(s *apitest.Server) versioned.Interface { return overridingWatch(s.Clientset()) }, want: "overrides List or Watch"},
 		"a wrapped old":  {client: func(s *apitest.Server) versioned.Interface { return overridingWatch(onOld(s)) }, want: "overrides List or Watch"},
-		"foreign":        {client: func(s *apitest.Server) versioned.Interface { return s.Clientset() }, foreign: true, want: "client-go's informer"},
+		"foreign":        {client: func(s *apitest.Server) versioned.Interface { return s.Clientset() }, foreign: true, want: "its constructor's ListerWatcher"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

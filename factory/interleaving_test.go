@@ -110,7 +110,7 @@ func TestAReloadRefusesTheStockInformerThatIsRunning(t *testing.T) {
 		err := f.factory.Reload(f.within(time.Hour), factory.Relist())
 		f.server.Put("a", 2)
 		f.expectCalls("update a=1>2")
-		expectError(f.T, err, "did not return a new informer")
+		expectError(f.T, err, "cannot list or run again")
 	})
 }
 

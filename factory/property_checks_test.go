@@ -20,9 +20,6 @@ import (
 func (w *world) waitForFresh(t *rapid.T) {
 	w.start(t)
 	w.answerRequests()
-	if w.foreign {
-		w.server.Allow(-1) // Only its own watch can bring client-go's informer up to date.
-	}
 	wait := func() {
 		if err := withTimeout(10*time.Minute, w.all.WaitForFresh)(); err != nil {
 			t.Fatal(err)
@@ -39,9 +36,6 @@ func (w *world) waitForFresh(t *rapid.T) {
 	}
 	if w.uninstalled {
 		return // The lister keeps whatever it had.
-	}
-	if w.foreign {
-		synctest.Wait() // client-go's informer stores even what came and went before the wait.
 	}
 	w.expectCurrentStore(t)
 	if flip(t, "one more event") {
@@ -115,8 +109,7 @@ func (w *world) checkAtLeast(held []*gardenv1.Cactus, version int) error {
 		wasHeld := slices.ContainsFunc(held, func(h *gardenv1.Cactus) bool {
 			return h.ResourceVersion == c.ResourceVersion || standsInFor(c, h)
 		})
-		// client-go's informer stores even what came and went before the wait.
-		if !wasHeld && apitest.Version(c) <= version && !w.foreign {
+		if !wasHeld && apitest.Version(c) <= version {
 			return fmt.Errorf("after a wait from version %d the store has %v, and the server had %v", version, apitest.Summarize(stored), apitest.Summarize(held))
 		}
 	}

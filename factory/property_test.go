@@ -67,7 +67,7 @@ func TestObjectsThatWereSetAsideEndEqualToTheServer(t *testing.T) {
 	})
 }
 
-func TestForeignInformersEndEqualToTheServer(t *testing.T) {
+func TestStockInformersEndEqualToTheServer(t *testing.T) {
 	checkRandomSteps(t, func(t *rapid.T) traits {
 		return traits{foreign: true, scoped: flip(t, "scoped"), reloads: flip(t, "reloads"), optional: flip(t, "optional"), concurrent: flip(t, "concurrent")}
 	})

@@ -259,8 +259,8 @@ func TestAStockInformerIsShardedToo(t *testing.T) {
 		f.useStock(asItIs)
 		f.start()
 		asked := slices.ContainsFunc(f.server.TakeRequests(), func(r apitest.Request) bool { return r.Param("shardSelector") != "" })
-		if asked != apitest.SinceV38() {
-			f.Errorf("the server was asked for the shard: %t", asked)
+		if !asked {
+			f.Error("the server was not asked for the shard")
 		}
 		f.server.Put("b", 2)
 		f.server.Put("a", 2)

@@ -26,6 +26,9 @@ const (
 	Syncing State = "Syncing"
 	// Watching means that changes arrive as they happen.
 	Watching State = "Watching"
+	// Unknown means that the informer has synced, and runs on client-go's loop, which does not
+	// say whether its watch is up. See [InformerStatus.RunsOnClientGo].
+	Unknown State = "Unknown"
 	// Polling means that the server refuses watches, so the informer relists.
 	Polling State = "Polling"
 	// Retrying means that the last request failed.
@@ -77,6 +80,10 @@ type InformerStatus struct {
 	// global scheme, where a late AddToScheme can crash it unless scheme.Isolate was called.
 	// It is empty if it does not, and for a caller's ListerWatcher, which is not known.
 	GlobalScheme string `json:"globalScheme,omitempty"`
+	// RunsOnClientGo is why the informer that a constructor has returned could not be taken over, or empty.
+	// Its relists, last contact and handlers are then not known, and it stays ready unless client-go
+	// reports errors, which it does not for refused connections.
+	RunsOnClientGo string `json:"runsOnClientGo,omitempty"`
 
 	Streams  []StreamStatus  `json:"streams,omitempty"`
 	Handlers []HandlerStatus `json:"handlers,omitempty"`
@@ -166,6 +173,9 @@ func (s InformerStatus) writeNotes(notes *strings.Builder) {
 	}
 	if s.GlobalScheme != "" {
 		fmt.Fprintf(notes, "%s: reads the clientset's global scheme, because %s\n", s.Resource, s.GlobalScheme)
+	}
+	if s.RunsOnClientGo != "" {
+		fmt.Fprintf(notes, "%s: its watch, relists and handlers are not known: it runs as on client-go, because %s\n", s.Resource, s.RunsOnClientGo)
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.SetAside)) {
 		fmt.Fprintf(notes, "%s: set aside: %s\n", s.Resource, s.SetAside[key])

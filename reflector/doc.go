@@ -1,16 +1,12 @@
-// Package reflector keeps a store equal to one collection on an API server.
+// Package reflector is client-go's Reflector on this module's list/watch loop, for programs that have a
+// store of their own. Change the call of the constructor, and keep the ListerWatcher and the store:
 //
-// It offers the list/watch loop that this module's informers run on. Controllers
-// use those; this package is for building other caches on the same loop.
+//	r := reflector.New(lw, &corev1.Pod{}, store, 0) // was cache.NewReflector
+//	go r.RunWithContext(ctx)
 //
-// A [Reflector] reads a [Source] and writes a [Sink]. It remembers the last
-// version that it applied, so a later [Reflector.Run] carries on where the
-// previous one ended. A run is a series of attempts, each one of three steps:
+// It is back within seconds of an outage, ends a watch that has gone silent, and says in its
+// [Reflector.Status] why it has not synced. It never reads the store, and remembers no object.
 //
-//	streamed list: one watch that sends the collection, a bookmark, and then changes
-//	paged list:    LIST requests, and then a watch
-//	watch:         a watch from the resume point
-//
-// The sink sees whole lists only, and changes in the order of their versions.
-// Each object is transformed once, as it arrives, on the goroutine of Run.
+// With a ListerWatcher from this package it also decodes the replies itself, which takes less CPU and
+// never reads the clientset's global scheme.
 package reflector

@@ -1,13 +1,11 @@
 package informer
 
 import (
-	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 	"github.com/safeinformer/safeinformer/internal/source"
 )
@@ -35,24 +33,20 @@ func New(lw cache.ListerWatcher, example runtime.Object, resync time.Duration, i
 	return NewWithOptions(lw, example, Options{ResyncPeriod: resync, Indexers: indexers})
 }
 
+// NewShared takes and returns what [cache.NewSharedInformer] does.
+func NewShared(lw cache.ListerWatcher, example runtime.Object, resync time.Duration) cache.SharedInformer {
+	return New(lw, example, resync, nil)
+}
+
 // NewWithOptions is [New] with more settings.
 func NewWithOptions(lw cache.ListerWatcher, example runtime.Object, options Options) cache.SharedIndexInformer {
-	return sharedinformer.New(sharedinformer.Config{
-		SharedIndexInformerOptions: cache.SharedIndexInformerOptions{
-			ResyncPeriod:            options.ResyncPeriod,
-			Indexers:                options.Indexers,
-			ObjectDescription:       options.ObjectDescription,
-			Identifier:              options.Identifier,
-			InformerMetricsProvider: options.InformerMetricsProvider,
-		},
-		Example:    example,
-		FixedScope: true,
-		Backlog:    options.Backlog,
-		Sources: sharedinformer.Connect(func(string, config.ObjectOptions) (source.Source, error) {
-			if lw == nil {
-				return nil, errors.New("the ListerWatcher is nil")
-			}
-			return source.FromListerWatcher(lw), nil
-		}),
-	})
+	config := sharedinformer.ConfigOver(lw, example, cache.SharedIndexInformerOptions{
+		ResyncPeriod:            options.ResyncPeriod,
+		Indexers:                options.Indexers,
+		ObjectDescription:       options.ObjectDescription,
+		Identifier:              options.Identifier,
+		InformerMetricsProvider: options.InformerMetricsProvider,
+	}, source.FromListerWatcher)
+	config.Backlog = options.Backlog
+	return sharedinformer.New(config)
 }

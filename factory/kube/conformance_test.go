@@ -308,15 +308,14 @@ func TestDifferencesInTheFactory(t *testing.T) {
 		_, err := waitAMinute(s)
 		return fmt.Sprint("explains: ", strings.Contains(fmt.Sprint(err), "out of order"))
 	})
-	differ(t, "`InformerFor`, if the constructor builds client-go's informer", "its own: true, built: 1", "its own: false, built: 2", func(s *subject) string {
-		var built []cache.SharedIndexInformer
-		got := s.InformerFor(&corev1.Pod{}, func(client kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
-			built = append(built, coreinformers.NewPodInformer(client, "shop", resync, cache.Indexers{}))
-			return built[len(built)-1]
+	differ(t, "`InformerFor`, if the constructor builds client-go's informer", "client-go's: true", "client-go's: false", func(s *subject) string {
+		var built reflect.Type
+		got := s.InformerFor(&corev1.Pod{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
+			informer := cache.NewSharedIndexInformer(&cache.ListWatch{}, &corev1.Pod{}, 0, nil)
+			built = reflect.TypeOf(informer)
+			return informer
 		})
-		s.start()()
-		s.start()
-		return fmt.Sprint("its own: ", got == built[0], ", built: ", len(built))
+		return fmt.Sprint("client-go's: ", reflect.TypeOf(got) == built)
 	})
 	differ(t, "A second `Shutdown`", "the name is free: true", "the name is free: false", func(s *subject) string {
 		name, err := cache.NewInformerName("shared")

@@ -10,7 +10,7 @@ import (
 )
 
 var states = []factory.State{
-	factory.NotStarted, factory.Syncing, factory.Watching, factory.Polling,
+	factory.NotStarted, factory.Syncing, factory.Watching, factory.Unknown, factory.Polling,
 	factory.Retrying, factory.NotInstalled, factory.Stopped, factory.Failed,
 }
 

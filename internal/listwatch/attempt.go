@@ -192,7 +192,7 @@ func (a *attempt) receive(ctx context.Context, w *openWatch, staged *staging) (i
 			return incoming{}, errorEvent(p)
 		}
 		a.health.heard()
-		in := incoming{kind: kind, hash: p.Fingerprint()}
+		in := incoming{kind: kind, hash: a.converter.fingerprint(p)}
 		if staged != nil && kind == watch.Added && staged.reuse(in.hash) {
 			in.reused = true
 			w.events++
@@ -226,7 +226,7 @@ func (a *attempt) applyNext(ctx context.Context, w *openWatch, from string) erro
 	if err == nil {
 		in, err = a.converter.convert(ctx, in)
 	}
-	event := Event{Type: in.kind, Item: in.item, More: w.stream.Buffered()}
+	event := Event{Type: in.kind, Item: in.item, More: !a.converter.writeOnly && w.stream.Buffered()}
 	switch {
 	case err != nil:
 		return err
@@ -246,7 +246,7 @@ func (a *attempt) applyNext(ctx context.Context, w *openWatch, from string) erro
 		if a.server.replays = true; w.resumed {
 			return retry.ErrNotResumed
 		}
-	case a.checker.interrupted:
+	case a.checker.interrupted && !a.converter.writeOnly:
 		return a.checker.applyChecked(ctx, event, in.hash)
 	}
 	return a.writer.apply(ctx, event, in.hash)

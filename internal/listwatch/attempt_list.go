@@ -103,7 +103,8 @@ func (a *attempt) stageStream(ctx context.Context, w *openWatch, staged *staging
 	defer stall.Stop()
 	paced := &pacedStream{Stream: w.stream, stall: stall}
 	w.stream = paced
-	defer func() { w.stream = paced.Stream }()
+	a.converter.streaming = true
+	defer func() { w.stream, a.converter.streaming = paced.Stream, false }()
 	for {
 		in, err := a.receive(ctx, w, staged)
 		if err == nil && in.kind != watch.Bookmark {
@@ -237,6 +238,7 @@ func (a *attempt) stagePages(ctx context.Context, staged *staging) error {
 	if staged.isProof {
 		read = a.requests.readExtraPage
 	}
+	staged.keepsEqualKeys = a.converter.writeOnly
 	first, pages := a.firstPage(staged), 0
 	version, err := eachPage(ctx, first, func(ctx context.Context, options metav1.ListOptions) (metav1.ListMeta, int, error) {
 		pages++

@@ -111,6 +111,9 @@ func (k *checker) verify(ctx context.Context, src source.Source, paged bool) err
 		return nil
 	}
 	k.verified, k.verifications = time.Now(), k.verifications+1
+	if k.converter.writeOnly {
+		return fmt.Errorf("%w: the store cannot be read", retry.ErrUnverified)
+	}
 	if k.converter.options.Filter != nil {
 		return fmt.Errorf("%w: a filter needs whole objects", retry.ErrUnverified)
 	}

@@ -42,13 +42,23 @@ type converter struct {
 	quarantine *quarantine
 	// decodesItself says that the objects of the run's source come from our decoder.
 	decodesItself bool
+	// writeOnly says that the sink cannot be read, and streaming that a streamed list is on its way in.
+	writeOnly, streaming bool
 	// renames says that the transform has given some object another key.
 	renames atomic.Bool
 }
 
+// fingerprint returns 0 if no relist could reuse the object.
+func (c *converter) fingerprint(p source.Payload) uint64 {
+	if c.writeOnly {
+		return 0
+	}
+	return p.Fingerprint()
+}
+
 // decodeListed decodes an item of a page, unless the list can reuse the stored object.
 func (c *converter) decodeListed(ctx context.Context, staged *staging, p source.Payload) (in incoming, err error) {
-	in = incoming{kind: watch.Added, hash: p.Fingerprint()}
+	in = incoming{kind: watch.Added, hash: c.fingerprint(p)}
 	if in.reused = staged.reuse(in.hash); !in.reused {
 		in.object, in.metadata, err = decodeWithMetadata(p)
 	}

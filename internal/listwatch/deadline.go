@@ -32,6 +32,13 @@ func watchTimeout() *int64 {
 	return new(int64(retry.Stretch(minWatchTimeout, rand.Float64()).Seconds()))
 }
 
+// RaiseWatchTimeout makes a watch ask for least to twice that, if that is more than the default.
+func RaiseWatchTimeout(options *metav1.ListOptions, least time.Duration) {
+	if options.TimeoutSeconds != nil && least > minWatchTimeout {
+		options.TimeoutSeconds = new(int64(retry.Stretch(least, rand.Float64()).Seconds()))
+	}
+}
+
 // overdueAfter returns when to hang up on a request that has a timeout: once the
 // server has overrun it by a quarter, within 1 to 30 seconds.
 func overdueAfter(options metav1.ListOptions, otherwise time.Duration) time.Duration {

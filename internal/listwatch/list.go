@@ -50,6 +50,10 @@ func (l *List) Put(item object.Record) {
 		l.items[at] = item
 		return
 	}
+	l.append(item)
+}
+
+func (l *List) append(item object.Record) {
 	l.position[item.Key] = len(l.items)
 	l.items = append(l.items, item)
 }

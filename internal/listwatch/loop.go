@@ -182,7 +182,10 @@ func (l *Loop) Run(ctx context.Context, src source.Source) {
 		default:
 		}
 		p.Policy = l.tuner.policy()
-		p = p.After(o, rand.Float64())
+		if p = p.After(o, rand.Float64()); p.Failed && l.options.Backoff != nil {
+			asked, _ := apierrors.SuggestsClientDelay(o.Err)
+			p.Delay = max(l.options.Backoff(), min(p.Delay, time.Duration(asked)*time.Second))
+		}
 		a.since, a.refused, a.latest = began, apierrors.IsForbidden(o.Err), p.Latest
 		l.server.stallsLists = l.server.stallsLists || (mayStream && !p.Can.StreamsLists)
 		if o.FailedWatch() {

@@ -10,7 +10,7 @@ import (
 	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
-// notifier makes the calls of [Options.OnStatus] and [Options.OnAttempt], during a run.
+// notifier makes the calls of [Options.OnStatus], during a run.
 type notifier struct {
 	options *Options
 	status  func() Status
@@ -38,12 +38,7 @@ func (n *notifier) endRun() {
 }
 
 // attempted tells of a watch that has opened, or an attempt that has failed.
-func (n *notifier) attempted(run context.Context) {
-	n.push(run, true)
-	if n.options.OnAttempt != nil {
-		n.options.OnAttempt(run, n.status())
-	}
-}
+func (n *notifier) attempted(run context.Context) { n.push(run, true) }
 
 // ifChanged tells of the condition, unless it is the one that was last told.
 func (n *notifier) ifChanged(run context.Context) { n.push(run, false) }

@@ -2,6 +2,7 @@ package listwatch
 
 import (
 	"context"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -35,6 +36,8 @@ type Options struct {
 	// Consistent makes the first list one of the server's latest state. Otherwise a
 	// paged one may come from a replica that lags, as in client-go.
 	Consistent bool
+	// Backoff, if set, gives the delay after each failure. The server may still ask for a longer one.
+	Backoff func() time.Duration
 	// OnError is called, before the back-off, with the errors that client-go passes
 	// to a watch error handler. Other errors are logged, and so are the start and the end of
 	// an outage. [HandleError] is the handler for a program that has set none.
@@ -42,8 +45,6 @@ type Options struct {
 	// OnStatus is called during Run whenever the condition changes, and also when a watch has
 	// opened and when an attempt has failed. Calls come from any goroutine, one at a time.
 	OnStatus func(context.Context, Status)
-	// OnAttempt is called for those last two alone, on the goroutine of Run.
-	OnAttempt func(context.Context, Status)
 }
 
 // decoding returns what a source is to do as it decodes.

@@ -173,6 +173,9 @@ func (p *prover) prove(ctx context.Context, w *waiter, since coalesce.Moment) er
 	if p.await(ctx, w, headPatience, reachedHead) {
 		return nil
 	}
+	if p.converter.writeOnly {
+		return p.proveByList(ctx, w)
+	}
 
 	target, err := p.inventories.Do(ctx, since, func() (*inventory, error) {
 		return p.requests.takeInventory(ctx, src, metav1.ListOptions{Limit: metadataPageSize}, p.converter)

@@ -16,6 +16,8 @@ type staging struct {
 	trustContents bool
 	// isProof says that it is made only for a waiter, so its requests are extra ones.
 	isProof bool
+	// keepsEqualKeys is for a store that may have keys of its own, such as UIDs.
+	keepsEqualKeys bool
 	// stored is where to look for objects that have not changed, and storedKeys has the
 	// keys of some of them by content hash.
 	stored     Sink
@@ -40,7 +42,7 @@ func (s *staging) reset() {
 }
 
 // seen returns how many different objects there have been.
-func (s *staging) seen() int { return len(s.list.Items()) + len(s.bad) + len(s.skipped) }
+func (s *staging) seen() int { return len(s.list.position) + len(s.bad) + len(s.skipped) }
 
 // reuse adds the stored object that has the content hash, and reports whether there is one.
 func (s *staging) reuse(hash uint64) bool {
@@ -89,6 +91,10 @@ func (s *staging) skip(item object.Record) {
 }
 
 func (s *staging) add(item object.Record, hash uint64) {
+	if s.keepsEqualKeys {
+		s.list.append(item)
+		return
+	}
 	s.list.Put(item)
 	delete(s.list.Rejected, item.Key)
 	s.hashes.put(item, hash)

@@ -1,6 +1,7 @@
 package listwatch
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -40,7 +41,9 @@ type contents struct {
 type writer struct {
 	mu sync.Mutex
 	contents
-	hashes contentHashes
+	// writeOnly is the store behind a sink that cannot be read, or nil.
+	writeOnly WriteOnlyStore
+	hashes    contentHashes
 	// transient has, by key, the events of objects that came and went before the proven
 	// version. They are announced together, so that the store never shows those objects.
 	transient map[string][]Event
@@ -155,7 +158,11 @@ func (w *writer) markAbsent(ctx context.Context) error {
 
 // replace gives the sink a finished list. It calls before just ahead of that.
 func (w *writer) replace(ctx context.Context, staged *staging, before func()) error {
-	return w.write(ctx, func() {
+	var refused error
+	ended := w.write(ctx, func() {
+		if refused = w.offerLocked(staged.list); refused != nil {
+			return
+		}
 		before()
 		for key, bad := range staged.bad {
 			staged.list.SetAside[key] = bad.stamp
@@ -165,6 +172,7 @@ func (w *writer) replace(ctx context.Context, staged *staging, before func()) er
 		w.lastList, w.hashes, w.transient, w.unverified = listed, staged.hashes, nil, false
 		w.sink.Replace(staged.list)
 	})
+	return cmp.Or(ended, refused)
 }
 
 func (w *writer) apply(ctx context.Context, event Event, hash uint64) error {

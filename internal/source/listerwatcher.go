@@ -21,12 +21,15 @@ import (
 // abandonAfter is how long a caller's function gets to notice a cancellation.
 const abandonAfter = 100 * time.Millisecond
 
-// FromListerWatcher returns a source that calls lw.
+// FromListerWatcher returns a source that calls lw, unless that is from this package. See [TweakOf].
 //
 // If lw declares that it lacks watch-list semantics, as client-go's fakes do, it
 // is taken for a fake: every run starts with a plain list. A call that ignores
 // the end of its context is abandoned.
 func FromListerWatcher(lw cache.ListerWatcher) Source {
+	if d, ok := lw.(*direct); ok {
+		return d.source
+	}
 	fake := watchlist.DoesClientNotSupportWatchListSemantics(lw)
 	return &callerSource{lw: cache.ToListerWatcherWithContext(lw), fake: fake}
 }

@@ -55,10 +55,13 @@ func FromTypedClient[L runtime.Object](client TypedClient[L], options TypedClien
 	if reflected, ok := any(client).(ReflectedClient); ok {
 		inside, listType = peek.TypedClient(reflected.client.Interface()), reflected.ListType()
 	}
-	metadataOnly := listType == reflect.TypeFor[*metav1.PartialObjectMetadataList]()
 	switch {
 	case inside.REST != nil && inside.Untyped:
-		return newUntypedSource(inside, options, metadataOnly)
+		source, err := newUntypedSource(inside, options, listType == metadataList)
+		if err != nil {
+			return nil, err
+		}
+		return source, nil
 	case inside.REST != nil && options.Registry != nil:
 		source, err := newTypedSource(inside, options, listType)
 		if err != nil {
@@ -67,20 +70,34 @@ func FromTypedClient[L runtime.Object](client TypedClient[L], options TypedClien
 		return source, nil
 	}
 	source := &callerSource{
-		lw: &cache.ListWatch{
-			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				return client.List(ctx, options)
-			},
-			WatchFuncWithContext: client.Watch,
-		},
+		lw: listWatchOf(client, noTweak),
 		// A wrapper around a fake clientset usually hides the fake's marker.
 		fake: options.NoWatchList || inside.Fake,
 	}
-	// The dynamic and metadata clients have schemes that programs do not register into.
-	if !source.fake && !metadataOnly && listType != reflect.TypeFor[*unstructured.UnstructuredList]() {
+	if !source.fake && !isUntyped(listType) {
 		source.globalScheme = cmp.Or(inside.Opaque, "no registry has its kind, as for an internal version")
 	}
 	return source, nil
+}
+
+var metadataList = reflect.TypeFor[*metav1.PartialObjectMetadataList]()
+
+// isUntyped reports whether a list type is the dynamic or the metadata client's. Programs do not register into their schemes.
+func isUntyped(list reflect.Type) bool {
+	return list == metadataList || list == reflect.TypeFor[*unstructured.UnstructuredList]()
+}
+
+func listWatchOf[L runtime.Object](client TypedClient[L], tweak func(*metav1.ListOptions)) *cache.ListWatch {
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			tweak(&options)
+			return client.List(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			tweak(&options)
+			return client.Watch(ctx, options)
+		},
+	}
 }
 
 // Collection is the objects of a kind in one namespace, or in all.
@@ -176,7 +193,7 @@ var metaRegistry = sync.OnceValues(func() (*scheme.Registry, error) {
 })
 
 // newUntypedSource stands in for the dynamic client or the metadata client.
-func newUntypedSource(client peek.Client, options TypedClientOptions, metadataOnly bool) (Source, error) {
+func newUntypedSource(client peek.Client, options TypedClientOptions, metadataOnly bool) (*restSource, error) {
 	registry, err := metaRegistry()
 	if err != nil {
 		return nil, err

@@ -1,27 +1,81 @@
 package foreign
 
 import (
+	"maps"
 	"reflect"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/sharding"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 )
 
-// insides is what client-go's informer was built with, and has no getter for.
-// Nothing writes these once it has started, and we read them before we start it.
-type insides struct {
-	// known is false if the informer is not client-go's as we know it, or a wrapper that
-	// embeds it.
-	known     bool
-	source    cache.ListerWatcher
-	resync    time.Duration
-	transform cache.TransformFunc
-	onError   cache.WatchErrorHandlerWithContext
-	shard     sharding.Selector // from v0.38 on
+// knownFields are those of client-go's informer. Any other may be a setting that we would lose.
+var knownFields = sets.New(
+	"listerWatcher", "objectType", "objectDescription", "defaultEventHandlerResyncPeriod", "identifier", "informerMetricsProvider",
+	"transform", "watchErrorHandler", "shardSelector", "indexer", "processor", "started", "startedLock",
+	// A program cannot set these.
+	"controller", "synced", "cacheMutationDetector", "resyncCheckPeriod", "clock", "stopped", "blockDeltas", "keyFunc",
+)
+
+// clientGoType is that of client-go's informer, a pointer to a struct.
+var clientGoType = reflect.TypeOf(cache.NewSharedInformer(nil, nil, 0))
+
+// inspect reads the settings of client-go's informer, which has no getters for them.
+func inspect(informer cache.SharedIndexInformer) (*settings, error) {
+	v := reflect.ValueOf(informer)
+	if !v.IsValid() || v.Type() != clientGoType {
+		return nil, errNotPlain
+	}
+	v = v.Elem()
+	for f := range v.Type().Fields() {
+		if !knownFields.Has(f.Name) {
+			return nil, errUnknown
+		}
+	}
+	s, store := &settings{}, informer.GetIndexer()
+	var started, known bool
+	whileLocked(v, func() {
+		known = read(v, "started", &started) && read(v, "listerWatcher", &s.source) && read(v, "objectType", &s.example) &&
+			read(v, "objectDescription", &s.options.ObjectDescription) && read(v, "defaultEventHandlerResyncPeriod", &s.options.ResyncPeriod) &&
+			read(v, "identifier", &s.options.Identifier) && read(v, "informerMetricsProvider", &s.options.InformerMetricsProvider) &&
+			read(v, "transform", &s.transform) && read(v, "watchErrorHandler", &s.onError) &&
+			(!v.FieldByName("shardSelector").IsValid() || read[sharding.Selector](v, "shardSelector", &s.shard)) &&
+			field[cache.Indexer](v, "indexer") != nil && reflect.TypeOf(store).Kind() == reflect.Pointer &&
+			(started || readHandlers(v, &s.handlers))
+		s.options.Indexers = maps.Clone(store.GetIndexers())
+	})
+	switch {
+	case !known:
+		return nil, errUnknown
+	case started:
+		return nil, errStarted
+	}
+	s.objects = store.List()
+	return s, nil
 }
 
-func inspect(informer cache.SharedIndexInformer) (found insides) {
+func readHandlers(informer reflect.Value, into *[]handler) bool {
+	processor := reflect.Indirect(informer.FieldByName("processor"))
+	if processor.Kind() != reflect.Struct || processor.FieldByName("listeners").Kind() != reflect.Map {
+		return false
+	}
+	for listener := range processor.FieldByName("listeners").Seq() {
+		h := handler{options: cache.HandlerOptions{Logger: new(klog.Logger), ResyncPeriod: new(time.Duration)}}
+		listener = reflect.Indirect(listener)
+		if !read(listener, "handler", &h.ResourceEventHandler) || !read(listener, "logger", h.options.Logger) ||
+			!read(listener, "requestedResyncPeriod", h.options.ResyncPeriod) {
+			return false
+		}
+		*into = append(*into, h)
+	}
+	return true
+}
+
+// errorHandlerOf returns that of client-go's informer, also through wrappers that embed it. It is nil if none is set.
+func errorHandlerOf(informer cache.SharedIndexInformer) (found cache.WatchErrorHandlerWithContext, known bool) {
 	v := reflect.ValueOf(informer)
 	// The bound ends a cycle of embedded pointers.
 	for range 32 {
@@ -31,30 +85,48 @@ func inspect(informer cache.SharedIndexInformer) (found insides) {
 		if v.Kind() != reflect.Struct {
 			break
 		}
-		if v.Type().PkgPath() == reflect.TypeFor[cache.Indexers]().PkgPath() && v.Type().Name() == "sharedIndexInformer" {
-			found.known = read(v, "listerWatcher", &found.source) && read(v, "defaultEventHandlerResyncPeriod", &found.resync) &&
-				read(v, "transform", &found.transform) && read(v, "watchErrorHandler", &found.onError)
-			read(v, "shardSelector", &found.shard)
+		if v.Type() == clientGoType.Elem() {
+			whileLocked(v, func() { known = read(v, "watchErrorHandler", &found) })
 			break
 		}
-		v = v.FieldByName("SharedIndexInformer")
+		v = embeddedInformer(v)
+	}
+	return found, known
+}
+
+// embeddedInformer returns the zero Value if the struct has no such field.
+func embeddedInformer(wrapper reflect.Value) (found reflect.Value) {
+	if f, ok := wrapper.Type().FieldByName("SharedIndexInformer"); ok {
+		found, _ = wrapper.FieldByIndexErr(f.Index)
 	}
 	return found
 }
 
-func read[T any](owner reflect.Value, name string, into *T) bool {
-	field := owner.FieldByName(name)
-	if !field.CanAddr() || field.Type() != reflect.TypeFor[T]() {
-		return false
+// whileLocked holds the lock that the informer's setters take. It does not call look if there is none.
+func whileLocked(informer reflect.Value, look func()) {
+	if lock := field[sync.Mutex](informer, "startedLock"); lock != nil {
+		lock.Lock()
+		defer lock.Unlock()
+		look()
 	}
-	*into = *(*T)(field.Addr().UnsafePointer())
-	return true
 }
 
-// storeAddress returns 0 if the informer's store has none.
-func storeAddress(informer cache.SharedIndexInformer) uintptr {
-	if store := reflect.ValueOf(informer.GetIndexer()); store.Kind() == reflect.Pointer {
-		return store.Pointer()
+// field returns nil unless owner is a struct that has a field of that name and type.
+func field[T any](owner reflect.Value, name string) *T {
+	if owner.Kind() != reflect.Struct {
+		return nil
 	}
-	return 0
+	f := owner.FieldByName(name)
+	if !f.CanAddr() || f.Type() != reflect.TypeFor[T]() {
+		return nil
+	}
+	return (*T)(f.Addr().UnsafePointer())
+}
+
+func read[T any](owner reflect.Value, name string, into *T) bool {
+	found := field[T](owner, name)
+	if found != nil {
+		*into = *found
+	}
+	return found != nil
 }

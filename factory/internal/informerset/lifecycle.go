@@ -103,7 +103,7 @@ func (s *Set) Remove(ctx context.Context, obj runtime.Object) error {
 	if err != nil {
 		return fmt.Errorf("remove an informer: %w", err)
 	}
-	s.drop(func(held config.Key) bool { return held.Kind == key }) // It may be there in several representations.
+	s.dropMembers(func(m *member) bool { return m.Key.Kind == key }) // It may be there in several representations.
 	return s.WaitForDropped(ctx, key)
 }
 
@@ -123,14 +123,14 @@ func (s *Set) WaitForDropped(ctx context.Context, key config.Kind) error {
 }
 
 // Drop stops the informer for one key and forgets it. It does not wait.
-func (s *Set) Drop(key config.Key) { s.drop(func(held config.Key) bool { return held == key }) }
+func (s *Set) Drop(key config.Key) { s.dropMembers(func(m *member) bool { return m.Key == key }) }
 
-func (s *Set) drop(unwanted func(config.Key) bool) {
+func (s *Set) dropMembers(unwanted func(*member) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.droppedLocked()
 	s.members = slices.DeleteFunc(s.members, func(m *member) bool {
-		if !unwanted(m.Key) {
+		if !unwanted(m) {
 			return false
 		}
 		delete(s.byKey, m.Key)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"reflect"
 	"sync/atomic"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/cache"
@@ -26,9 +25,11 @@ type member struct {
 	Request
 	// built is closed when the constructor has returned or panicked.
 	built chan struct{}
-	// handle is what callers get: informer, or a typed wrapper around it.
+	// handle is what callers get: informer, a typed wrapper around it, or the foreign informer that it stands for.
 	handle   cache.SharedIndexInformer
 	informer *sharedinformer.Informer
+	// foreignTransform is the option that a foreign informer was given.
+	foreignTransform *cache.TransformFunc
 	// followsResync says that the constructor used the period that it was given.
 	followsResync bool
 	// binding is written by whoever builds the member, and then by one reload at a time.
@@ -47,15 +48,16 @@ type binding struct {
 	own    sharedinformer.Config
 }
 
-// construct calls the constructor. It returns nils if that does.
-func (m *member) construct(client any, resync time.Duration) (cache.SharedIndexInformer, *sharedinformer.Informer) {
-	made := m.Construct(client, resync)
-	if informer, ours := sharedinformer.Unwrap(made); ours || made == nil {
-		return made, informer
+func (m *member) constructor(settings config.Settings) foreign.Constructor {
+	client, resync := *settings.Client, *settings.Resync
+	return foreign.Constructor{
+		Call:        func() cache.SharedIndexInformer { return m.Construct(client, resync) },
+		Description: m.Key.String(), OnFake: config.IsFake(client),
 	}
-	informer := foreign.Wrap(made, func() cache.SharedIndexInformer { return m.Construct(client, resync) }, m.Key.String(), resync, config.IsFake(client))
-	return informer, informer
 }
+
+// foreign is nil unless the handle is an informer that runs as on client-go.
+func (m *member) foreign() *sharedinformer.Foreign { return m.informer.Config().Foreign }
 
 // bind returns the binding for the settings' client. For a constructor of the caller's,
 // that takes another call, whose informer gives up its sources and is dropped.
@@ -68,22 +70,36 @@ func (m *member) bind(settings config.Settings) (binding, error) {
 		next.own.Sources = rebind(client)
 		return next, nil
 	}
-	_, donor := m.construct(client, *settings.Resync)
-	if donor == nil {
-		return next, errors.New("its constructor returned nil for the new client")
+	if f := m.foreign(); f != nil {
+		return next, f.Refuse("it cannot take another client")
 	}
-	next.own = *donor.Config()
+	donor, err := m.constructor(settings).BuildForSources()
+	if err != nil {
+		return next, fmt.Errorf("for the new client, %w", err)
+	}
+	next.own = *donor
 	return next, nil
 }
 
 var errFixedScope = errors.New("the kind is newer than the generated factory, so it can have only the one namespace and the tweak that it began with: run safe-informer-gen again, or upgrade safeinformer")
 
-var errForeignFilter = errors.New("WithFilter cannot apply to an informer that client-go's constructor has built: build it with informer.New, or put the filter in factory.For for the other kinds")
+// checkForeign refuses the options that would change what a foreign informer holds, and that it cannot take.
+func (m *member) checkForeign(settings config.Settings) error {
+	switch f := m.foreign(); {
+	case f == nil:
+		return nil
+	case settings.Filter != nil:
+		return f.Refuse("WithFilter cannot apply to it")
+	case config.Value(settings.Keep).Fields != nil:
+		return f.Refuse("KeepFields cannot apply to it")
+	case settings.Transform != m.foreignTransform:
+		return f.Refuse("its transform cannot change")
+	default:
+		return nil
+	}
+}
 
 func (m *member) checkKeptFields(kept *wire.Fields, informer *sharedinformer.Config) error {
-	if informer.Foreign {
-		return errors.New("KeepFields cannot apply to an informer that client-go's constructor has built: build it with informer.New, or put the option in factory.For for the other kinds")
-	}
 	example := informer.Example
 	if !m.Key.GVK.Empty() && m.Key.Representation == config.Metadata {
 		example = &unstructured.Unstructured{} // Paths outside the metadata are for the kind's other representations.
@@ -146,9 +162,7 @@ func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
 		err = malformed
 	}
 	target.Selection.Filter = settings.Filter
-	if settings.Filter != nil && own.Foreign {
-		err = errForeignFilter
-	}
+	err = cmp.Or(err, m.checkForeign(settings))
 	if kept := config.Value(settings.Keep).Fields; kept != nil && err == nil {
 		err = m.checkKeptFields(kept, own)
 	}
@@ -164,6 +178,12 @@ func (m *member) spec(c *config.Config) (sharedinformer.Spec, binding, error) {
 // adopt gives a new informer its spec. There is nobody to return an error to, so an
 // informer with a bad one fails at its start.
 func (m *member) adopt(c *config.Config) {
+	if m.foreign() != nil {
+		m.foreignTransform = c.For(m.Key.Kind).Transform
+		if transform := config.Value(m.foreignTransform); transform != nil {
+			_ = m.handle.SetTransform(transform) // As in client-go, one that has started keeps its own.
+		}
+	}
 	spec, bound, err := m.spec(c)
 	if err == nil {
 		m.binding = bound

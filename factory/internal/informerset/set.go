@@ -127,7 +127,7 @@ func (s *Set) build(m *member) {
 		close(m.built)
 	}()
 	settings := s.Config().For(m.Key.Kind)
-	m.handle, m.informer = m.construct(*settings.Client, *settings.Resync)
+	m.handle, m.informer = m.constructor(settings).Build()
 	if m.informer == nil {
 		return
 	}

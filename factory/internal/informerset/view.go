@@ -72,10 +72,21 @@ func (v *view) View(ctx context.Context) Factory {
 func (v *view) Config() *config.Config { return v.set.Config() }
 
 func (v *view) InformerFor(request Request) cache.SharedIndexInformer {
+	// A foreign informer runs only once, so a view gets a new one after the view before it.
+	v.set.dropMembers(func(m *member) bool {
+		return m.Key == request.Key && m.foreign() != nil && !m.requested.Load() && m.informer.IsStopped() && v.ctx.Err() == nil
+	})
 	m := v.set.memberFor(request)
 	if m.informer == nil {
 		return nil
 	}
+	if own := v.viewOf(m); m.foreign() == nil {
+		return own
+	}
+	return m.handle
+}
+
+func (v *view) viewOf(m *member) *sharedinformer.View {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if at := slices.IndexFunc(v.members, func(own *viewMember) bool { return own.member == m }); at >= 0 {

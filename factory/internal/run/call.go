@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 // tasksByGoroutine finds the task that a goroutine runs. It spans the process
@@ -82,10 +81,7 @@ func (c Call) Leave() {
 // Wait returns nil once the runs have ended and their tasks have returned. If
 // ctx ends first, the error names the tasks that have not.
 func (c Call) Wait(ctx context.Context, runs ...*Run) error {
-	w := waiter{fromCallback: c.task != nil}
-	if _, fromClientGo := FindCaller(func(function string) bool { return strings.HasPrefix(function, ClientGoCache) }); fromClientGo && c.task == nil {
-		w.nextLook = firstLook
-	}
+	hosted := c.task == nil && mayBeHosted()
 	var stuck []string
 	for _, r := range runs {
 		select {
@@ -93,7 +89,8 @@ func (c Call) Wait(ctx context.Context, runs ...*Run) error {
 		case <-ctx.Done():
 		}
 		for _, t := range r.unfinished() {
-			if !w.await(ctx, t) {
+			// A callback under [Host] has no task to mark as inside a call, so it skips every host.
+			if skipped := hosted && t.hosting.Load(); !skipped && !t.await(ctx, hosted || c.task != nil) {
 				stuck = append(stuck, t.name)
 			}
 		}
@@ -105,44 +102,16 @@ func (c Call) Wait(ctx context.Context, runs ...*Run) error {
 	return fmt.Errorf("still running: %s: %w", strings.Join(slices.Compact(stuck), "; "), context.Cause(ctx))
 }
 
-// firstLook is how long a callback of a client-go informer waits before it looks whether the
-// wait may be for itself. The time doubles for each further look.
-const firstLook = 10 * time.Millisecond
-
-// waiter is one call of Wait.
-type waiter struct {
-	fromCallback bool
-	// hosted says that the caller is a callback of an informer under [Host]. It has no task to
-	// mark as inside a call, so it skips every host.
-	hosted bool
-	// nextLook is zero if there is no doubt about that.
-	nextLook time.Duration
-}
-
 // await reports whether the task has returned, or is to be skipped.
-func (w *waiter) await(ctx context.Context, t *task) bool {
-	for !w.hosted || !t.hosting.Load() {
-		var skip <-chan struct{}
-		if w.fromCallback {
-			skip = t.insideCall()
-		}
-		var look <-chan time.Time
-		if w.nextLook > 0 {
-			look = time.After(w.nextLook)
-		}
-		select {
-		case <-t.done:
-			return true
-		case <-skip:
-			return true
-		case <-ctx.Done():
-			return IsClosed(t.done) || IsClosed(skip)
-		case <-look:
-		}
-		w.nextLook *= 2
-		if isHostedCallback() {
-			*w = waiter{fromCallback: true, hosted: true}
-		}
+func (t *task) await(ctx context.Context, fromCallback bool) bool {
+	var skip <-chan struct{}
+	if fromCallback {
+		skip = t.insideCall()
 	}
-	return true
+	select {
+	case <-t.done:
+	case <-skip:
+	case <-ctx.Done():
+	}
+	return IsClosed(t.done) || IsClosed(skip)
 }

@@ -84,24 +84,25 @@ func Unwrap(informer cache.SharedIndexInformer) (*Informer, bool) {
 	if view, ok := UnwrapView(informer); ok {
 		return view.Informer, true
 	}
-	own, ok := insideTypedWrapper(informer).(*Informer)
+	own, ok := InsideTypedWrapper(informer).(*Informer)
 	return own, ok
 }
 
 // UnwrapView is [Unwrap] for a View.
 func UnwrapView(informer cache.SharedIndexInformer) (*View, bool) {
-	view, ok := insideTypedWrapper(informer).(*View)
+	view, ok := InsideTypedWrapper(informer).(*View)
 	return view, ok
 }
 
-func insideTypedWrapper(informer cache.SharedIndexInformer) cache.SharedIndexInformer {
+// InsideTypedWrapper returns what client-go's typed wrapper holds, or any other informer as it is.
+func InsideTypedWrapper(informer cache.SharedIndexInformer) cache.SharedIndexInformer {
 	t := reflect.TypeOf(informer)
 	if t == nil || t.Kind() != reflect.Pointer || reflect.ValueOf(informer).IsNil() || t.Elem().PkgPath() != reflect.TypeFor[cache.Indexers]().PkgPath() {
 		return informer
 	}
 	if inner := reflect.ValueOf(informer).Elem().FieldByName("SharedIndexInformer"); inner.IsValid() {
 		wrapped, _ := reflect.TypeAssert[cache.SharedIndexInformer](inner)
-		return insideTypedWrapper(wrapped)
+		return InsideTypedWrapper(wrapped)
 	}
 	return informer
 }

@@ -28,8 +28,8 @@ type Config struct {
 	Rebind func(client any) SourceFactory
 	// FixedScope says that the sources decide for themselves what they read.
 	FixedScope bool
-	// Foreign says that others have built the informer that reads them.
-	Foreign   bool
+	// Foreign is set if the informer is empty, and stands for one that others have built.
+	Foreign   *Foreign
 	Namespace string
 	Tweak     func(*metav1.ListOptions)
 	// Backlog is as in Spec, but zero leaves it to the factory.

@@ -67,6 +67,7 @@ func (i *Informer) Status(grace time.Duration) factory.InformerStatus {
 		status.Streams = append(status.Streams, stream)
 	}
 	status.State = cmp.Or(idle, status.State)
+	i.config.Foreign.correct(&status)
 	return status
 }
 
