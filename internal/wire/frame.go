@@ -48,7 +48,7 @@ func (f Frame) Fingerprint() uint64 {
 	if !ok {
 		return 0
 	}
-	return max(1, maphash.Bytes(fingerprintSeed, content))
+	return max(1, hashOf(fingerprintSeed, content))
 }
 
 // afterTypeMeta skips the opening brace, and the two members that the server

@@ -59,6 +59,10 @@ func (d *jsonDecoder) finish() int {
 		d.unescaped, d.pairs, d.members = nil, nil, nil
 		clear(d.scratches)
 	}
+	if len(d.unescaped) > 0 { // It may have been a Secret's.
+		clear(d.unescaped[:cap(d.unescaped)])
+		d.unescaped = d.unescaped[:0]
+	}
 	return d.pos
 }
 

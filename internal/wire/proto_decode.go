@@ -67,7 +67,7 @@ func (o *objectDecoder) decodeProtoByPlan(data []byte) runtime.Object {
 		return nil
 	}
 	d.interner, d.depth = o.options.Table.begin(o.options.Share, o.order.unsorted), 0
-	d.cacheOnlyUpTo = o.order.longestNotWorthFinding()
+	d.cacheOnlyUpTo = max(o.order.longestNotWorthFinding(), d.cache.longestNotWorthFinding())
 	defer d.table.end(&d.interner, len(data))
 	if !d.message(o.protoPlan(), p, data) {
 		return nil

@@ -24,6 +24,8 @@ type reader struct {
 	// last byte read. Reading may move it, so positions are kept as indexes.
 	window []byte
 	pos    int
+	// written is how much of buffer may be other than zero.
+	written int
 	// released counts the bytes before the window.
 	released int64
 	err      error // From source.
@@ -52,6 +54,7 @@ func (r *reader) fill() error {
 		n, r.err = r.source.Read(r.window[len(r.window):cap(r.window)])
 		if n > 0 {
 			r.window = r.window[:len(r.window)+n]
+			r.written = max(r.written, len(r.buffer)-cap(r.window)+len(r.window))
 			return nil
 		}
 	}
@@ -60,6 +63,11 @@ func (r *reader) fill() error {
 
 func (r *reader) makeRoom() {
 	size := len(r.buffer)
+	if len(r.window) == 0 && size <= keptBuffer {
+		// The next read may wait for long, and the last frame may be a deleted Secret.
+		clear(r.buffer[:min(r.written, size)])
+		r.written = 0
+	}
 	switch {
 	case size == 0, size > keptBuffer && len(r.window) == 0:
 		r.buffer = make([]byte, min(initialBuffer, r.limit))

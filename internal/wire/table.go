@@ -111,6 +111,7 @@ func (t *Table) count(in *interner, bytes int) int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if in.cache != nil && in.cache.generation == t.generation {
+		in.cache.objects++
 		t.spareCaches = append(t.spareCaches, in.cache)
 	}
 	in.cache = nil

@@ -3,7 +3,6 @@ package wire
 import (
 	"bytes"
 	"fmt"
-	"hash/maphash"
 	"io"
 	"reflect"
 	goruntime "runtime"
@@ -235,7 +234,7 @@ func TestALongUnsortedListStillSharesItsCommonStrings(t *testing.T) {
 	const count = 14_000
 	// Two strings with one place in the cache would push each other out every time.
 	label := strings.Repeat("common", 10)
-	for place := func(s string) uint64 { return maphash.String(stringSeed, s) >> 32 % uint64(len(stringCache{}.plain)) }; place(label) == place("app"); {
+	for place := func(s string) uint32 { return placeOf([]byte(s)) % uint32(len(stringCache{}.plain)) }; place(label) == place("app"); {
 		label += "x"
 	}
 	var pods []runtime.Object
