@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"net/http"
 	"strconv"
 	"testing"
 
@@ -28,7 +29,14 @@ func newServer(b *testing.B, w workload, size int, streams bool) *server {
 	return &server{w, recording, api}
 }
 
-func (s *server) config() *rest.Config { return unlimited(s.api, s.kind) }
+// config has net/http's transport in front of the server, since our informers unzip a reply
+// themselves only if they know the transport.
+func (s *server) config() *rest.Config {
+	config, transport := unlimited(s.api, s.kind), &http.Transport{}
+	transport.RegisterProtocol("http", s.api)
+	config.Transport = transport
+	return config
+}
 
 // unlimited returns a configuration with no rate limit, whose waits would hide the work in elapsed times.
 func unlimited(api *apitest.Server, kind apitest.Kind) *rest.Config {

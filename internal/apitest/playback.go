@@ -2,8 +2,11 @@ package apitest
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"io"
+	"math"
+	"net"
 )
 
 // playback is the body of a recording's reply: the collection, if that was asked for, and then
@@ -19,6 +22,10 @@ type playback struct {
 
 	feed <-chan []byte
 	fed  []byte
+	// feedsGzip says that what is fed must be framed as gzip. inMember says that this has begun.
+	feedsGzip, inMember bool
+	// framed is the rest of the current block of that framing, in parts.
+	framed net.Buffers
 }
 
 func newPlayback(ctx context.Context, r *Recording) *playback {
@@ -31,7 +38,7 @@ func (p *playback) Read(buffer []byte) (int, error) {
 	if p.collection != nil {
 		return p.readCollection(buffer)
 	}
-	if len(p.fed) == 0 {
+	if len(p.fed) == 0 && len(p.framed) == 0 {
 		if p.feed == nil {
 			return 0, io.EOF
 		}
@@ -41,9 +48,27 @@ func (p *playback) Read(buffer []byte) (int, error) {
 			return 0, io.EOF
 		}
 	}
+	if p.feedsGzip {
+		return p.readFramed(buffer), nil
+	}
 	n := copy(buffer, p.fed)
 	p.fed = p.fed[n:]
 	return n, nil
+}
+
+// readFramed gives what is fed as uncompressed blocks of an endless gzip member. So an update costs
+// about the same whoever unzips the collection.
+func (p *playback) readFramed(buffer []byte) int {
+	const header, flush = "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff", "\x00\x00\x00\xff\xff"
+	if !p.inMember {
+		p.inMember, p.framed = true, net.Buffers{[]byte(header)}
+	} else if len(p.framed) == 0 {
+		size := uint16(min(len(p.fed), math.MaxUint16))
+		start := binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint16([]byte{0}, size), ^size)
+		p.framed, p.fed = net.Buffers{start, p.fed[:size], []byte(flush)}, p.fed[size:]
+	}
+	n, _ := p.framed.Read(buffer) // Its only error is the end of the block.
+	return n
 }
 
 func (p *playback) readCollection(buffer []byte) (int, error) {

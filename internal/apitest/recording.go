@@ -46,7 +46,8 @@ type Recording struct {
 
 // RecordingOptions say what a recording can serve, and where it is kept.
 type RecordingOptions struct {
-	// Gzip zips the collection as kube-apiserver does, and unzips it as net/http's transport does.
+	// Gzip zips the collection as kube-apiserver does. Unless the request has an Accept-Encoding, it
+	// then unzips it as net/http's transport does.
 	Gzip bool
 	// Metadata lets it answer lists of metadata.
 	Metadata bool
@@ -158,22 +159,29 @@ func (r *Recording) answer(request Request, version int) *http.Response {
 		return Reply(http.StatusUnprocessableEntity, "text/plain", []byte("that was not recorded"))
 	}
 	body := newPlayback(request.Context(), r)
+	staysZipped := r.options.Gzip && verb != Watch && request.Header.Get("Accept-Encoding") == "gzip"
 	if verb != Watch {
-		body.collection = r.collection()
+		body.collection = r.collection(staysZipped)
 	}
 	if verb != List {
 		body.feed = r.feed
 	}
 	response := Reply(http.StatusOK, r.kind.MediaType(), nil)
 	response.Body = body
+	if staysZipped {
+		response.Header.Set("Content-Encoding", "gzip")
+		body.feedsGzip = true
+	}
 	return response
 }
 
-func (r *Recording) collection() io.Reader {
+func (r *Recording) collection(staysZipped bool) io.Reader {
 	if !r.options.Gzip {
 		return bytes.NewReader(r.whole.Data)
 	}
-	r.Zip()
+	if r.Zip(); staysZipped {
+		return bytes.NewReader(r.zipped)
+	}
 	return sure(gzip.NewReader(bytes.NewReader(r.zipped)))
 }
 

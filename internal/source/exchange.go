@@ -38,7 +38,7 @@ func (e *exchange) through(client *http.Client) *http.Client {
 }
 
 func (e *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := e.next.RoundTrip(request)
+	response, err := roundTripUnzipping(e.next, request)
 	if err != nil || response == nil {
 		return response, err
 	}
