@@ -51,7 +51,7 @@ func BenchmarkCache(b *testing.B) {
 	}
 }
 
-// BenchmarkScale is two rows of BenchmarkCache, at two sizes. Compare with -col /objects.
+// BenchmarkScale is two rows of BenchmarkCache and one of BenchmarkOperator, at two sizes. Compare with -col /objects.
 func BenchmarkScale(b *testing.B) {
 	if !*scale {
 		b.Skip("it runs only with -scale")
@@ -64,6 +64,9 @@ func BenchmarkScale(b *testing.B) {
 					compare(b, func(b *testing.B, i impl) { play(b, h, i, s.options) })
 				})
 			}
+			b.Run("work=operator", func(b *testing.B) {
+				compare(b, func(b *testing.B, i impl) { operate(b, h, i, 1, 0) })
+			})
 		})
 	}
 }

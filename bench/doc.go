@@ -10,7 +10,8 @@
 // it is the time of the reading thread only. BenchmarkHandlerChurn keeps every core
 // busy, so it reports elapsed time.
 //
-// In BenchmarkCacheSync and BenchmarkCacheRead, impl=client-go is controller-runtime's cache.
+// In BenchmarkOwnPods, and those whose names begin with BenchmarkOperator, impl=client-go is
+// controller-runtime's cache.
 //
 // Each benchmark fails unless every object and event arrived.
 package bench

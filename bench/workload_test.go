@@ -36,6 +36,8 @@ type workload struct {
 	// update returns an object after a typical write.
 	update  func(obj object, version int) object
 	connect connector
+	// untyped says that connect gives unstructured objects.
+	untyped bool
 }
 
 var (
@@ -43,7 +45,7 @@ var (
 	podsProtobuf     = pods("protobuf")
 	distinctPods     = podsProtobuf.of(collect(population.Distinct))
 	shuffledPods     = podsProtobuf.of(func(size int) []object { return shuffle(podsProtobuf.objects(size)) })
-	unstructuredPods = podsJSON.through(connectDynamic(corev1.SchemeGroupVersion.WithResource("pods")))
+	unstructuredPods = podsJSON.unstructured()
 	nodes            = workload{
 		name:    "kind=Node/format=protobuf",
 		kind:    apitest.Kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Node"), Resource: "nodes", ClusterScoped: true, Protobuf: true},
@@ -52,6 +54,14 @@ var (
 	cacti = workload{
 		name: "kind=Cactus/format=json", kind: apitest.Cacti,
 		objects: collect(population.Cacti), update: write(population.Observed), connect: connectCacti,
+	}
+	secrets = workload{
+		kind:    apitest.Kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Secret"), Resource: "secrets", Protobuf: true},
+		objects: collect(population.Secrets), update: write(population.Annotated[*corev1.Secret]),
+	}
+	configMaps = workload{
+		kind:    apitest.Kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("ConfigMap"), Resource: "configmaps", Protobuf: true},
+		objects: collect(population.ConfigMaps), update: write(population.Annotated[*corev1.ConfigMap]),
 	}
 	nfd          = schema.GroupVersion{Group: "nfd.k8s-sigs.io", Version: "v1alpha1"}
 	nodeFeatures = workload{
@@ -73,8 +83,8 @@ func (w workload) of(objects func(int) []object) workload {
 	return w
 }
 
-func (w workload) through(connect connector) workload {
-	w.connect = connect
+func (w workload) unstructured() workload {
+	w.connect, w.untyped = connectDynamic(w.kind.GroupVersion().WithResource(w.kind.Resource)), true
 	return w
 }
 

@@ -22,19 +22,19 @@ type copier struct {
 
 // newCopier must come before the read of the store, which it may tell to hold its objects decoded.
 func (e *entry) newCopier(uncopied *bool) copier {
-	l := layoutOf(e.set.Config())
-	c := copier{e, config.Value(uncopied), !l.alwaysCopies}
-	switch {
-	case c.uncopied:
+	if config.Value(uncopied) {
 		e.informer.HoldDecoded(uncopiedByCall)
-	case c.mayBeUncopied && e.informer.Config().Encoder.Encodes() && l.disablesCopies(e.gvk, e.namespaced()):
-		e.informer.HoldDecoded(uncopiedByConfig) // A reload has brought it.
 	}
-	return c
+	return copier{e, config.Value(uncopied), !layoutOf(e.set.Config()).alwaysCopies}
 }
 
+// copies reports whether the objects of a namespace are to be copied.
 func (c copier) copies(namespace func() string) bool {
-	return !c.uncopied && (!c.mayBeUncopied || !config.Value(c.entry.configFor(namespace()).UnsafeDisableDeepCopy))
+	if c.mayBeUncopied && config.Value(c.entry.configFor(namespace()).UnsafeDisableDeepCopy) {
+		c.entry.informer.HoldDecoded(uncopiedByConfig) // That is news only after a reload.
+		return false
+	}
+	return !c.uncopied
 }
 
 // handOut returns a copy that says its kind, unless copies are turned off.

@@ -88,6 +88,7 @@ func (c *informerCache) newEntry(of key) (*entry, informerset.Request, error) {
 func (e *entry) informerConfig(sources sharedinformer.SourceFactory, resync time.Duration) sharedinformer.Config {
 	c := sharedinformer.Config{Example: e.example, Sources: sources, ClusterScoped: !e.namespaced(), WrapHandler: e.wrapHandler}
 	c.ResyncPeriod, c.Indexers = resync, toolscache.Indexers{toolscache.NamespaceIndex: toolscache.MetaNamespaceIndexFunc}
+	c.Encoder = e.newEncoder()
 	if e.mapping != nil {
 		c.Resource = e.mapping.Resource
 	}

@@ -5,13 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/selection"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/safeinformer/safeinformer/factory/internal/store"
+	"github.com/safeinformer/safeinformer/internal/compact"
 )
 
 // A field index has controller-runtime's name and values, since programs reach it through the
@@ -46,28 +48,31 @@ func (c *informerCache) IndexField(ctx context.Context, obj client.Object, field
 	}})
 }
 
-// byFields looks the selector's first term up in its index, and applies the others' index functions.
-func byFields(store toolscache.Indexer, namespace string, selector fields.Selector) ([]any, error) {
-	terms := selector.Requirements()
-	if len(terms) == 0 || slices.ContainsFunc(terms, func(term fields.Requirement) bool {
-		return term.Operator != selection.Equals && term.Operator != selection.DoubleEquals
-	}) {
-		return nil, errors.New("non-exact field matches are not supported by the cache") // Programs match controller-runtime's text.
-	}
-	found, err := store.ByIndex(fieldIndexPrefix+terms[0].Field, indexValue(namespace, terms[0].Value))
-	for _, term := range terms[1:] {
-		if err != nil || len(found) == 0 {
-			break
+// byFields finds the objects in the indexes of all of a selector's terms.
+func byFields(objects store.AtRest, namespace string, selector fields.Selector) ([]any, error) {
+	var terms []store.IndexTerm
+	for _, term := range selector.Requirements() {
+		if term.Operator != selection.Equals && term.Operator != selection.DoubleEquals {
+			return nil, errNonExact
 		}
-		valuesOf, wanted := store.GetIndexers()[fieldIndexPrefix+term.Field], indexValue(namespace, term.Value)
-		if valuesOf == nil {
-			return nil, fmt.Errorf("index with name %s does not exist", fieldIndexPrefix+term.Field)
-		}
-		found = slices.DeleteFunc(found, func(obj any) bool {
-			values, failure := valuesOf(obj)
-			err = cmp.Or(err, failure)
-			return !slices.Contains(values, wanted)
-		})
+		terms = append(terms, store.IndexTerm{Index: fieldIndexPrefix + term.Field, Value: indexValue(namespace, term.Value)})
 	}
-	return found, err
+	if len(terms) == 0 {
+		return nil, errNonExact
+	}
+	return objects.ByIndexes(terms)
+}
+
+var errNonExact = errors.New("non-exact field matches are not supported by the cache") // Programs match controller-runtime's text.
+
+// pendingByFields is byFields for objects that the store does not show yet, and so has not indexed.
+func (a access) pendingByFields(objects []any, wanted *client.ListOptions) ([]any, error) {
+	for n, obj := range objects {
+		objects[n] = compact.Decoded(obj)
+	}
+	indexer := store.New(toolscache.SharedIndexInformerOptions{Indexers: a.shown().GetIndexer().GetIndexers()}, nil).Indexer()
+	if err := indexer.Replace(objects, ""); err != nil {
+		return nil, err
+	}
+	return byFields(store.AtRestOf(indexer), wanted.Namespace, wanted.FieldSelector)
 }

@@ -5,8 +5,6 @@ import (
 	"sync"
 	"time"
 
-	toolscache "k8s.io/client-go/tools/cache"
-
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 )
 
@@ -82,10 +80,4 @@ func (a access) pendingObjects() (objects []any, pending bool) {
 		return nil, false
 	}
 	return a.namespace.Pending()
-}
-
-// indexed returns an indexer that has the caller's indexes, and only these objects.
-func (a access) indexed(objects []any) (toolscache.Indexer, error) {
-	indexer := toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, a.shown().GetIndexer().GetIndexers())
-	return indexer, indexer.Replace(objects, "")
 }

@@ -5,22 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
+	"github.com/safeinformer/safeinformer/factory/internal/store"
+	"github.com/safeinformer/safeinformer/internal/compact"
 )
 
 // ErrOutOfScope is wrapped by the error of a read for which the cache cannot answer. The object may well
@@ -71,22 +69,22 @@ func (e access) get(name client.ObjectKey, out client.Object, options []client.G
 	if !e.namespaced() {
 		name.Namespace = metav1.NamespaceNone
 	}
+	var wanted client.GetOptions
+	copier := e.newCopier(wanted.ApplyOptions(options).UnsafeDisableDeepCopy)
 	stored, err := e.find(name)
 	if err != nil {
 		return err
 	}
-	if reflect.TypeOf(stored) != reflect.TypeOf(out) {
-		return fmt.Errorf("the cache has a %T, and a %T was asked for", stored, out)
-	}
-	var wanted client.GetOptions
-	obj := e.handOut(stored.(client.Object), wanted.ApplyOptions(options).UnsafeDisableDeepCopy)
-	reflect.ValueOf(out).Elem().Set(reflect.ValueOf(obj).Elem())
-	return nil
+	return copier.setObject(out, stored)
 }
 
+// atRest returns the store, with the caller's indexes.
+func (e access) atRest() store.AtRest { return store.AtRestOf(e.shown().GetIndexer()) }
+
+// find returns an object as the store holds it.
 func (e access) find(name client.ObjectKey) (any, error) {
 	storeKey := toolscache.NamespacedNameAsObjectName(name).String()
-	if stored, found, _ := e.informer.GetStore().GetByKey(storeKey); found { // Our store gives no errors.
+	if stored, found := e.atRest().Get(storeKey); found {
 		return stored, nil
 	}
 	switch found := e.lookup(storeKey); {
@@ -100,41 +98,32 @@ func (e access) find(name client.ObjectKey) (any, error) {
 	}
 }
 
-// handOut returns a copy of a stored object that says its kind, unless copies are turned off.
-func (e *entry) handOut(stored client.Object, uncopied *bool) runtime.Object {
-	if config.Value(uncopied) || (!layoutOf(e.set.Config()).alwaysCopies && config.Value(e.configFor(stored.GetNamespace()).UnsafeDisableDeepCopy)) {
-		return stored
-	}
-	obj := stored.DeepCopyObject()
-	obj.GetObjectKind().SetGroupVersionKind(e.gvk)
-	return obj
-}
-
 // list copies the objects that match out of the store.
 func (e access) list(out client.ObjectList, wanted client.ListOptions) error {
 	if wanted.Continue != "" {
 		return errors.New("continue list option is not supported by the cache") // Programs match controller-runtime's text.
 	}
+	copier := e.newCopier(wanted.UnsafeDisableDeepCopy)
 	candidates, err := e.candidates(&wanted)
 	if err != nil {
 		return err
 	}
 
-	items := make([]runtime.Object, 0, len(candidates))
-	for _, candidate := range candidates {
-		stored, ok := candidate.(client.Object)
-		if !ok {
-			return fmt.Errorf("the cache has a %T, which is not an API object", candidate)
+	matches, selector := candidates[:0], unwrapSelector(wanted.LabelSelector)
+	for _, stored := range candidates {
+		switch stored.(type) {
+		case *compact.Object, client.Object:
+		default:
+			return fmt.Errorf("the cache has a %T, which is not an API object", stored)
 		}
-		if wanted.LabelSelector != nil && !wanted.LabelSelector.Matches(labels.Set(stored.GetLabels())) {
+		if selector != nil && !selector.Matches(labelsOf(stored, selector)) {
 			continue
 		}
-		items = append(items, e.handOut(stored, wanted.UnsafeDisableDeepCopy))
-		if int64(len(items)) == wanted.Limit {
+		if matches = append(matches, stored); int64(len(matches)) == wanted.Limit {
 			break
 		}
 	}
-	if err := meta.SetList(out, items); err != nil {
+	if err := copier.setItems(out, matches); err != nil {
 		return err
 	}
 	out.SetContinue("continue-not-supported") // This is controller-runtime's, which makes a pager fail.
@@ -146,21 +135,19 @@ func (e access) list(out client.ObjectList, wanted client.ListOptions) error {
 func (e access) candidates(wanted *client.ListOptions) (found []any, err error) {
 	read := func() {
 		objects, pending := e.pendingObjects()
-		switch store := e.shown().GetIndexer(); {
+		switch {
 		case pending && wanted.FieldSelector == nil:
 			found = objects
 		case pending:
-			if store, err = e.indexed(objects); err == nil {
-				found, err = byFields(store, wanted.Namespace, wanted.FieldSelector)
-			}
+			found, err = e.pendingByFields(objects, wanted)
 		case wanted.FieldSelector != nil:
-			found, err = byFields(store, wanted.Namespace, wanted.FieldSelector)
+			found, err = byFields(e.atRest(), wanted.Namespace, wanted.FieldSelector)
 		case wanted.LabelSelector != nil:
-			found = e.informer.Candidates(wanted.Namespace, unwrapSelector(wanted.LabelSelector))
+			found = e.atRest().Candidates(wanted.Namespace, unwrapSelector(wanted.LabelSelector))
 		case wanted.Namespace != metav1.NamespaceAll:
-			found, err = store.ByIndex(toolscache.NamespaceIndex, wanted.Namespace)
+			found, err = e.atRest().ByIndexes([]store.IndexTerm{{Index: toolscache.NamespaceIndex, Value: wanted.Namespace}})
 		default:
-			found = store.List()
+			found = e.atRest().Candidates(metav1.NamespaceAll, labels.Everything())
 		}
 	}
 	if wanted.Namespace == metav1.NamespaceAll {

@@ -17,8 +17,8 @@ import (
 // and the literal, which is half of what a general compressor with a dictionary needs.
 
 const (
-	// minAligned and minFound are the shortest copies: of bytes that have not moved, and of others.
-	minAligned, minFound = 4, 6
+	// minFound is the shortest copy of bytes that have moved. Of others, four are enough.
+	minFound = 6
 	// baseStride is how far apart the positions in a base are that can be found. A copy extends backwards from there.
 	baseStride = 4
 )

@@ -1,3 +1,3 @@
-// Package object has the one way in for objects. A [Pipeline] prunes, selects, transforms and
-// indexes a decoded object, and gives the [Record] that a store holds.
+// Package object has the one way in for objects. A [Pipeline] prunes, selects, transforms,
+// indexes and encodes a decoded object, and gives the [Record] that a store holds.
 package object

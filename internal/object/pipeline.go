@@ -3,12 +3,14 @@ package object
 import (
 	"fmt"
 	"reflect"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/internal/compact"
 	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
@@ -30,6 +32,8 @@ type Pipeline struct {
 	Transform cache.TransformFunc
 	// Index gives an object's values for the store's indexes.
 	Index func(key string, obj any) ([]IndexValues, error)
+	// Encoder encodes the objects that gain by it.
+	Encoder *compact.Encoder
 }
 
 // Verdict says whether an object is to be stored.
@@ -102,7 +106,7 @@ func (p *Pipeline) Prepare(obj runtime.Object, metadata metav1.Object, ours bool
 	return record, Kept, nil
 }
 
-// Finish transforms a prepared record, takes its key from the result, and indexes it if that key needs it.
+// Finish transforms a prepared record, takes its key from the result, indexes it if that key needs it, and encodes it.
 // On an error, the record has the key and the stamp to blame.
 func (p *Pipeline) Finish(record Record, needsIndex func(key string) bool) (_ Record, err error) {
 	if p.Transform != nil {
@@ -116,9 +120,16 @@ func (p *Pipeline) Finish(record Record, needsIndex func(key string) bool) (_ Re
 		record.Key = key
 	}
 	if p.Index != nil && needsIndex(record.Key) {
-		record.Indexed, err = p.Index(record.Key, record.Object)
+		if record.Indexed, err = p.Index(record.Key, record.Object); err != nil {
+			return record, err
+		}
 	}
-	return record, err
+	if encoded := p.Encoder.Encode(record.Object); encoded != nil {
+		record.Object, record.Decoded = encoded, record.Object
+		// These may be parts of longer strings, which nothing else now needs.
+		record.Key, record.Stamp = strings.Clone(record.Key), record.Stamp.clone()
+	}
+	return record, nil
 }
 
 // TransformCopy gives the transform a prepared object that it may edit. What it leaves as it was is shared again.

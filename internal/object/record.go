@@ -2,11 +2,14 @@ package object
 
 import (
 	"reflect"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/safeinformer/safeinformer/internal/compact"
 )
 
 // Stamp names one state of one object, as the server sent it and before any
@@ -25,6 +28,15 @@ func StampOf(obj any) Stamp {
 	return Stamp{UID: metadata.GetUID(), Version: metadata.GetResourceVersion()}
 }
 
+// clone takes one allocation.
+func (s Stamp) clone() Stamp {
+	var both strings.Builder
+	both.Grow(len(s.UID) + len(s.Version))
+	both.WriteString(string(s.UID))
+	both.WriteString(s.Version)
+	return Stamp{UID: types.UID(both.String()[:len(s.UID)]), Version: both.String()[len(s.UID):]}
+}
+
 // Recreated reports whether two stamps under one name are known to be of different
 // objects.
 func (s Stamp) Recreated(other Stamp) bool {
@@ -35,9 +47,11 @@ func (s Stamp) Recreated(other Stamp) bool {
 type Record struct {
 	// Key is "namespace/name" or "name", taken after the transform.
 	Key string
-	// Object is what the transform returned, which may be of any type.
+	// Object is what the transform returned, which may be of any type, or else that as a *compact.Object.
 	Object any
-	Stamp  Stamp
+	// Decoded is what Object was encoded from, or nil. It is for the handlers of one event, and is never stored.
+	Decoded any
+	Stamp   Stamp
 	// Unchanged marks a record of a list that the sink held already. Object is then
 	// the one that the sink's Get returned.
 	Unchanged bool
@@ -66,6 +80,11 @@ func SamePointer(a, b any) bool { return reflect.ValueOf(a).Kind() == reflect.Po
 // sameContents compares two objects but for their TypeMeta, which the codecs
 // clear in a watch event and leave in the items of a list.
 func sameContents(stored, listed any) bool {
+	a, _ := stored.(*compact.Object)
+	if b, _ := listed.(*compact.Object); a != nil && b != nil && a.Identical(b) {
+		return true
+	}
+	stored, listed = compact.Decoded(stored), compact.Decoded(listed)
 	if reflect.TypeOf(stored) != reflect.TypeOf(listed) {
 		return false
 	}

@@ -37,6 +37,12 @@ type backlog struct {
 
 func (b *backlog) len() int { return len(b.queue) - b.head }
 
+// drop empties the backlog.
+func (b *backlog) drop() {
+	waiveAll(b.queue[b.head:])
+	*b = backlog{}
+}
+
 // pushAll is push for each delta. A batch of which nothing can merge is copied whole.
 func (b *backlog) pushAll(deltas []store.Delta, bound int) {
 	if len(deltas) > burstBatch || b.last != nil || (bound >= 0 && b.updates+len(deltas) > bound) {
@@ -109,7 +115,10 @@ func (b *backlog) merge(update store.Delta) bool {
 	if !waiting || b.queue[position-b.dropped].Type.IsDelete() {
 		return false
 	}
-	b.queue[position-b.dropped].Object = update.Object
+	merged := &b.queue[position-b.dropped]
+	waive(merged.Object)
+	waive(update.Old)
+	merged.Object = update.Object
 	return true
 }
 

@@ -7,8 +7,10 @@
 // A handler gets the store's contents at the time it was added, and then every delta
 // in the order of the writes, except that updates to one object merge in a long backlog.
 //
+// An object that the store holds encoded waits so, and is decoded once for the handlers that keep up.
+//
 // A view's handlers are a [Group].
 //
-// Locks are taken in the order [Publisher], list of handlers, outbox, [Registration].
+// Locks are taken in the order [Publisher], list of handlers, outbox, [Registration], shelf.
 // No handler is called under any of them.
 package delivery

@@ -14,6 +14,7 @@ import (
 // handler waiting without a deadline, and a handler flushes it before it waits like that again.
 type outbox struct {
 	handlers *Handlers
+	shelf    shelf
 	// gathering is written under mu. It is set before the push, so a handler that has seen
 	// the push can read it without mu.
 	gathering atomic.Bool
@@ -55,8 +56,17 @@ func (o *outbox) emptyLocked() {
 }
 
 func (o *outbox) pushLocked(deltas []store.Delta, more bool) {
+	o.pushTo(o.handlers.All(), deltas, more)
+}
+
+// pushTo queues deltas, which it may edit, for some handlers. It needs no lock.
+func (o *outbox) pushTo(handlers []*Registration, deltas []store.Delta, more bool) {
+	if len(handlers) == 0 {
+		return
+	}
+	o.shelf.wrap(deltas, len(handlers))
 	bound := int(o.handlers.bound.Load())
-	for _, r := range o.handlers.All() {
+	for _, r := range handlers {
 		r.push(deltas, bound, more)
 	}
 }

@@ -41,7 +41,7 @@ func (l *addLog) read() []string {
 func TestABurstReachesEachHandlerWhereverItStalls(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
-			p := NewPublisher(store.New(cache.SharedIndexInformerOptions{}), "", nil)
+			p := NewPublisher(store.New(cache.SharedIndexInformerOptions{}, nil), "", nil)
 			var current *run.Run
 			start := func() {
 				current = run.Start("", func() {}, run.NewHold(context.Background()))
@@ -93,7 +93,7 @@ func TestABurstReachesEachHandlerWhereverItStalls(t *testing.T) {
 }
 
 func TestTheStatusCountsWhatABurstHasGathered(t *testing.T) {
-	p := NewPublisher(store.New(cache.SharedIndexInformerOptions{}), "", nil)
+	p := NewPublisher(store.New(cache.SharedIndexInformerOptions{}, nil), "", nil)
 	r, err := p.Add(&addLog{}, "", cache.HandlerOptions{})
 	for range 5 {
 		p.Publish(true, func(deltas []store.Delta) []store.Delta { return append(deltas, store.Delta{}) })

@@ -121,12 +121,17 @@ func (p *Publisher) attachAll(all []*Registration, early bool, first func()) (er
 	admissions := make([]admission, len(all))
 	p.betweenWrites(func() {
 		first()
-		contents := sync.OnceValue(func() []store.Delta { return p.store.Snapshot(store.Added) })
+		var started []*Registration
 		for n, r := range all {
 			// Before the first run, what the program has put in the store is announced to nobody.
 			if admissions[n], err = p.add(r, early); admissions[n].started {
-				r.push(contents(), int(p.bound.Load()), false)
+				started = append(started, r)
 			}
+		}
+		if len(started) > 0 {
+			p.outbox.pushTo(started, p.store.Snapshot(store.Added), false)
+		}
+		for n, r := range all {
 			if admissions[n].listed && p.HasSynced() {
 				r.synced.UpstreamHasSynced()
 			}
@@ -185,9 +190,6 @@ func (p *Publisher) resyncLoop(ctx context.Context) {
 
 func (p *Publisher) resyncLocked() {
 	if due := p.takeDue(); len(due) > 0 {
-		updates := p.store.Snapshot(store.Updated)
-		for _, r := range due {
-			r.push(updates, int(p.bound.Load()), false)
-		}
+		p.outbox.pushTo(due, p.store.Snapshot(store.Updated), false)
 	}
 }

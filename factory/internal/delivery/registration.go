@@ -38,6 +38,7 @@ type Registration struct {
 	inGroup bool
 	// delivering keeps calls serial if a run starts before the last run's call has returned.
 	delivering run.Turn
+	opener     opener        // belongs to the holder of that turn
 	resync     handlerResync // guarded by the lock of [Handlers]
 
 	mu      sync.Mutex
@@ -101,6 +102,8 @@ func (r *Registration) push(deltas []store.Delta, bound int, more bool) {
 	}
 	if r.state < lastCall {
 		r.backlog.pushAll(deltas, bound)
+	} else {
+		waiveAll(deltas)
 	}
 	r.waker.queued(r.backlog.len(), bound, more)
 }
@@ -122,7 +125,8 @@ func (r *Registration) remove() {
 		return
 	}
 	wasIdle := r.state == idle
-	r.state, r.backlog = lastCall, backlog{}
+	r.state = lastCall
+	r.backlog.drop()
 	if wasIdle {
 		r.endCallLocked()
 	}
@@ -186,15 +190,15 @@ func (r *Registration) call(delta *store.Delta) (returned bool) {
 		defer r.synced.Finished()
 	}
 	defer utilruntime.HandleCrashWithLogger(r.logger)
-	switch delta.Type {
+	switch old, obj := r.opener.open(delta); delta.Type {
 	case store.Added:
-		r.handler.OnAdd(delta.Object, delta.Initial)
+		r.handler.OnAdd(obj, delta.Initial)
 	case store.Updated:
-		r.handler.OnUpdate(delta.Old, delta.Object)
+		r.handler.OnUpdate(old, obj)
 	case store.Deleted:
-		r.handler.OnDelete(delta.Object)
+		r.handler.OnDelete(obj)
 	case store.Unlisted, store.LeftScope:
-		r.handler.OnDelete(cache.DeletedFinalStateUnknown{Key: delta.Key, Obj: delta.Object})
+		r.handler.OnDelete(cache.DeletedFinalStateUnknown{Key: delta.Key, Obj: obj})
 	}
 	return true
 }

@@ -11,6 +11,9 @@ func (i *Informer) Candidates(namespace string, selector labels.Selector) []any 
 	return i.store.Candidates(namespace, selector)
 }
 
+// HoldDecoded is that of the store.
+func (i *Informer) HoldDecoded(reason string) { i.store.HoldDecoded(reason) }
+
 // Transforms reports whether the program has set a transform, which may return any type.
 func (i *Informer) Transforms() bool {
 	i.driver.mu.Lock()

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
+	"github.com/safeinformer/safeinformer/internal/compact"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
@@ -37,6 +38,8 @@ type Config struct {
 
 	// Complete, if set, edits each decoded object before the program's transform sees it.
 	Complete func(runtime.Object)
+	// Encoder, if set, has the objects held encoded, until somebody reads one through the store.
+	Encoder *compact.Encoder
 	// WrapHandler, if set, returns what to register in place of a handler, or refuses it.
 	WrapHandler func(cache.ResourceEventHandler, cache.HandlerOptions) (cache.ResourceEventHandler, error)
 }

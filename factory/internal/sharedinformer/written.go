@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/run"
+	"github.com/safeinformer/safeinformer/internal/compact"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
@@ -144,7 +145,7 @@ func (w *ownWrite) awaitsDeletion(found Lookup) bool {
 	if w.proved || !found.Stored || found.Item.Stamp.Version != w.version || w.obj.GetDeletionTimestamp() == nil || len(w.obj.GetFinalizers()) > 0 {
 		return false
 	}
-	stored, err := meta.Accessor(found.Item.Object)
+	stored, err := meta.Accessor(compact.Decoded(found.Item.Object))
 	return err == nil && len(stored.GetFinalizers()) > 0
 }
 
@@ -200,7 +201,7 @@ func (w *ownWrite) checkDelete(found Lookup, s *stream) verdict {
 		return verdict{done: true, err: err}
 	}
 	if stored {
-		metadata, err := meta.Accessor(found.Item.Object)
+		metadata, err := meta.Accessor(compact.Decoded(found.Item.Object))
 		return verdict{done: (err == nil && metadata.GetDeletionTimestamp() != nil) || (uid == "" && w.proved), certain: uid != "" && w.comes(s, true)}
 	}
 	// Its creation may still be on its way.

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
@@ -15,6 +14,11 @@ import (
 //
 // The first call that requires a label builds an index of it, which holds up the store.
 func (s *Store) Candidates(namespace string, selector labels.Selector) []any {
+	s.HoldDecoded(readThroughStore)
+	return s.candidates(namespace, selector)
+}
+
+func (s *Store) candidates(namespace string, selector labels.Selector) []any {
 	if labels.MatchesNothing(selector) {
 		return nil
 	}
@@ -27,8 +31,8 @@ func (s *Store) Candidates(namespace string, selector labels.Selector) []any {
 		return found
 	}
 	return slices.DeleteFunc(found, func(obj any) bool {
-		metadata, err := meta.Accessor(obj)
-		return err != nil || metadata.GetNamespace() != namespace
+		own, ok := namespaceOfObject(obj)
+		return !ok || own != namespace
 	})
 }
 

@@ -20,7 +20,7 @@ import (
 
 // hundredLabelled returns a store of 100 objects in 20 namespaces.
 func hundredLabelled(t *testing.T) *Store {
-	s := New(cache.SharedIndexInformerOptions{Indexers: cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}})
+	s := New(cache.SharedIndexInformerOptions{Indexers: cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}}, nil)
 	for n := range 100 {
 		set := labels.Set{"half": strconv.Itoa(n % 2), "tenth": strconv.Itoa(n % 10)}
 		if n < 3 {
@@ -72,7 +72,7 @@ func TestLabelsPastTheBoundAreScanned(t *testing.T) {
 
 func TestALabelIndexHoldsExactlyWhatWasStored(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		s := New(cache.SharedIndexInformerOptions{})
+		s := New(cache.SharedIndexInformerOptions{}, nil)
 		stream := staged(s, watchset.Key{})
 		s.CutOver([]*Stream{stream})
 		s.Candidates("", labels.ValidatedSetSelector{"app": "web"})

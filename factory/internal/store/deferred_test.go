@@ -19,7 +19,7 @@ import (
 func serving(items ...string) (*Store, *Stream) {
 	s := New(cache.SharedIndexInformerOptions{Indexers: cache.Indexers{"version": func(obj any) ([]string, error) {
 		return []string{object.StampOf(obj).Version}, nil
-	}}})
+	}}}, nil)
 	stream := staged(s, watchset.Key{}, items...)
 	s.CutOver([]*Stream{stream})
 	return s, stream
@@ -109,7 +109,7 @@ func TestReadersDoNotWaitWhileAReloadMarksWhatItTakesOut(t *testing.T) {
 }
 
 func TestWhatAWiderListLacksHasBeenDeleted(t *testing.T) {
-	s := New(cache.SharedIndexInformerOptions{})
+	s := New(cache.SharedIndexInformerOptions{}, nil)
 	s.CutOver([]*Stream{staged(s, selecting("a"), "a/x@1")})
 	expect(t, s.CutOver([]*Stream{staged(s, watchset.Key{Namespace: "a"})}), "Unlisted a/x@1")
 }

@@ -18,7 +18,7 @@ const (
 // IsDelete reports whether the object is no longer stored.
 func (t DeltaType) IsDelete() bool { return t >= Deleted }
 
-// Delta is a change to one object.
+// Delta is a change to one object. Old and Object may each be a *compact.Object, and Object a compact.Fresh.
 type Delta struct {
 	Key string
 	// Old is what an update replaced.

@@ -8,6 +8,9 @@
 //
 // [Store.Candidates] narrows a label selector down by indexes that it builds on first use.
 //
+// A store that has an encoder holds its objects encoded, and [AtRest] reads them so. A reader of the
+// [Store.Indexer] expects the stored object itself, so from the first such read on they are held decoded.
+//
 // The work of a call grows with the objects of the streams concerned, and not with
 // those of the others.
 //

@@ -2,6 +2,7 @@ package store
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 )
@@ -60,8 +61,9 @@ func (f *filing) put(key string, values ...string) {
 func (f *filing) add(key, value string) *bucket {
 	b := f.buckets[value]
 	if b == nil {
-		b = &bucket{value, sets.Set[string]{}}
-		f.buckets[value] = b
+		// The value may be part of a longer string, whose object goes before the bucket does.
+		b = &bucket{strings.Clone(value), sets.Set[string]{}}
+		f.buckets[b.value] = b
 	}
 	b.keys.Insert(key)
 	return b

@@ -12,6 +12,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/internal/compact"
 	"github.com/safeinformer/safeinformer/internal/object"
 )
 
@@ -48,7 +49,7 @@ func (x *index) fill(t *table) (failure error) {
 }
 
 func (x *index) valuesOf(key string, obj any) ([]string, error) {
-	values, err := x.function(obj)
+	values, err := x.function(compact.Decoded(obj))
 	if err != nil {
 		return nil, fmt.Errorf("index %s by %q: %w", key, x.name, err)
 	}
@@ -74,6 +75,14 @@ func (x *index) keys(t *table, value string) (_ iter.Seq[string], count int) {
 		return maps.Keys(t.stamps[value]), len(t.stamps[value])
 	}
 	return maps.Keys(x.filing.keys(value)), len(x.filing.keys(value))
+}
+
+func (x *index) has(t *table, value, key string) bool {
+	if x.filing == nil {
+		_, found := t.stamps[value][key]
+		return found
+	}
+	return x.filing.keys(value).Has(key)
 }
 
 func (x *index) values(t *table) iter.Seq[string] {

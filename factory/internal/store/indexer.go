@@ -35,9 +35,8 @@ func newIndexer(s *Store) *indexer {
 }
 
 func (i *indexer) GetByKey(key string) (any, bool, error) {
-	i.s.mu.RLock()
-	defer i.s.mu.RUnlock()
-	obj, found := i.s.objectLocked(key)
+	i.s.HoldDecoded(readThroughStore)
+	obj, found := AtRest{i}.Get(key)
 	return obj, found, nil
 }
 
@@ -58,6 +57,7 @@ func keyOf(obj any) (string, error) {
 }
 
 func (i *indexer) List() []any {
+	i.s.HoldDecoded(readThroughStore)
 	i.s.beginScan()
 	defer i.s.endScan()
 	return i.s.table.list()
@@ -90,10 +90,12 @@ func query[T any](i *indexer, name string, read func(*index, *table) ([]T, error
 }
 
 func (i *indexer) ByIndex(name, value string) ([]any, error) {
+	i.s.HoldDecoded(readThroughStore)
 	return query(i, name, func(x *index, t *table) ([]any, error) { return t.objectsOf(x.keys(t, value)), nil })
 }
 
 func (i *indexer) Index(name string, obj any) ([]any, error) {
+	i.s.HoldDecoded(readThroughStore)
 	return query(i, name, func(x *index, t *table) ([]any, error) {
 		values, err := func() ([]string, error) {
 			i.s.mu.RLock() // As in client-go, no write calls the function meanwhile.

@@ -1,6 +1,11 @@
 package store
 
-import "k8s.io/apimachinery/pkg/api/meta"
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/safeinformer/safeinformer/internal/compact"
+)
 
 // maxLabelIndexes bounds the memory, and the time of each write, that selectors can cost.
 // Their labels may come from a cluster's users, as those of a Service do.
@@ -19,15 +24,15 @@ func (all labelIndexes) canAdd(label string) bool {
 func (all labelIndexes) add(label string, t *table) {
 	all[label] = newFiling()
 	for key, obj := range t.objects {
-		if value, found := labelsOf(obj)[label]; found {
+		if value, found := labelsOf(obj).Lookup(label); found {
 			all[label].put(key, value)
 		}
 	}
 }
 
-func (all labelIndexes) put(key string, set map[string]string) {
+func (all labelIndexes) put(key string, set labels.Labels) {
 	for label, x := range all {
-		if value, found := set[label]; found {
+		if value, found := set.Lookup(label); found {
 			x.put(key, value)
 		} else {
 			x.put(key)
@@ -35,10 +40,13 @@ func (all labelIndexes) put(key string, set map[string]string) {
 	}
 }
 
-func labelsOf(obj any) map[string]string {
+func labelsOf(obj any) labels.Labels {
+	if encoded, ok := obj.(*compact.Object); ok {
+		return encoded
+	}
 	metadata, err := meta.Accessor(obj)
 	if err != nil {
-		return nil
+		return labels.Set(nil)
 	}
-	return metadata.GetLabels()
+	return labels.Set(metadata.GetLabels())
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/internal/leftscope"
+	"github.com/safeinformer/safeinformer/internal/compact"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 	"github.com/safeinformer/safeinformer/internal/object"
 )
@@ -23,6 +24,8 @@ type Store struct {
 	metrics      *metrics
 	// shared has the indexes that every reader sees.
 	shared *indexer
+	// encoder is that of the streams, or nil.
+	encoder *compact.Encoder
 
 	scans scans
 
@@ -34,13 +37,16 @@ type Store struct {
 	changed  chan struct{} // closed at the next write; nil if nobody waits
 }
 
-// New returns an empty store, with the indexers and metrics of options.
-func New(options cache.SharedIndexInformerOptions) *Store {
+// New returns an empty store, with the indexers and metrics of options. encoder is
+// the one that its streams use, or nil.
+func New(options cache.SharedIndexInformerOptions, encoder *compact.Encoder) *Store {
 	s := &Store{
+		encoder: encoder,
 		metrics: newMetrics(options),
 		table:   table{objects: map[string]any{}, stamps: map[string]map[string]packedStamp{}, byProgram: sets.Set[string]{}, labels: labelIndexes{}},
 		owners:  newOwners(),
 	}
+	s.table.mayBeEncoded.Store(encoder.Encodes())
 	s.shared = newIndexer(s)
 	_ = s.shared.addLocked(options.Indexers) // There is no object for them to fail on.
 	return s
@@ -188,6 +194,9 @@ func (s *Store) applyLocked(stream *Stream, event listwatch.Event, stored bool) 
 // calls the event.
 func DeltaOf(event listwatch.Event, old any) Delta {
 	delta := Delta{Key: event.Item.Key, Object: event.Item.Object, Type: Added}
+	if encoded, ok := delta.Object.(*compact.Object); ok && event.Item.Decoded != nil && !event.LeftScope {
+		delta.Object = compact.Fresh{Encoded: encoded, Decoded: event.Item.Decoded}
+	}
 	switch {
 	case event.LeftScope:
 		delta.Type = LeftScope

@@ -88,7 +88,7 @@ func TestACutOverSaysWhyEachObjectGoes(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := New(cache.SharedIndexInformerOptions{})
+			s := New(cache.SharedIndexInformerOptions{}, nil)
 			expect(t, s.CutOver([]*Stream{staged(s, watchset.Key{Namespace: "a"}, "a/x@5")}), "Added a/x@5")
 			next := staged(s, c.key, c.listed...)
 			for _, event := range c.events {
@@ -100,7 +100,7 @@ func TestACutOverSaysWhyEachObjectGoes(t *testing.T) {
 }
 
 func TestAStreamWithNoListKeepsTheObjectsUntilItsFirst(t *testing.T) {
-	s := New(cache.SharedIndexInformerOptions{})
+	s := New(cache.SharedIndexInformerOptions{}, nil)
 	s.CutOver([]*Stream{staged(s, watchset.Key{}, "a/x@1", "a/y@2", "b/z@3")})
 	next := NewStream(selecting("a"), nil)
 	expect(t, s.CutOver([]*Stream{next}), "LeftScope b/z@3")
@@ -109,7 +109,7 @@ func TestAStreamWithNoListKeepsTheObjectsUntilItsFirst(t *testing.T) {
 }
 
 func TestARelistTouchesOnlyItsOwnStreamsObjects(t *testing.T) {
-	s := New(cache.SharedIndexInformerOptions{})
+	s := New(cache.SharedIndexInformerOptions{}, nil)
 	// A transform has moved one object of stream a to another namespace.
 	named, others := staged(s, watchset.Key{Namespace: "a"}, "a/x@1", "b/moved@2"), staged(s, watchset.Key{Except: "a"}, "b/y@3")
 	s.CutOver([]*Stream{others, named})
@@ -124,7 +124,7 @@ func TestTheIndexerBehavesAsClientGos(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		indexers := cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}
-		s := New(cache.SharedIndexInformerOptions{Indexers: indexers})
+		s := New(cache.SharedIndexInformerOptions{Indexers: indexers}, nil)
 		ours, theirs := s.Indexer(), cache.NewIndexer(cache.DeletionHandlingMetaNamespaceKeyFunc, maps.Clone(indexers))
 		object := rapid.Custom(func(t *rapid.T) any {
 			key := rapid.SampledFrom([]string{"a/x", "a/y", "b/x", "/a/slashed"}).Draw(t, "key")

@@ -4,11 +4,14 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"sync/atomic"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safeinformer/safeinformer/internal/compact"
 	"github.com/safeinformer/safeinformer/internal/object"
 )
 
@@ -24,6 +27,10 @@ type table struct {
 	byProgram sets.Set[string]
 	indexes   []*index
 	labels    labelIndexes
+
+	// These can be read with no lock. While mayBeEncoded is false, no object is encoded.
+	mayBeEncoded atomic.Bool
+	encoded      compact.Tally
 }
 
 func (t *table) get(key string) (object.Record, bool) {
@@ -53,10 +60,13 @@ func (t *table) objectsOf(keys iter.Seq[string], count int) []any {
 type change struct {
 	object.Record
 	// labels are the object's, if there is an index of any label.
-	labels map[string]string
+	labels labels.Labels
 }
 
 func (t *table) changeTo(item object.Record) change {
+	if !t.mayBeEncoded.Load() {
+		item.Object = compact.Decoded(item.Object) // It was on its way when the encoder stopped.
+	}
 	if len(t.labels) == 0 || item.Object == nil {
 		return change{Record: item}
 	}
@@ -72,7 +82,7 @@ func (t *table) set(c change) {
 		return
 	}
 	namespace := namespaceOf(item.Key)
-	if obj, ok := item.Object.(metav1.Object); ok && !t.misfiled && obj.GetNamespace() != namespace {
+	if own, ok := namespaceOfObject(item.Object); ok && !t.misfiled && own != namespace {
 		t.misfiled = true
 		for _, x := range t.indexes {
 			if x.filing == nil {
@@ -82,6 +92,10 @@ func (t *table) set(c change) {
 	}
 	if t.stamps[namespace] == nil {
 		t.stamps[namespace] = map[string]packedStamp{}
+	}
+	if t.mayBeEncoded.Load() {
+		t.encoded.Add(item.Object)
+		t.encoded.Remove(t.objects[item.Key])
 	}
 	t.objects[item.Key], t.stamps[namespace][item.Key] = item.Object, pack(item.Stamp)
 	if item.ByProgram {
@@ -97,10 +111,25 @@ func (t *table) set(c change) {
 	t.labels.put(item.Key, c.labels)
 }
 
+// namespaceOfObject returns false for an object that has no metadata.
+func namespaceOfObject(obj any) (string, bool) {
+	if encoded, ok := obj.(*compact.Object); ok {
+		return encoded.Namespace(), true
+	}
+	metadata, err := meta.Accessor(obj)
+	if err != nil {
+		return "", false
+	}
+	return metadata.GetNamespace(), true
+}
+
 func (t *table) remove(key string) {
 	namespace := namespaceOf(key)
 	if delete(t.stamps[namespace], key); len(t.stamps[namespace]) == 0 {
 		delete(t.stamps, namespace)
+	}
+	if t.mayBeEncoded.Load() {
+		t.encoded.Remove(t.objects[key])
 	}
 	delete(t.objects, key)
 	delete(t.byProgram, key)
@@ -136,7 +165,10 @@ func (t *table) detached(item object.Record) change {
 		}
 	}
 	c := t.changeTo(item)
-	c.Indexed, c.labels = indexed, maps.Clone(c.labels)
+	c.Indexed, c.Decoded = indexed, nil
+	if set, editable := c.labels.(labels.Set); editable {
+		c.labels = maps.Clone(set)
+	}
 	return c
 }
 
