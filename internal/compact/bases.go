@@ -3,6 +3,7 @@ package compact
 import (
 	"hash/maphash"
 	"sync"
+	"sync/atomic"
 	"weak"
 
 	"github.com/safeinformer/safeinformer/internal/layout"
@@ -11,6 +12,8 @@ import (
 // base is the flat form of an object, against which others are packed.
 type base struct {
 	plan *plan
+	// id stands for a packed base where a pointer would keep it alive.
+	id uint64
 	// data is packed against root. A root has none itself, and is not packed.
 	root *base
 	data string
@@ -21,13 +24,23 @@ type base struct {
 	users int
 }
 
-// flat returns bytes that must not be written to. They may be in buffer.
-func (b *base) flat(buffer *[]byte) []byte {
+var lastBaseID atomic.Uint64
+
+// unpackedBase is the last base that was needed. Siblings tend to come together, in a list or a rollout.
+type unpackedBase struct {
+	id   uint64
+	flat []byte
+}
+
+// flat returns bytes that must not be written to, and are valid until the next use of last.
+func (b *base) flat(last *unpackedBase) []byte {
 	if b.root == nil {
 		return layout.Bytes(b.data)
 	}
-	*buffer = unpack(*buffer, layout.Bytes(b.root.data), layout.Bytes(b.data), b.size)
-	return *buffer
+	if last.id != b.id {
+		*last = unpackedBase{b.id, unpack(last.flat, layout.Bytes(b.root.data), layout.Bytes(b.data), b.size)}
+	}
+	return last.flat
 }
 
 // suits reports whether an object of some flat size should be packed against b. One that has outgrown it, as a Pod

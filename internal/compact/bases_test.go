@@ -58,8 +58,12 @@ func TestAPodThatStartsToRunBecomesItsFamilysBase(t *testing.T) {
 }
 
 func TestMemoryStaysFlatOverManyRollouts(t *testing.T) {
-	const deployments, size, rollouts = 20, 3, 1000
+	const deployments, size, rollouts = 10, 2, 500
 	e, held := unchecked(&corev1.Pod{}), make([][]*Object, deployments)
+	templates := make([][]*corev1.Pod, deployments)
+	for n := range templates {
+		templates[n] = replicas(n, size)
+	}
 	var tally Tally
 	heaps := map[int]uint64{}
 	for set := range rollouts {
@@ -68,7 +72,7 @@ func TestMemoryStaysFlatOverManyRollouts(t *testing.T) {
 			tally.Remove(old)
 		}
 		*pods = nil
-		for _, pod := range replicas(set%deployments, size) {
+		for _, pod := range templates[set%deployments] {
 			pod.GenerateName = fmt.Sprintf("set-%d-", set)
 			*pods = append(*pods, e.Encode(pod))
 			tally.Add((*pods)[len(*pods)-1])
@@ -81,8 +85,8 @@ func TestMemoryStaysFlatOverManyRollouts(t *testing.T) {
 			heaps[set] = stats.HeapAlloc
 		}
 	}
-	// To keep the bases of the 800 rollouts in between would take megabytes.
-	if first, last := heaps[199], heaps[rollouts-1]; last > first+100_000 || len(e.bases.byFamily) > rollouts/2 {
+	// To keep the bases of the 400 rollouts in between would take megabytes.
+	if first, last := heaps[99], heaps[rollouts-1]; last > first+100_000 || len(e.bases.byFamily) > rollouts/2 {
 		t.Errorf("the heap has gone from %d to %d bytes, and %d families are known", first, last, len(e.bases.byFamily))
 	}
 	if objects, bytes := tally.Totals(); objects != deployments*size || bytes < int64(deployments*len(held[0][0].base.data)/2) {

@@ -151,7 +151,7 @@ func (e *Encoder) packInFamily(o *Object, w *workspace, f family) error {
 	if err := e.packAlone(o, w); err != nil {
 		return err
 	}
-	o.base, o.packed = &base{plan: e.plan, root: o.base, data: o.packed, size: len(flat), head: head(w.ofHead)}, ""
+	o.base, o.packed = &base{plan: e.plan, id: lastBaseID.Add(1), root: o.base, data: o.packed, size: len(flat), head: head(w.ofHead)}, ""
 	e.bases.set(f, o.base)
 	return nil
 }

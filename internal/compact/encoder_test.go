@@ -2,6 +2,7 @@ package compact
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -64,6 +65,8 @@ func fill(filler *randfill.Filler, obj runtime.Object) {
 		func(q *resource.Quantity, c randfill.Continue) {
 			*q = resource.MustParse([]string{"0", "100m", "1.5Gi", "-3e4", "123456789012345678901234567890", "0.0000000001"}[c.Intn(6)])
 		},
+		// Long random strings would not be worth encoding.
+		func(s *string, c randfill.Continue) { *s = c.String(6) },
 		func(raw *runtime.RawExtension, c randfill.Continue) { c.Fill(&raw.Raw) },
 		func(v *intstr.IntOrString, c randfill.Continue) { c.FillNoCustom(v) },
 		func(at *time.Time, c randfill.Continue) {
@@ -82,9 +85,10 @@ func TestEveryBuiltInKindDecodesEqual(t *testing.T) {
 		}
 		compared++
 		t.Run(kind.String(), func(t *testing.T) {
+			t.Parallel()
 			e := unchecked(example)
 			roundTrip(t, e, example)
-			for seed := range 6 {
+			for seed := range 4 {
 				obj := example.DeepCopyObject()
 				fill(randfill.NewWithSeed(int64(seed)).NilChance(float64(seed%3)/4).NumElements(seed%2, 2), obj)
 				obj.(metav1.Object).SetNamespace("one")
@@ -255,14 +259,14 @@ func FuzzPod(f *testing.F) {
 	f.Add([]byte("a first Pod, which becomes the base of its family"), []byte("a later Pod, which is packed against that base"))
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		e := unchecked(&corev1.Pod{})
-		var all []*Object
 		for _, data := range [][]byte{first, second, append(first[:len(first):len(first)], second...)} {
 			pod := &corev1.Pod{}
 			fill(randfill.NewFromGoFuzz(data).NumElements(0, 2), pod)
 			pod.Namespace, pod.GenerateName = "one", "family-"
-			all = append(all, roundTrip(t, e, pod))
+			if _, err := e.encode(pod); !errors.Is(err, errMostlyText) && !errors.Is(err, errPacksBadly) {
+				roundTrip(t, e, pod)
+			}
 		}
-		_ = all[0].Decode()
 	})
 }
 

@@ -23,8 +23,9 @@ type workspace struct {
 	writer writer
 	packer packer
 	reader reader
+	ofBase unpackedBase
 	// These are buffers for flat forms.
-	ofBase, ofObject, ofHead []byte
+	ofObject, ofHead []byte
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}

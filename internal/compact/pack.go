@@ -102,24 +102,52 @@ func (p *packer) pack(base, input []byte) []byte {
 	return p.packed
 }
 
+// word is what unpack copies in place of fewer bytes, wherever there is room. That takes no call, and the next step overwrites the excess.
+type word = [32]byte
+
 // unpack returns the size bytes that were packed against base. It reuses buffer.
 func unpack(buffer, base, packed []byte, size int) []byte {
-	output := slices.Grow(buffer[:0], size)[:size]
-	steps := reader{flat: packed}
-	for at, moved := 0, 0; ; {
-		at += copy(output[at:], steps.take(int(steps.number())))
-		if steps.at == len(packed) {
-			return output
+	output := slices.Grow(buffer[:0], size+len(word{}))[:size+len(word{})]
+	for at, step, moved := 0, 0, 0; ; {
+		var n, distance int
+		n, step = uvarint(packed, step)
+		put(output[at:], packed[step:], n)
+		if at, step = at+n, step+n; step == len(packed) {
+			return output[:size]
 		}
-		tagged, distance := int(steps.number()), int(steps.number())
-		end := at + tagged>>1
-		if tagged&1 == 0 {
+		n, step = uvarint(packed, step)
+		distance, step = uvarint(packed, step)
+		switch own, n := n&1 == 1, n>>1; {
+		case !own:
 			moved += distance>>1 ^ -(distance & 1)
-			at += copy(output[at:end], base[at+moved:])
-			continue
+			put(output[at:], base[at+moved:], n)
+		case distance >= n:
+			put(output[at:], output[at-distance:], n)
+		default: // The copy overlaps its own result.
+			for done := 0; done < n; {
+				done += copy(output[at+done:at+n], output[at-distance:at+done])
+			}
 		}
-		for from := at - distance; at < end; { // A copy may overlap its own result.
-			at += copy(output[at:end], output[from:at])
+		at += n >> 1
+	}
+}
+
+func put(to, from []byte, n int) {
+	if n <= len(word{}) && len(from) >= len(word{}) {
+		copied := word(from)
+		*(*word)(to) = copied
+	} else {
+		copy(to[:n], from)
+	}
+}
+
+// uvarint returns the number that begins at a position, and the position after it. It is small enough to be inlined.
+func uvarint(data []byte, at int) (n, next int) {
+	for shift := 0; ; shift += 7 {
+		b := data[at]
+		n, at = n|int(b&0x7f)<<(shift&63), at+1
+		if b < 0x80 {
+			return n, at
 		}
 	}
 }

@@ -24,11 +24,13 @@ const (
 	form64
 	formString
 	formTime
-	// formHandle is a unique.Handle[string], which a FieldsV1 is from apimachinery v0.38.
-	formHandle
 	// formStruct is an array too.
 	formStruct
-	// The first word of each form from here on is nil only if the value is.
+
+	// The first word of each form from here on is nil only if the value is zero.
+
+	// formHandle is a unique.Handle[string], which a FieldsV1 is from apimachinery v0.38.
+	formHandle
 	formBytes
 	formPointer
 	formSlice

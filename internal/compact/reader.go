@@ -1,7 +1,6 @@
 package compact
 
 import (
-	"encoding/binary"
 	"math"
 	"reflect"
 	"time"
@@ -34,18 +33,15 @@ func (r *reader) unflatten(p *plan, flat []byte, into layout.Pointer) {
 	*r = reader{}
 }
 
-func (r *reader) number() uint64 {
-	if first := r.flat[r.at]; first < 0x80 {
+// number reads a uvarint, and is small enough to be inlined.
+func (r *reader) number() (n uint64) {
+	for shift := 0; ; shift += 7 {
+		b := r.flat[r.at]
 		r.at++
-		return uint64(first)
+		if n |= uint64(b&0x7f) << (shift & 63); b < 0x80 {
+			return n
+		}
 	}
-	return r.longNumber()
-}
-
-func (r *reader) longNumber() uint64 {
-	n, size := binary.Uvarint(r.flat[r.at:])
-	r.at += size
-	return n
 }
 
 // length is that of a slice or a map, or -1 if that is nil.

@@ -1,7 +1,6 @@
 package compact
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -81,12 +80,12 @@ func (w *writer) flatten(p *plan, at layout.Pointer) error {
 	return w.err
 }
 
+// number is binary.AppendUvarint, but writes the slice's pointer only if it changes.
 func (w *writer) number(n uint64) {
-	if n < 0x80 {
-		w.flat = append(w.flat, byte(n))
-	} else {
-		w.flat = binary.AppendUvarint(w.flat, n)
+	for ; n >= 0x80; n >>= 7 {
+		w.flat = append(w.flat, byte(n)|0x80)
 	}
+	w.flat = append(w.flat, byte(n))
 }
 
 func (w *writer) string(s string) {
@@ -179,31 +178,31 @@ func errHolds(value any) error { return fmt.Errorf("they have a %T in an interfa
 func (w *writer) fields(fields []field, at layout.Pointer) {
 	last := -1
 	for n := range fields {
-		f := &fields[n]
-		if in := at.Field(f.offset); !isZero(f.form, in) {
-			w.number(uint64(n - last))
-			if last = n; f.form == formString {
-				w.string(layout.Load[string](in))
-			} else {
+		// Most fields are nil or empty strings, and cost no call.
+		switch f, in := &fields[n], at.Field(fields[n].offset); {
+		case f.form >= formHandle:
+			if !in.Target().IsNil() {
+				w.number(uint64(n - last))
 				w.value(f.plan, in)
+				last = n
 			}
+		case f.form == formString:
+			if text := layout.Load[string](in); text != "" {
+				w.number(uint64(n - last))
+				w.string(text)
+				last = n
+			}
+		case !isZero(f.form, in):
+			w.number(uint64(n - last))
+			w.value(f.plan, in)
+			last = n
 		}
 	}
 	w.number(0)
 }
 
+// isZero is for a number or a time.
 func isZero(f form, at layout.Pointer) bool {
-	switch {
-	case f >= formBytes, f == formHandle:
-		return at.Target().IsNil()
-	case f == formString:
-		return layout.Load[string](at) == ""
-	default:
-		return isZeroNumber(f, at)
-	}
-}
-
-func isZeroNumber(f form, at layout.Pointer) bool {
 	switch f {
 	case form8:
 		return layout.Load[uint8](at) == 0
