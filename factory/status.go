@@ -67,6 +67,12 @@ type InformerStatus struct {
 	// that has no watch is ready while its lists work.
 	Ready   bool `json:"ready"`
 	Objects int  `json:"objects"`
+	// EncodedObjects are those of them that a controller-runtime cache holds encoded, and EncodedBytes is
+	// what they take at rest, apart from keys and indexes.
+	EncodedObjects int   `json:"encodedObjects,omitempty"`
+	EncodedBytes   int64 `json:"encodedBytes,omitempty"`
+	// HeldDecoded is why such a cache holds the others decoded. It is empty for a factory's informer, which always does.
+	HeldDecoded string `json:"heldDecoded,omitempty"`
 	// Relists counts the lists since the first sync.
 	Relists     int       `json:"relists"`
 	Version     string    `json:"version,omitempty"`
@@ -170,6 +176,12 @@ func (s InformerStatus) writeNotes(notes *strings.Builder) {
 	}
 	if !said && s.LastError != "" {
 		fmt.Fprintf(notes, "%s: %s\n", s.Resource, s.LastError)
+	}
+	if s.EncodedObjects > 0 {
+		fmt.Fprintf(notes, "%s: %d objects are held encoded, in %d bytes\n", s.Resource, s.EncodedObjects, s.EncodedBytes)
+	}
+	if s.HeldDecoded != "" {
+		fmt.Fprintf(notes, "%s: %d objects are held decoded, because %s\n", s.Resource, max(s.Objects-s.EncodedObjects, 0), s.HeldDecoded)
 	}
 	if s.GlobalScheme != "" {
 		fmt.Fprintf(notes, "%s: reads the clientset's global scheme, because %s\n", s.Resource, s.GlobalScheme)

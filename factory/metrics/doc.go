@@ -6,6 +6,8 @@
 //	safeinformer_informer_ready                           1 while the informer is
 //	safeinformer_informer_state{state}                    1 for its state, 0 for the others
 //	safeinformer_informer_objects                         objects in its store
+//	safeinformer_informer_encoded_objects                 those that a controller-runtime cache holds encoded
+//	safeinformer_informer_encoded_bytes                   what those take at rest
 //	safeinformer_informer_set_aside_objects               objects that it cannot decode or transform
 //	safeinformer_informer_streams                         its streams, one for each namespace
 //	safeinformer_informer_failing_streams                 those whose last request failed

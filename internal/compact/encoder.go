@@ -70,6 +70,13 @@ func (e *Encoder) WhyNot() string {
 	return ""
 }
 
+// Decline notes why an object is not encoded.
+func (e *Encoder) Decline(reason error) {
+	if e != nil {
+		e.declined.Store(new(reason))
+	}
+}
+
 // Encode returns nil for an object that is better held as it is. It neither keeps nor changes obj.
 func (e *Encoder) Encode(obj any) *Object {
 	if !e.Encodes() {
@@ -77,7 +84,7 @@ func (e *Encoder) Encode(obj any) *Object {
 	}
 	encoded, err := e.encode(obj)
 	if err != nil {
-		e.declined.Store(new(err))
+		e.Decline(err)
 	}
 	return encoded
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/util/consistencydetector"
 
 	"github.com/safeinformer/safeinformer/internal/coalesce"
+	"github.com/safeinformer/safeinformer/internal/compact"
 	"github.com/safeinformer/safeinformer/internal/retry"
 	"github.com/safeinformer/safeinformer/internal/source"
 )
@@ -173,7 +174,7 @@ func (a *attempt) checkConsistency(ctx context.Context, staged *staging) {
 		transform, metav1.ListOptions{},
 		func() (objects []any) {
 			for _, item := range staged.list.Items() {
-				objects = append(objects, item.Object)
+				objects = append(objects, compact.Decoded(item.Object))
 			}
 			return objects
 		})

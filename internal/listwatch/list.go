@@ -46,6 +46,7 @@ func (l *List) Get(key string) (object.Record, bool) {
 
 // Put adds an item, or replaces the one that has its key.
 func (l *List) Put(item object.Record) {
+	item.Decoded = nil // A list of those would take the memory that encoding saves.
 	if at, found := l.position[item.Key]; found {
 		l.items[at] = item
 		return

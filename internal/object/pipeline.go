@@ -1,6 +1,7 @@
 package object
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -32,7 +33,7 @@ type Pipeline struct {
 	Transform cache.TransformFunc
 	// Index gives an object's values for the store's indexes.
 	Index func(key string, obj any) ([]IndexValues, error)
-	// Encoder encodes the objects that gain by it.
+	// Encoder encodes the objects that gain by it, unless they are to share parts.
 	Encoder *compact.Encoder
 }
 
@@ -106,6 +107,8 @@ func (p *Pipeline) Prepare(obj runtime.Object, metadata metav1.Object, ours bool
 	return record, Kept, nil
 }
 
+var errShared = errors.New("ShareEqualParts is on, and only decoded objects can share parts")
+
 // Finish transforms a prepared record, takes its key from the result, indexes it if that key needs it, and encodes it.
 // On an error, the record has the key and the stamp to blame.
 func (p *Pipeline) Finish(record Record, needsIndex func(key string) bool) (_ Record, err error) {
@@ -124,7 +127,9 @@ func (p *Pipeline) Finish(record Record, needsIndex func(key string) bool) (_ Re
 			return record, err
 		}
 	}
-	if encoded := p.Encoder.Encode(record.Object); encoded != nil {
+	if p.ShareEqualParts {
+		p.Encoder.Decline(errShared)
+	} else if encoded := p.Encoder.Encode(record.Object); encoded != nil {
 		record.Object, record.Decoded = encoded, record.Object
 		// These may be parts of longer strings, which nothing else now needs.
 		record.Key, record.Stamp = strings.Clone(record.Key), record.Stamp.clone()

@@ -51,6 +51,7 @@ func (d *driver) openLocked(open watchset.Open) {
 		ShareEqualParts:   config.Value(s.key.Objects.ShareEqualParts),
 		Transform:         s.oneAtATime(transform, d.transforming),
 		Index:             d.store.Index,
+		Encoder:           d.config.Encoder,
 	}
 	var shard string
 	if config.Shards(s.shard) {

@@ -27,6 +27,7 @@ func (i *Informer) Status(grace time.Duration) factory.InformerStatus {
 		Objects: i.store.Len(), Relists: int(i.relists.Load()), Handlers: statusOfHandlers(i.publisher.All()),
 		Failures: i.failures.ByReason(),
 	}
+	status.EncodedObjects, status.EncodedBytes, status.HeldDecoded = i.store.Encoded()
 	var idle factory.State // of every stream, unless the informer runs
 	switch {
 	case now.session == nil:
