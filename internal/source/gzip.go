@@ -70,7 +70,7 @@ func unzipsUnobserved(transport http.RoundTripper) bool {
 
 // gzipBody unzips a reply. kube-apiserver sends a watch as one gzip member for each burst of events.
 // While it waits for the next member, a body has no unzipper. So an idle watch holds neither those
-// 50 kB, nor the bytes of old objects in them. Close may be called during a Read.
+// 80 kB, nor the bytes of old objects in them. Close may be called during a Read.
 type gzipBody struct {
 	io.ReadCloser
 	// unzipper is nil between bursts.
@@ -82,7 +82,7 @@ type gzipBody struct {
 }
 
 type unzipper struct {
-	zipped bufio.Reader
+	zipped *bufio.Reader
 	member gzip.Reader
 	made   time.Time
 }
@@ -91,7 +91,9 @@ type unzipper struct {
 const unzipperLife = 10 * time.Second
 
 // idleUnzippers is emptied by the garbage collector.
-var idleUnzippers = sync.Pool{New: func() any { return &unzipper{made: time.Now()} }}
+var idleUnzippers = sync.Pool{New: func() any {
+	return &unzipper{zipped: bufio.NewReaderSize(nil, 32<<10), made: time.Now()}
+}}
 
 func (b *gzipBody) Read(into []byte) (n int, _ error) {
 	for n == 0 && len(into) > 0 && b.err == nil {
@@ -113,7 +115,7 @@ func (b *gzipBody) beginMember() error {
 		b.unzipper = idleUnzippers.Get().(*unzipper)
 		b.unzipper.zipped.Reset(io.MultiReader(bytes.NewReader(b.first[:]), b.ReadCloser))
 	}
-	err := b.unzipper.member.Reset(&b.unzipper.zipped)
+	err := b.unzipper.member.Reset(b.unzipper.zipped)
 	b.unzipper.member.Multistream(false)
 	if err == io.EOF { //nolint:errorlint // As in Read.
 		return io.ErrUnexpectedEOF
