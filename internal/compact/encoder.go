@@ -22,6 +22,8 @@ type Encoder struct {
 	// stopped is why no object is encoded, and declined why the latest single one was not.
 	stopped  atomic.Pointer[string]
 	declined atomic.Pointer[error]
+	// declining says that no object has been encoded since.
+	declining atomic.Bool
 }
 
 const (
@@ -74,8 +76,12 @@ func (e *Encoder) WhyNot() string {
 func (e *Encoder) Decline(reason error) {
 	if e != nil {
 		e.declined.Store(new(reason))
+		e.declining.Store(true)
 	}
 }
+
+// Declining reports whether the latest object was declined, so that the next is likely to be.
+func (e *Encoder) Declining() bool { return e.declining.Load() }
 
 // Encode returns nil for an object that is better held as it is. It neither keeps nor changes obj.
 func (e *Encoder) Encode(obj any) *Object {
@@ -85,6 +91,8 @@ func (e *Encoder) Encode(obj any) *Object {
 	encoded, err := e.encode(obj)
 	if err != nil {
 		e.Decline(err)
+	} else if e.declining.Load() {
+		e.declining.Store(false)
 	}
 	return encoded
 }

@@ -53,7 +53,6 @@ func (o *Options) decoding() wire.Options {
 	switch {
 	case o.ShareEqualParts:
 		options.Share = wire.ShareParts
-	case o.Encoder.Encodes(): // A handler's edit of a shared part would be encoded into later objects.
 	case o.Transform == nil:
 		options.Share = wire.ShareManagedFields
 	}

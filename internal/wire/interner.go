@@ -23,6 +23,8 @@ type interner struct {
 	cache *stringCache
 	// cacheOnlyUpTo is the length of the longest string that is looked up in cache alone.
 	cacheOnlyUpTo int
+	// chunk is what this object's next strings are cut from, if it shares nothing.
+	chunk []byte
 	// private counts the values so far that objects must not share. A part that has one is not shared.
 	private int
 }
@@ -80,6 +82,8 @@ func placeOf(encoded []byte) uint32 {
 func (in *interner) intern(encoded []byte) string {
 	if len(encoded) <= 1 || len(encoded) > longestString {
 		return string(encoded)
+	} else if in.share == ShareNothing {
+		return in.cut(encoded)
 	} else if in.cache == nil {
 		return in.findString(encoded, nil)
 	}
@@ -95,6 +99,15 @@ func (in *interner) intern(encoded []byte) string {
 		return pair.added
 	}
 	return pair.found
+}
+
+// cut copies a short string with, as a rule, no allocation. A program that keeps it keeps one chunk alive.
+func (in *interner) cut(encoded []byte) string {
+	if len(encoded) > cap(in.chunk)-len(in.chunk) {
+		in.chunk = make([]byte, 0, 2*longestString)
+	}
+	in.chunk = append(in.chunk, encoded...)
+	return layout.String(in.chunk[len(in.chunk)-len(encoded):])
 }
 
 // findString returns the table's string, which it adds if need be. cached may be nil.
@@ -120,6 +133,8 @@ func (in *interner) findString(encoded []byte, cached *string) string {
 func (in *interner) internBoxed(encoded []byte) any {
 	if len(encoded) == 0 || len(encoded) > longestString {
 		return string(encoded)
+	} else if in.share == ShareNothing {
+		return in.cut(encoded)
 	}
 	cached := new(any)
 	if in.cache != nil {

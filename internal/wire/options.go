@@ -25,8 +25,10 @@ type Sharing int
 
 // Each level includes those before it.
 const (
+	// ShareNothing is for objects that are soon dropped, so that to look their strings up would be a waste.
+	ShareNothing Sharing = iota - 1
 	// ShareStrings is always safe.
-	ShareStrings Sharing = iota
+	ShareStrings
 	// ShareManagedFields adds the bytes of each FieldsV1.
 	ShareManagedFields
 	// ShareParts adds maps, slices and what pointers point to.

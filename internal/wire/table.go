@@ -15,6 +15,8 @@ import (
 type Table struct {
 	// stored returns how many objects the cache has, or -1 until its first sync.
 	stored func() int
+	// most is nil, or returns the limit for the next object.
+	most func() Sharing
 
 	// mu is held for one lookup, and never while an object is decoded.
 	mu sync.Mutex
@@ -60,6 +62,10 @@ const (
 // first sync. It may be nil.
 func NewTable(stored func() int) *Table { return &Table{stored: stored} }
 
+// LimitSharing makes each object share no more than most returns, unless it is to share parts. It must
+// come before the table's first use. most is called under the table's lock.
+func (t *Table) LimitSharing(most func() Sharing) { t.most = most }
+
 // anyMemo is a memo with any key.
 type anyMemo interface {
 	endObject(inUnsortedList bool)
@@ -74,6 +80,9 @@ func (t *Table) memos() [3]anyMemo { return [...]anyMemo{&t.strings, &t.boxed, &
 func (t *Table) begin(share Sharing, inUnsortedList bool) interner {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.most != nil && share != ShareParts {
+		share = min(share, t.most())
+	}
 	in := interner{table: t, share: share, budget: maxHeld, object: uint8(t.objects), inUnsortedList: inUnsortedList}
 	if t.inFirstSync {
 		in.budget = maxHeldInFirstSync
@@ -114,7 +123,7 @@ func (t *Table) count(in *interner, bytes int) int {
 		in.cache.objects++
 		t.spareCaches = append(t.spareCaches, in.cache)
 	}
-	in.cache = nil
+	in.cache, in.chunk = nil, nil
 
 	t.recentBytes += bytes
 	tooLarge := t.recentBytes > maxUnsortedBytes || t.recentBytes > maxRecentBytes && !in.inUnsortedList

@@ -54,12 +54,27 @@ func New(config Config) *Informer {
 		}
 		return i.store.Len()
 	})
+	if config.Encoder != nil {
+		i.table.LimitSharing(i.mostSharing)
+	}
 	i.driver = driver{
 		identity: &i.identity, contents: &i.contents, transforming: run.NewTurn(), reporting: run.NewTurn(),
 		streams: map[watchset.ID]*stream{}, peers: map[watchset.Epoch]*listwatch.Peers{}, desired: newGeneration(nil),
 	}
 	i.driver.setSpecLocked(config.spec(watchset.Target{Tweak: config.Tweak}))
 	return i
+}
+
+// mostSharing returns what the next object from the wire should share with others.
+func (i *identity) mostSharing() wire.Sharing {
+	switch encoder := i.config.Encoder; {
+	case !encoder.Encodes():
+		return wire.ShareParts
+	case encoder.Declining():
+		return wire.ShareStrings // A handler's edit of anything else would be encoded into later objects.
+	default:
+		return wire.ShareNothing
+	}
 }
 
 // Config returns what the informer was built with, which the caller must not change.
