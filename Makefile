@@ -62,7 +62,7 @@ fuzz:
 			-test.parallel $(FUZZ_WORKERS) -test.fuzzminimizetime 5x -test.fuzzcachedir "$$dir/corpus" || exit; \
 	done
 
-# Install, generate and sync in a module outside the checkout, by each install route.
+# Install, generate and sync in a module outside the checkout, on the oldest client-go.
 consumer:
 	hack/scripts/consumer.sh
 
@@ -70,13 +70,16 @@ consumer:
 released-code:
 	hack/scripts/released-code.sh
 
-# The root module's tests, and a consumer, on the next client-go. ALL=1 adds the slow tests.
+# A consumer on each newer client-go, and the root module's tests on the newest. ALL=1 adds the
+# slow tests, the minor in between, and every way to install.
 versions:
 	hack/scripts/versions.sh
 
-# controller-runtime's own specs for its cache and its read-your-writes client, on our cache.
+# controller-runtime's own specs for its cache and its read-your-writes client, on our cache,
+# at both of its versions.
 upstream-specs:
-	hack/scripts/upstream-specs.sh
+	MINOR=v0.36 hack/scripts/upstream-specs.sh
+	MINOR=v0.37 hack/scripts/upstream-specs.sh
 
 lint:
 	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run ./...

@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
-source "$(go list -m -f '{{.Dir}}' k8s.io/code-generator)/kube_codegen.sh"
+set -euo pipefail
+# With a vendor directory, the go command names the module's own directory only under -mod=readonly.
+source "$(go list -mod=readonly -m -f '{{.Dir}}' k8s.io/code-generator)/kube_codegen.sh"
 
 kube::codegen::gen_client --with-watch --boilerplate hack/boilerplate.go.txt \
     --output-dir pkg --output-pkg example.com/app/pkg ./apis
