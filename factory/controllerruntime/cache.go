@@ -67,6 +67,8 @@ type sharedCache struct {
 	trimmed   trimmedKinds
 	refused   refusedRequests
 	readiness readiness
+	// rescoping is held while a kind is given another scope.
+	rescoping run.Turn
 	// syncTimeout is a time.Duration, or zero for the default. A manager sets it.
 	syncTimeout atomic.Int64
 	// logger is the manager's, or else zero.
@@ -95,7 +97,7 @@ func newCache(restConfig *rest.Config, options cache.Options, kinds *kinds, more
 	if err := cmp.Or(set.Refusal(), checkKinds(set.Config())); err != nil {
 		return nil, fmt.Errorf("make a cache: %w", err)
 	}
-	shared := &sharedCache{connection: connection, set: set, entries: newEntries(set), refused: refusedRequests{byKey: map[key]error{}}}
+	shared := &sharedCache{connection: connection, set: set, entries: newEntries(set), rescoping: run.NewTurn(), refused: refusedRequests{byKey: map[key]error{}}}
 	shared.readiness.cache = shared
 	return &informerCache{sharedCache: shared}, nil
 }

@@ -206,7 +206,9 @@ func TestBadElectionOptionsAreRefused(t *testing.T) {
 
 func TestAReconcilesTimeoutKeepsItsCause(t *testing.T) {
 	inGarden(t, func(g *garden) {
-		m, lock := g.elected(func(o *manager.Options) { o.Controller.ReconciliationTimeout = time.Minute })
+		m, lock := g.elected(func(o *manager.Options) {
+			o.Controller.ReconciliationTimeout, o.Cache.DefaultNamespaces = time.Minute, inNamespaces("a") // The queue is empty when the lease is lost.
+		})
 		causes := make(chan error, 6)
 		g.control(m, func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 			<-ctx.Done()

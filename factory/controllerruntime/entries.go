@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/informerset"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 )
@@ -21,7 +22,8 @@ type entries struct {
 	// byKey is replaced under mu, and read with no lock.
 	byKey atomic.Pointer[map[key]*entry]
 	// started is closed by start.
-	started chan struct{}
+	started  chan struct{}
+	demanded demandedKinds
 
 	mu sync.Mutex
 	// running is the context of the informers, or nil before start.
@@ -54,6 +56,7 @@ func (all *entries) add(e *entry, request informerset.Request) *entry {
 	}
 	byKey := maps.Clone(*all.byKey.Load())
 	byKey[e.key] = e
+	linkSiblings(byKey)
 	all.byKey.Store(&byKey)
 	return e
 }
@@ -70,7 +73,11 @@ func (all *entries) remove(unwanted func(key) bool) {
 			e.markRemoved()
 		}
 	}
+	linkSiblings(byKey)
 	all.byKey.Store(&byKey)
+	all.demanded.forget(func(gvk schema.GroupVersionKind) bool {
+		return !slices.ContainsFunc(allRepresentations[:], func(r config.Representation) bool { return byKey[key{gvk, r}] != nil })
+	})
 }
 
 func (all *entries) removeKind(gvk schema.GroupVersionKind) {

@@ -13,6 +13,8 @@ import (
 
 const typed = config.Typed
 
+var allRepresentations = [...]config.Representation{typed, config.Unstructured, config.Metadata}
+
 // key names one of a cache's informers.
 type key struct {
 	gvk            schema.GroupVersionKind

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
@@ -21,6 +22,8 @@ import (
 
 // defaultSyncPeriod is controller-runtime's.
 const defaultSyncPeriod = 10 * time.Hour
+
+var errOtherFactory = errors.New("the factory is not that of a cache from package controllerruntime")
 
 // WithCacheOptions replaces the whole scope of a cache from this package: its namespaces, and the
 // selectors, transforms and other settings of each kind and namespace. Options in [factory.For]
@@ -40,7 +43,7 @@ func WithCacheOptions(options cache.Options) factory.Option {
 		const name = "WithCacheOptions"
 		previous, ours := c.Cache.(*layout)
 		if !ours {
-			c.Misfit(name, errors.New("the factory is not that of a cache from package controllerruntime"))
+			c.Misfit(name, errOtherFactory)
 			return
 		}
 		if !c.ForAll(name) {
@@ -65,6 +68,8 @@ type layout struct {
 	transforms map[reflect.Value]*toolscache.TransformFunc
 	// alwaysCopies says that UnsafeDisableDeepCopy is true nowhere.
 	alwaysCopies bool
+	// onDemand has the kinds that were passed to OnDemand.
+	onDemand sets.Set[schema.GroupVersionKind]
 }
 
 func layoutOf(c *config.Config) *layout { return c.Cache.(*layout) }
@@ -74,7 +79,7 @@ func (l *layout) replacedBy(options cache.Options) (*layout, error) {
 		return nil, err
 	}
 	next := &layout{
-		connection: l.connection, options: options, alwaysCopies: true,
+		connection: l.connection, options: options, alwaysCopies: true, onDemand: l.onDemand,
 		byKind: map[schema.GroupVersionKind]cache.ByObject{}, transforms: map[reflect.Value]*toolscache.TransformFunc{},
 	}
 	all := append(slices.Collect(maps.Values(options.DefaultNamespaces)), defaultsOf(options))

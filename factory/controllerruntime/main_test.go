@@ -61,6 +61,7 @@ func inGarden(t *testing.T, test func(*garden)) {
 			g.server.Put(namespace+"/two", 2)
 		}
 		test(g)
+		synctest.Wait() // controller-runtime v0.24's queue leaks a goroutine if it is shut down while it hands out an item.
 	})
 }
 

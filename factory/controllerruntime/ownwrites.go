@@ -15,7 +15,10 @@ import (
 var errOwnWrites = errors.New("EnableReadYourWritesConsistency cannot be used over several namespaces, since controller-runtime keeps " +
 	"one resource version for a kind and each namespace has its own watch: cache one namespace or all, or use informer.WaitForWrite")
 
-// ownWrites keeps controller-runtime's read-your-writes client off informers of several namespaces.
+var errOwnWritesOnDemand = errors.New("EnableReadYourWritesConsistency cannot be used with OnDemand, since controller-runtime keeps " +
+	"one resource version for a kind and each name has its own watch: use informer.WaitForWrite")
+
+// ownWrites keeps controller-runtime's read-your-writes client off informers that have several watches.
 type ownWrites struct {
 	// everyKind says that the manager's client is such a one.
 	everyKind atomic.Bool
@@ -41,6 +44,9 @@ func tracksOwnWrites(handler toolscache.ResourceEventHandler) bool {
 }
 
 func (o *ownWrites) track(e *entry) error {
+	if e.onDemand != nil {
+		return errOwnWritesOnDemand
+	}
 	if len(e.informer.Status(0).Streams) > 1 {
 		return errOwnWrites
 	}
@@ -50,6 +56,9 @@ func (o *ownWrites) track(e *entry) error {
 
 // trackAll is for a manager whose client reads its own writes of every kind.
 func (o *ownWrites) trackAll(c *config.Config) error {
+	if len(layoutOf(c).onDemand) > 0 {
+		return errOwnWritesOnDemand
+	}
 	several := len(*c.Namespaces) > 1 || config.Value(c.OptionalNamespaces)
 	for _, settings := range layoutOf(c).byKind {
 		several = several || len(settings.Namespaces) > 1

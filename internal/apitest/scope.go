@@ -9,7 +9,7 @@ import (
 )
 
 // scope is what a request selects. Of a field selector it knows only the terms that
-// exclude a namespace.
+// exclude a namespace, or demand a name.
 type scope struct {
 	kind      Kind
 	namespace string
@@ -31,7 +31,11 @@ func scopeOf(kind Kind, r Request) scope {
 func (s scope) selects(obj Object) bool {
 	return obj != nil && (s.namespace == "" || s.namespace == obj.GetNamespace()) &&
 		s.labels.Matches(labels.Set(obj.GetLabels())) &&
-		!slices.Contains(s.fields, "metadata.namespace!="+obj.GetNamespace())
+		!slices.Contains(s.fields, "metadata.namespace!="+obj.GetNamespace()) &&
+		!slices.ContainsFunc(s.fields, func(term string) bool {
+			name, isName := strings.CutPrefix(term, "metadata.name=")
+			return isName && name != obj.GetName()
+		})
 }
 
 // event returns a change as a watch of the scope shows it, or nil.

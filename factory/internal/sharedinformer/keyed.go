@@ -50,3 +50,11 @@ func (i *Informer) LoopOf(namespace string) DesiredLoop {
 
 // Changed returns a channel that the next write to the store closes.
 func (i *Informer) Changed() <-chan struct{} { return i.store.Changed() }
+
+// Loops returns those of all the namespaces that are to be read.
+func (i *Informer) Loops() (loops []Loop) {
+	for _, s := range i.driver.snapshot().desired.streams {
+		loops = append(loops, s.loop)
+	}
+	return loops
+}

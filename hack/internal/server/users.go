@@ -67,13 +67,18 @@ func (s *Server) EnsureNamespaces(ctx context.Context, names ...string) error {
 // and waits until the server honours it. revoke takes it back and waits likewise, so
 // no other grant may allow the first verb. A watch that is open outlives a revocation.
 func (u *User) Grant(ctx context.Context, namespace, group, resource string, verbs ...string) (revoke func(context.Context) error, err error) {
+	return u.GrantNames(ctx, namespace, group, resource, nil, verbs...)
+}
+
+// GrantNames is Grant for the objects that have some names, or with none for all.
+func (u *User) GrantNames(ctx context.Context, namespace, group, resource string, names []string, verbs ...string) (revoke func(context.Context) error, err error) {
 	if len(verbs) == 0 {
 		return nil, errors.New("a grant needs a verb")
 	}
 	rbac := u.admin.RbacV1()
 	role, err := rbac.ClusterRoles().Create(ctx, &rbacv1.ClusterRole{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "grant-"},
-		Rules:      []rbacv1.PolicyRule{{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}},
+		Rules:      []rbacv1.PolicyRule{{APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names, Verbs: verbs}},
 	}, metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
@@ -90,6 +95,9 @@ func (u *User) Grant(ctx context.Context, namespace, group, resource string, ver
 		return nil, err
 	}
 	action := authorizationv1.ResourceAttributes{Namespace: namespace, Group: group, Resource: resource, Verb: verbs[0]}
+	if len(names) > 0 {
+		action.Name = names[0]
+	}
 	return func(ctx context.Context) error {
 		if err := rbac.ClusterRoles().Delete(ctx, role.Name, metav1.DeleteOptions{}); err != nil {
 			return err

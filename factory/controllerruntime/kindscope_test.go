@@ -1,0 +1,94 @@
+package controllerruntime_test
+
+import (
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/safeinformer/safeinformer/factory/controllerruntime"
+	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
+	"github.com/safeinformer/safeinformer/internal/apitest"
+)
+
+// remake makes the CRD of a kind again with the other scope, and gives it objects.
+func (g *garden) remake(kind apitest.Kind, gone []string, objects ...apitest.Object) {
+	for _, name := range gone {
+		g.server.Remove(kind, name)
+	}
+	kind.ClusterScoped = !kind.ClusterScoped
+	settle(time.Second)
+	g.server.Serve(kind)
+	g.server.WriteElsewhere()
+	g.server.Compact()
+	for _, obj := range objects {
+		g.server.Store(kind, obj)
+	}
+	settle(2 * time.Minute)
+}
+
+// The shape of kubernetes-sigs/controller-runtime#3303.
+func TestAKindThatLosesItsNamespacesIsReadAgain(t *testing.T) {
+	for name, options := range map[string]cache.Options{"in all namespaces": {}, "in some": {DefaultNamespaces: inNamespaces("a", "b")}} {
+		for how, start := range map[string]func(*garden) cache.Cache{
+			"whole":     func(g *garden) cache.Cache { c, _ := g.running(options); return c },
+			"on demand": func(g *garden) cache.Cache { c, _ := g.onDemand(options); return c },
+		} {
+			t.Run(name+"/"+how, func(t *testing.T) {
+				inGarden(t, func(g *garden) {
+					c := start(g)
+					g.expectWater(c, "a/one", 1)
+					g.remake(apitest.Cacti, []string{"a/one", "a/two", "b/one", "b/two", "c/one", "c/two"},
+						&gardenv1.Cactus{ObjectMeta: metav1.ObjectMeta{Name: "one"}, Spec: gardenv1.CactusSpec{Water: 7}})
+					g.expectWater(c, "a/one", 7)
+					g.expectWater(c, "/one", 7)
+					g.expectNotFound(g.get(c, "a/two"))
+					if status := informersOf(c).InformerStatus(); !status.Ready {
+						g.Errorf("the status is\n%v", status)
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestAKindThatGainsNamespacesIsReadAgain(t *testing.T) {
+	greenhouses := apitest.Kind{GroupVersionKind: gardenv1.SchemeGroupVersion.WithKind("Greenhouse"), Resource: "greenhouses", ClusterScoped: true}
+	palmIn := func(namespace string) *gardenv1.Greenhouse {
+		return &gardenv1.Greenhouse{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "palm"}}
+	}
+	for _, first := range []string{"Get", "List", "Get on demand"} {
+		t.Run(first, func(t *testing.T) {
+			inGarden(t, func(g *garden) {
+				g.server.Serve(greenhouses)
+				g.server.Store(greenhouses, palmIn(""))
+				c, informers := g.running(cache.Options{DefaultNamespaces: inNamespaces("a", "b")})
+				if first == "Get on demand" {
+					must(g.T, informers.Reload(g.Context(), controllerruntime.OnDemand(&gardenv1.Greenhouse{})))
+				}
+				get := func(namespace string) error {
+					return c.Get(g.Context(), client.ObjectKey{Namespace: namespace, Name: "palm"}, &gardenv1.Greenhouse{})
+				}
+				must(g.T, get("a"))
+				g.remake(greenhouses, []string{"palm"}, palmIn("a"), palmIn("c"))
+				if first == "List" {
+					apitest.Equal(g.T, "the list", g.keys(c, &gardenv1.GreenhouseList{}), "a/palm")
+				}
+				must(g.T, get("a"))
+				g.expectNotFound(get("b"))
+				g.expectOutOfScope(get("c"))
+			})
+		})
+	}
+}
+
+func TestAnOrdinaryMissAsksNothing(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		c, _ := g.running(cache.Options{})
+		g.expectNotFound(g.get(c, "a/absent"))
+		g.expectNotFound(g.get(c, "/one"))
+		g.expectRequests("stream")
+	})
+}
