@@ -83,9 +83,14 @@ func (w workload) of(objects func(int) []object) workload {
 	return w
 }
 
-func (w workload) unstructured() workload {
-	w.connect, w.untyped = connectDynamic(w.kind.GroupVersion().WithResource(w.kind.Resource)), true
+func (w workload) through(connect connector) workload {
+	w.connect = connect
 	return w
+}
+
+func (w workload) unstructured() workload {
+	w.untyped = true
+	return w.through(connectDynamic(w.kind.GroupVersion().WithResource(w.kind.Resource)))
 }
 
 func collect[T object](generate func(int) []T) func(int) []object {
