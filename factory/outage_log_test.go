@@ -149,6 +149,24 @@ func TestARestartOfTheServerIsOneOutage(t *testing.T) {
 	}, manyNamespaces())
 }
 
+// A server that is starting holds the requests that it has accepted, and may answer a later one first.
+func TestAWatchThatIsOnlyPresumedOpenEndsNoOutage(t *testing.T) {
+	withLog(t, func(o outageTest) {
+		o.run()
+		o.strike(refusing)
+		o.expectAfter(5*time.Second, cannotBeReached)
+		var held atomic.Bool
+		o.server.Intercept(func(r apitest.Request) (*http.Response, error) {
+			if r.Verb() != apitest.Watch || held.Swap(true) {
+				return nil, nil
+			}
+			time.Sleep(5 * time.Second)
+			return apitest.Failure(apierrors.NewTooManyRequests("initializing", 1)), nil
+		})
+		o.expectAfter(time.Minute, servingAgain)
+	})
+}
+
 func TestAWatchThatBreaksAndResumesIsNoOutage(t *testing.T) {
 	withLog(t, func(o outageTest) {
 		o.run()
@@ -219,7 +237,9 @@ func TestAnOutageHidesNoOtherTrouble(t *testing.T) {
 		},
 		"the same error from the whole server, later": func(o outageTest) {
 			o.strike(inEast(unavailable))
-			o.expectAfter(15*time.Minute, failingRequests)
+			o.expectAfter(time.Minute, failingRequests)
+			o.server.Disconnect() // The other stream's next watch is accepted.
+			o.expectAfter(time.Minute)
 			o.strike(failing(unavailable))
 			o.expectAfter(time.Minute, failingRequests)
 		},

@@ -160,11 +160,12 @@ func TestFailedRequestsAreCountedThroughReloadsAndRestarts(t *testing.T) {
 		collector := metrics.NewCollector("garden", f)
 		counts := map[string]float64{"unreachable": 0, "throttled": 0, "forbidden": 0, "unauthorized": 0}
 		// expectRiseOf checks that one fault's count has risen since the last call, and that no other has changed.
+		// No watch gets to be five minutes old, when it could time out.
 		expectRiseOf := func(risen string) {
 			t.Helper()
-			time.Sleep(2 * time.Minute)
+			time.Sleep(10 * time.Second)
 			server.Intercept(nil)
-			time.Sleep(2 * time.Minute)
+			time.Sleep(time.Minute)
 			for fault, before := range counts {
 				now, found := sample(t, collector, "informer_failed_requests_total", fault)
 				if counts[fault] = now; !found || now < before || (now > before) != (fault == risen) {

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -128,9 +129,13 @@ func (r *rig) checkPace(start time.Time, f fault) {
 	if len(exchanges) > allowed {
 		r.Errorf("%s: %d requests in %v, want at most %d:\n%v", f.name, len(exchanges), span, allowed, exchanges)
 	}
-	for n := 1; n < len(exchanges); n++ {
-		if last := exchanges[n-1]; exchanges[n].sent.Sub(last.ended) < last.rest && last.rest > 0 {
-			r.Errorf("%s: want a rest of %v between these:\n%v", f.name, last.rest, exchanges[n-1:n+1])
+	for n, last := range exchanges {
+		// A check that was sent beside an unanswered watch could not know what the answer would ask for.
+		later := slices.DeleteFunc(slices.Clone(exchanges[n+1:]), func(e exchange) bool {
+			return last.verb == "watch" && e.verb == "check" && e.sent.Before(last.ended)
+		})
+		if len(later) > 0 && later[0].sent.Sub(last.ended) < last.rest && last.rest > 0 {
+			r.Errorf("%s: want a rest of %v between these:\n%v", f.name, last.rest, []exchange{last, later[0]})
 		}
 	}
 }

@@ -133,7 +133,7 @@ func (a *attempt) startChecks(ctx context.Context, w *openWatch, afterList bool)
 				_, err = a.requests.cachedVersion(w.ctx, a.src, requested)
 			}
 			if err == nil && w.presumeOpen() {
-				a.health.watchOpened(true)
+				a.health.watchPresumedOpen()
 				a.notifier.ifChanged(ctx)
 			}
 		case <-w.ctx.Done():

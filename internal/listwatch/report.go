@@ -52,9 +52,10 @@ func (l *Loop) report(ctx context.Context, src source.Source, o retry.Outcome, n
 	logger.Info(message, "type", l.options.Description, "step", o.Step, "err", o.Err, "next", next.Step, "delay", next.Delay)
 }
 
-// noteRecovery ends the loop's part in an outage, if the status shows that it can.
+// noteRecovery ends the loop's part in an outage, if the status shows that it can. A server that is
+// starting may hold a watch, answer the check beside it, and then refuse the watch.
 func (l *Loop) noteRecovery(ctx context.Context, status Status) {
-	if status.Watching || status.Condition.Excused {
+	if (status.Watching && !status.Presumed) || status.Condition.Excused {
 		l.outage.served(klog.FromContext(ctx))
 	}
 }

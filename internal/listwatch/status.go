@@ -18,6 +18,8 @@ type Status struct {
 	// Watching says that a watch is open. After watches that failed as soon as they
 	// opened, it must also have brought something or lasted a second.
 	Watching bool
+	// Presumed says that the server has yet to answer that watch, though it has answered a request beside it.
+	Presumed bool
 	// Down is when the last working watch ended, or an optional resource stopped
 	// getting a 404. It is zero while Watching, and before the first list or 404.
 	Down time.Time
@@ -73,7 +75,8 @@ type health struct {
 
 	mu       sync.Mutex
 	attempts retry.Health
-	inOutage bool
+	// These qualify a failure and an open watch, as in [Status].
+	inOutage, presumed bool
 	// These describe the source of the latest run.
 	globalScheme string
 	fake         bool
@@ -100,6 +103,7 @@ func (h *health) snapshot() Status {
 		s.Down, s.Err, s.Polling = a.Down, a.Err, a.Polling
 		s.InOutage = h.inOutage && a.Err != nil
 	}
+	s.Presumed = s.Watching && h.presumed
 	if since := h.contact.Load(); since != 0 {
 		s.LastContact = h.origin.Add(time.Duration(since - 1))
 	}
@@ -143,8 +147,17 @@ func (h *health) listed(restore context.Context) {
 // watchOpened returns how long the watch must last to count as working.
 func (h *health) watchOpened(broughtSomething bool) (trial time.Duration) {
 	h.heard()
-	h.edit(func() { trial = h.attempts.WatchOpened(broughtSomething, time.Now()) })
+	h.edit(func() { trial, h.presumed = h.attempts.WatchOpened(broughtSomething, time.Now()), false })
 	return trial
+}
+
+// watchPresumedOpen notes a watch whose headers a proxy seems to be holding.
+func (h *health) watchPresumedOpen() {
+	h.heard()
+	h.edit(func() {
+		h.attempts.WatchOpened(true, time.Now())
+		h.presumed = true
+	})
 }
 
 func (h *health) watchClosed(cameToNothing bool) {
