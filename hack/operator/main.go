@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/client-go/kubernetes"
 	kubescheme "k8s.io/client-go/kubernetes/scheme"
@@ -38,12 +37,15 @@ type options struct {
 	election                   leader.Config
 }
 
+// defaultElection waits for stuck work, which is safe since every write is gated.
+var defaultElection = leader.Config{Namespace: "garden", Name: "gardener", WaitForStuckWork: true}
+
 func main() {
 	// From here on, no AddToScheme can crash the clientsets' calls.
 	scheme.Isolate(clientscheme.Scheme, &clientscheme.Codecs, &clientscheme.ParameterCodec)
 	scheme.Isolate(kubescheme.Scheme, &kubescheme.Codecs, &kubescheme.ParameterCodec)
 
-	o := options{election: leader.Config{Namespace: "garden", Name: "gardener", WaitForStuckWork: true}}
+	o := options{election: defaultElection}
 	flags := flag.NewFlagSet("operator", flag.ExitOnError)
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "A kubeconfig file. The default is kubectl's, and then the pod's service account.")
 	flags.StringVar(&o.config, "config", "config.yaml", "The configuration file. It is read again when it changes, and on SIGHUP.")
@@ -109,7 +111,9 @@ func run(ctx context.Context, o options) error {
 	}
 
 	informers := newCaches(garden, core, o.shard)
-	server := newServer(factory.Group(informers.group, informers.cluster), elector)
+	all := factory.Group(informers.group, informers.cluster)
+	prometheus.MustRegister(metrics.NewCollector("garden", all), metrics.NewElectionCollector("garden", elector))
+	server := newServer(all, elector)
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -136,17 +140,6 @@ func run(ctx context.Context, o options) error {
 }
 
 func newServer(informers factory.Lifecycle, elector *leader.Elector) *http.Server {
-	prometheus.MustRegister(metrics.NewCollector("garden", informers))
-	promauto.NewGaugeFunc(prometheus.GaugeOpts{Name: "gardener_leading", Help: "Whether this replica is in a term."}, func() float64 {
-		if elector.Status().State == leader.Leading {
-			return 1
-		}
-		return 0
-	})
-	promauto.NewCounterFunc(prometheus.CounterOpts{Name: "gardener_terms_total", Help: "Terms that this replica has begun."}, func() float64 {
-		return float64(elector.Status().Terms)
-	})
-
 	mux := http.NewServeMux()
 	// This fails for work that is stuck, and not in an outage, which a restart would not cure.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {

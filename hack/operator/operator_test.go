@@ -20,6 +20,8 @@ import (
 	"github.com/safeinformer/safeinformer/hack/internal/server/servertest"
 )
 
+const leading = `safeinformer_election_leading{elector="garden",lease="garden/gardener"} 1`
+
 var leases = proxy.PathContains("/leases")
 
 // garden is a server with the shipped manifests, and nothing more, applied.
@@ -96,14 +98,14 @@ func testFailover(g garden) {
 	heal := a.Refuse()
 	g.plant("garden", "cholla", "operator")
 	g.awaitTended("garden", "cholla")
-	b.awaitPage("/metrics", http.StatusOK, "gardener_leading 1")
+	b.awaitPage("/metrics", http.StatusOK, leading)
 	a.awaitPage("/healthz", http.StatusOK, "Unreachable")
 	heal()
 	a.awaitPage("/healthz", http.StatusOK, "Standby")
 
 	// A leader that wakes after its lease has expired steps down, and lives on.
 	must(g, b.cmd.Process.Signal(syscall.SIGSTOP))
-	a.awaitPage("/metrics", http.StatusOK, "gardener_leading 1")
+	a.awaitPage("/metrics", http.StatusOK, leading)
 	must(g, b.cmd.Process.Signal(syscall.SIGCONT))
 	b.awaitPage("/healthz", http.StatusOK, "Standby")
 
