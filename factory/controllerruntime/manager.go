@@ -54,7 +54,7 @@ type Manager interface {
 //   - If a cache does not sync, the error of Start, or of the read, has the cause.
 //   - The cache, the client, the API reader and webhooks do not read GetScheme for a kind that it
 //     had at Start, so a late AddToScheme cannot crash them.
-//   - The informers' metrics are in controller-runtime's registry.
+//   - The metrics of the informers and the election are in controller-runtime's registry.
 //
 // A NewCache, NewClient or NewInformer of the program's own is honoured, and the log says what that costs.
 func NewManager(restConfig *rest.Config, options manager.Options, more ...factory.Option) (Manager, error) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -25,6 +26,9 @@ import (
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/internal/apitest"
 )
+
+// stockLogging is utilruntime's handler that logs. TestMain takes it out.
+var stockLogging = utilruntime.ErrorHandlers[0]
 
 // lineLogger returns a logger, and a function for its lines so far.
 func lineLogger(verbosity int) (klog.Logger, func() []string) {
@@ -83,6 +87,21 @@ func TestDifferencesInLogs(t *testing.T) {
 			s.server.Intercept(refuse)
 			s.server.Disconnect()
 			return inAnOutage(s, lines)
+		})
+	})
+
+	t.Run("an outage", func(t *testing.T) {
+		defer func(was []utilruntime.ErrorHandler) { utilruntime.ErrorHandlers = was }(utilruntime.ErrorHandlers)
+		difference{"Errors in an outage, such as a 503", "logged again: true, handled again: true", "logged again: false, handled again: true"}.check(t, func(s *subject) string {
+			var handled atomic.Int32
+			utilruntime.ErrorHandlers = []utilruntime.ErrorHandler{stockLogging, func(context.Context, error, string, ...any) { handled.Add(1) }}
+			s.typed()
+			s.server.Intercept(func(apitest.Request) (*http.Response, error) {
+				return apitest.Failure(apierrors.NewServiceUnavailable("no etcd")), nil
+			})
+			lines := s.runLogging(0)
+			time.Sleep(time.Minute)
+			return fmt.Sprint("logged again: ", len(containing(lines(), "no etcd")) > 1, ", handled again: ", handled.Load() > 1)
 		})
 	})
 

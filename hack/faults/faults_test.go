@@ -68,6 +68,7 @@ func TestKube(t *testing.T) {
 	t.Run("restarts", func(t *testing.T) {
 		rigs := nearAndFar(t, s)
 		endure(timed(killed), hold(), rigs...)
+		expectOneOutage(rigs)
 		testRestore(t, s, rigs)
 	})
 }

@@ -73,10 +73,10 @@ type rig struct {
 	revokers  map[string]func(context.Context) error // by verb
 	objects   dynamic.ResourceInterface
 
-	factory informers
-	store   cache.Store
-	started bool
-	writes  int
+	factory  informers
+	informer cache.SharedIndexInformer
+	started  bool
+	writes   int
 
 	ledger ledger
 	tap    tap
@@ -116,7 +116,7 @@ func newRig(t *testing.T, s *site, setup setup) *rig {
 		options = append(options, factory.WithBackoff(r.backoff()))
 	}
 	f, informer := r.kind.watch(r.config(access), options)
-	r.factory, r.store = f, informer.GetStore()
+	r.factory, r.informer = f, informer
 	_, err = informer.AddEventHandler(&r.ledger)
 	must(t, err)
 	t.Cleanup(func() {
@@ -238,7 +238,7 @@ func (r *rig) onServer() map[string]gist {
 
 func (r *rig) inStore() map[string]gist {
 	held := map[string]gist{}
-	for _, stored := range r.store.List() {
+	for _, stored := range r.informer.GetStore().List() {
 		obj := stored.(metav1.Object)
 		held[obj.GetName()] = gistOf(obj)
 	}
