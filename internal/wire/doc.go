@@ -22,9 +22,10 @@
 //   - A custom kind named Status or APIGroup is unstructured, like any other.
 //   - Fields that are to be dropped need not be valid.
 //
-// JSON and protobuf are each read by a plan that is made once for each Go type, and needs
-// no generated code. A plan looks each string up in a [Table], and by option each map, slice
-// and pointer, whose bytes it then need not decode. The table is locked for one lookup at a time.
+// JSON and protobuf are each read by a plan of offsets that is made once for each Go type, and
+// needs no generated code. It writes through package layout. A plan looks strings up in a [Table],
+// and by option each map, slice and pointer, whose bytes it then need not decode. The table is
+// locked for one lookup at a time.
 //
 // No object shares memory with the reply, and no error quotes an object's values.
 package wire

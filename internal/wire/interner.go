@@ -42,7 +42,7 @@ type stringCache struct {
 
 // longestNotWorthFinding returns the length up to which the table should not be searched for a protobuf
 // string. A search of a large table misses the processor's cache, and a short string saves few bytes.
-// In a burst of Pods, leaving those to c costs 4% more heap and saves a quarter of the time. A table
+// In a burst of Pods, leaving those to c costs 2% more heap and saves a fifth of the decoding. A table
 // makes new caches every releaseEvery, so at a low rate of events every string is still searched for.
 func (c *stringCache) longestNotWorthFinding() int {
 	const burst, short = 512, 48
@@ -80,11 +80,12 @@ func placeOf(encoded []byte) uint32 {
 
 // intern compares contents, so no hash can make it give the wrong string.
 func (in *interner) intern(encoded []byte) string {
-	if len(encoded) <= 1 || len(encoded) > longestString {
+	switch {
+	case len(encoded) <= 1 || len(encoded) > longestString:
 		return string(encoded)
-	} else if in.share == ShareNothing {
+	case in.share == ShareNothing:
 		return in.cut(encoded)
-	} else if in.cache == nil {
+	case in.cache == nil:
 		return in.findString(encoded, nil)
 	}
 	pair := &in.cache.plain[placeOf(encoded)%uint32(len(in.cache.plain))]
