@@ -11,7 +11,7 @@ import (
 //
 //	var plain dynamicinformer.DynamicSharedInformerFactory = dynamic.Adapter[cache.GVRSyncResult]{Factory: f}
 //
-// R is always cache.GVRSyncResult. It is a parameter because v0.37 has no such type, and
+// R is always cache.GVRSyncResult. It is a parameter because earlier minors have no such type, and
 // there a Factory is assignable as it is.
 type Adapter[R ~struct {
 	Err    error

@@ -2,7 +2,7 @@
 // objects as unstructured ones, or of their metadata only.
 //
 // [Factory] is assignable to client-go's DynamicSharedInformerFactory and to its
-// metadatainformer.SharedInformerFactory: as it is on v0.37, and inside an [Adapter] on
+// metadatainformer.SharedInformerFactory: as it is up to v0.37, and inside an [Adapter] on
 // v0.38. The constructors take the same arguments:
 //
 //	dynamicinformer.NewDynamicSharedInformerFactory             NewDynamicSharedInformerFactory
