@@ -50,6 +50,10 @@ func operate(b *testing.B, h history, i impl, handlers int, fixed float64) {
 	o, size := newOperator(b, h.server), len(h.Keys)
 	syncs, updates, gets, lists := &meter{b: b}, &meter{b: b}, &meter{b: b}, &meter{b: b}
 	var heap float64
+	reads := passes
+	if handlers != 1 {
+		reads = 1 // Handlers make no difference to reads, so this is only a check.
+	}
 	for b.Loop() {
 		b.StopTimer()
 		var stop func()
@@ -62,10 +66,10 @@ func operate(b *testing.B, h history, i impl, handlers int, fixed float64) {
 			}
 		}
 		// As with updates, one pass would pay for a collection or for none, by chance.
-		for range passes {
+		for range reads {
 			gets.measure(size, func() { o.getAll(h.passes[len(h.passes)-1].versions) })
 		}
-		for range passes {
+		for range reads {
 			lists.measure(size, o.listEachNamespace)
 		}
 		stop()

@@ -1,5 +1,5 @@
-// Package decoding checks that generated factories decode the types of real API
-// modules as the stock ones do.
+// Package decoding checks that generated factories, and the controller-runtime cache, decode the
+// types of real API modules as the stock ones do.
 package decoding
 
 import (

@@ -1,8 +1,11 @@
 #!/usr/bin/env bash
 # Runs the benchmarks beside client-go's, and puts the figures into docs/performance.md, its chart and the README.
-# Usage: [COUNT=3] bench.sh [cache] [rest] [newer] [binary] [servers] [scale]. The last runs only if it is named.
+# Usage: [COUNT=3] [PODS="a.json b.json"] bench.sh [operator] [cache] [rest] [newer] [binary] [servers] [scale]. The last runs only if it is named.
+# PODS names files of real Pods for the step operator. Without it, their rows keep their figures.
 # Each step's output stays in .tools/bench, which benchstat can read.
 set -euo pipefail
+pods=()
+for file in ${PODS:-}; do pods+=(-pods "$(realpath "$file")"); done
 cd "$(dirname "$0")/../.."
 newer=v0.38.0
 newer_go=go1.27.3
@@ -15,11 +18,16 @@ flags=(-run='^$' -count="${COUNT:-3}" -timeout=2h)
 # One round of these handles thousands of objects, so it is a sample by itself.
 long='^Benchmark(Cache|FirstSync|Relist|RelistHeap)$'
 
+step_operator() {
+	go test "${flags[@]}" -bench='^Benchmark(Operator|OperatorHabits|OwnPods)$' -benchtime=1x ./bench ${pods[@]+"${pods[@]}"}
+	go test "${flags[@]}" -bench='^BenchmarkOperatorList$' -benchtime=300ms ./bench
+}
+
 step_cache() { go test "${flags[@]}" -bench='^BenchmarkCache$' -benchtime=1x ./bench; }
 
 step_rest() {
 	go test "${flags[@]}" -bench="$long" -skip='^BenchmarkCache$' -benchtime=1x ./bench
-	go test "${flags[@]}" -bench=. -skip="$long" -benchtime=500ms ./bench
+	go test "${flags[@]}" -bench=. -skip="$long|^BenchmarkOperator" -benchtime=500ms ./bench
 }
 
 # The first sync again, with both sides built on a newer client-go. go.mod stays as it is.
@@ -52,11 +60,11 @@ step_scale() (
 	go test "${flags[@]}" -bench='^BenchmarkUnsortedScale$' -benchtime=1x ./bench -scale
 )
 
-[[ $# -gt 0 ]] || set -- cache rest newer binary servers
+[[ $# -gt 0 ]] || set -- operator cache rest newer binary servers
 outputs=()
 for step; do
 	if ! declare -F "step_$step" >/dev/null; then
-		echo "There is no step \"$step\": the steps are cache, rest, newer, binary, servers and scale." >&2
+		echo "There is no step \"$step\": the steps are operator, cache, rest, newer, binary, servers and scale." >&2
 		exit 2
 	fi
 	echo "== $step (${SECONDS}s in)"

@@ -2,16 +2,16 @@ package population
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"strconv"
-	"unicode/utf16"
-	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -33,8 +33,9 @@ func Saved(path string) ([]*corev1.Pod, error) {
 }
 
 func parsePods(data []byte) (pods []*corev1.Pod, _ error) {
-	text := toUTF8(data)
-	if !utf8.Valid(text) {
+	// Windows PowerShell redirects output as UTF-16.
+	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
+	if err != nil {
 		return nil, errors.New("it is neither UTF-8 nor UTF-16 with a byte order mark")
 	}
 	for decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), 4096); ; {
@@ -72,20 +73,6 @@ func parsePods(data []byte) (pods []*corev1.Pod, _ error) {
 		return nil, errors.New("no Pod has managedFields, which a cache has to hold too")
 	}
 	return sorted(pods), nil
-}
-
-// toUTF8 goes by the byte order mark. Windows PowerShell redirects output as UTF-16.
-func toUTF8(data []byte) []byte {
-	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		if len(data) >= 2 && order.Uint16(data) == 0xfeff {
-			units := make([]uint16, len(data)/2-1)
-			for n := range units {
-				units[n] = order.Uint16(data[2+2*n:])
-			}
-			return []byte(string(utf16.Decode(units)))
-		}
-	}
-	return bytes.TrimPrefix(data, []byte("\ufeff"))
 }
 
 // Probed returns any Pod after a status update, in which its conditions have changed.

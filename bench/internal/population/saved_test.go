@@ -9,7 +9,6 @@ import (
 	"unicode/utf16"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	"sigs.k8s.io/yaml"
 )
 
 func TestPodsAreReadHoweverTheyWereSaved(t *testing.T) {
@@ -23,13 +22,14 @@ func TestPodsAreReadHoweverTheyWereSaved(t *testing.T) {
 	}
 	clean := list(want[0], want[1], want[2])
 	inUTF16, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+clean))) // It takes a []uint16.
-	inYAML, err := yaml.JSONToYAML([]byte(clean))
-	if err != nil {
-		t.Fatal(err)
+	inYAML := "kind: List\r\nitems:\r\n"
+	for _, pod := range want {
+		item, _ := json.Marshal(pod) // It has done so for clean.
+		inYAML += "- " + string(item) + "\r\n"
 	}
 	for name, text := range map[string]string{
 		"clean": clean, "marked": "\ufeff" + clean, "UTF-16": string(inUTF16), "two lists": list(want[2]) + list(want[0], want[1]),
-		"YAML": strings.ReplaceAll(string(inYAML), "\n", "\r\n"),
+		"YAML": inYAML,
 	} {
 		if got, err := parsePods([]byte(text)); err != nil || !equality.Semantic.DeepEqual(got, want) {
 			t.Errorf("%s: got %d Pods that differ, or the error %v", name, len(got), err)

@@ -1,5 +1,5 @@
 // Command chart puts the output of the benchmarks into the tables of Markdown pages, and draws
-// the first page's main table as an SVG file of the same name.
+// the first page's tables of heap as an SVG file of the same name.
 //
 //	chart docs/performance.md README.md <results.txt
 //

@@ -12,6 +12,8 @@ import (
 const (
 	page = `Text stays.
 | Pods <!-- Cache/work=pods live-B/object cpu-ns/object cpu-ns/update --> | old | old | old |
+| Real <!-- OwnPods/file=a live-B/object --> | 9 kB / 1 kB = **9.0×** |
+| Reads <!-- Operator/work=pods cpu-ns/get --> | 8 µs / 1 µs = **8.0×** |
 | Alone <!-- Grow/size=1 ns/op Grow/size=2 ns/op --> | | |
 | Not run <!-- Other ns/op --> | 7 ms |
 `
@@ -42,6 +44,8 @@ func chartOf(t *testing.T, results string) (table, chart, warnings string, err e
 func TestACellIsTheRatioOfMedians(t *testing.T) {
 	const want = `Text stays.
 | Pods <!-- Cache/work=pods live-B/object cpu-ns/object cpu-ns/update --> | 22.0 kB / 1.10 kB = **20×** | 500 ns / 200 ns = **2.5×** | 9.00 µs / 10.0 µs = **0.90×** |
+| Real <!-- OwnPods/file=a live-B/object --> | 9 kB / 1 kB = **9.0×** |
+| Reads <!-- Operator/work=pods cpu-ns/get --> | 8 µs / 1 µs = **8.0×** |
 | Alone <!-- Grow/size=1 ns/op Grow/size=2 ns/op --> | 1.00 ms | 2.50 s |
 | Not run <!-- Other ns/op --> | 7 ms |
 `
@@ -49,13 +53,16 @@ func TestACellIsTheRatioOfMedians(t *testing.T) {
 	if err != nil || table != want {
 		t.Errorf("%v:\n%s", err, table)
 	}
-	if !strings.Contains(warnings, `"Not run"`) || strings.Count(warnings, "\n") != 1 {
-		t.Errorf("got the warnings %q, want one for the row that was not run", warnings)
+	if !strings.Contains(warnings, `"Not run"`) || strings.Count(warnings, "\n") != 3 {
+		t.Errorf("got the warnings %q, want one for each row that was not run", warnings)
 	}
-	for _, text := range []string{">Pods<", ">20×<", ">2.5×<", ">0.90×<"} {
+	for _, text := range []string{">Pods<", ">20×<", ">2.5×<", ">0.90×<", ">Plain informers<", ">Real<", ">9.0×<"} {
 		if !strings.Contains(chart, text) {
 			t.Errorf("the chart lacks %s:\n%s", text, chart)
 		}
+	}
+	if strings.Contains(chart, "Reads") {
+		t.Errorf("the chart has a row that is not of the heap:\n%s", chart)
 	}
 }
 
