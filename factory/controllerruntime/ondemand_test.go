@@ -109,6 +109,34 @@ func TestOnDemandWatchesWhatIsRead(t *testing.T) {
 	})
 }
 
+func TestFirstReadsInARowShareTheServersLatestVersion(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		var versions []string
+		read := func(c client.Reader, key string) {
+			g.server.TakeRequests()
+			must(g.T, client.IgnoreNotFound(g.get(c, key)))
+			versions = append(versions, g.server.TakeRequests()[0].Param("resourceVersion"))
+		}
+		c, informers := g.onDemand(cache.Options{})
+		read(c, "a/one")
+		read(c, "b/one")
+		must(g.T, informers.WaitForFresh(g.Context()))
+		read(c, "c/one")
+		read(c, "a/two")
+		settle(time.Second)
+		read(c, "b/two")
+		apitest.Equal(g.T, "the versions asked for", versions, "", "7", "", "7", "")
+
+		// Under a selector, no watch stays to correct a NotFound.
+		c, _ = g.onDemand(cache.Options{DefaultLabelSelector: odd})
+		must(g.T, g.get(c, "a/one"))
+		versions = nil
+		read(c, "a/two")
+		read(c, "a/absent")
+		apitest.Equal(g.T, "the versions asked for", versions, "", "")
+	})
+}
+
 func TestOnDemandReadersOfOneNameShareARequest(t *testing.T) {
 	inGarden(t, func(g *garden) {
 		c, _ := g.onDemand(cache.Options{})

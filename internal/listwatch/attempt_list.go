@@ -74,10 +74,15 @@ func (a *attempt) streamList(ctx context.Context) retry.Outcome {
 	err := a.list(ctx, func(staged *staging) error {
 		options := a.requests.tweaked(streamedListOptions(staged.notOlderThan))
 		options.ResourceVersion = staged.notOlderThan
+		listed := func(string) {}
+		if a.writer.resume.applied() == "" && !a.latest && len(a.waiters.all()) == 0 {
+			options.ResourceVersion, listed = a.converter.options.Recent.begin()
+		}
 		w = newWatch(ctx, a.src, options)
 		if err := a.stageStream(ctx, w, staged); err != nil {
 			return err
 		}
+		listed(staged.list.Version)
 		a.checkConsistency(ctx, staged)
 		return nil
 	})

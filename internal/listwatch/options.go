@@ -36,6 +36,8 @@ type Options struct {
 	// Consistent makes the first list one of the server's latest state. Otherwise a
 	// paged one may come from a replica that lags, as in client-go.
 	Consistent bool
+	// Recent, if set, lets the first list be up to a second behind all the same, if it is streamed.
+	Recent *RecentList
 	// Backoff, if set, gives the delay after each failure. The server may still ask for a longer one.
 	Backoff func() time.Duration
 	// OnError is called, before the back-off, with the errors that client-go passes

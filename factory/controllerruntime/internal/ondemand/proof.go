@@ -46,6 +46,7 @@ func (l *Loop) WaitForVersion(ctx context.Context, version string, since listwat
 
 // waitForAll waits for the selector's watch and for those of the names, all at once. It returns the first error.
 func (l *Loop) waitForAll(ctx context.Context, selected func() error, each func(context.Context, *watch) error) error {
+	l.sources.recent.Forget() // The promise covers the names that are read later.
 	watches := l.allWatches()
 	errs := make([]error, len(watches)+1)
 	var waiting sync.WaitGroup

@@ -33,10 +33,13 @@ type Config struct {
 type Sources struct {
 	config Config
 	lists  *listwatch.ListLimit
+	recent listwatch.RecentList
 }
 
 // NewSources makes no request.
-func NewSources(c Config) *Sources { return &Sources{c, listwatch.NewListLimit(maxOpening)} }
+func NewSources(c Config) *Sources {
+	return &Sources{config: c, lists: listwatch.NewListLimit(maxOpening)}
+}
 
 // noSelector stands in a stream's key for the selectors of one that has none. It is never sent.
 var noSelector = metav1.ListOptions{FieldSelector: metav1.ObjectNameField + "=<on demand>"}

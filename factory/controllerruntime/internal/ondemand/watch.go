@@ -67,6 +67,10 @@ func (w *watch) narrow(stream sharedinformer.LoopOptions) sharedinformer.LoopOpt
 	o := stream
 	o.Key.Namespace, o.Description = w.name.Namespace, stream.Description+" "+w.name.String()
 	o.Consistent, o.OnStatus = true, w.onStatus
+	// A watch that stays open puts a late answer right. But no object may go back from a version that another has had.
+	if w.loop.selected == nil && !w.demand.everFound() {
+		o.Recent = &w.loop.sources.recent
+	}
 	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, w.name.Name).String()
 	o.Tweak = func(options *metav1.ListOptions) {
 		w.loop.options.Tweak(options)
