@@ -45,6 +45,8 @@ func connectOwnConstructor(config *rest.Config, i impl, _ ...factory.Option) fun
 type summaries struct {
 	*counter
 	byUID map[types.UID][]byte
+	// onList is called while a whole list is held.
+	onList func()
 }
 
 func (s summaries) Add(obj any) error {
@@ -59,6 +61,7 @@ func (summaries) Delete(any) error       { panic("no benchmark deletes an object
 func (summaries) Resync() error          { return nil }
 
 func (s summaries) Replace(objects []any, _ string) error {
+	s.onList()
 	for _, obj := range objects {
 		_ = s.Add(obj) // It refuses nothing.
 	}
@@ -95,13 +98,17 @@ func BenchmarkReflector(b *testing.B) {
 // reflectInto takes a history through a new reflector, as often as the benchmark asks.
 func reflectInto(b *testing.B, h history, build func(cache.ReflectorStore) (run func(context.Context))) {
 	size, syncs, updates := len(h.Keys), &meter{b: b}, &meter{b: b}
-	var heap float64
+	var heap, listed float64
 	for b.Loop() {
 		b.StopTimer()
 		ctx, cancel := context.WithCancel(b.Context())
-		store := summaries{newCounter(size), map[types.UID][]byte{}}
 		var running sync.WaitGroup
 		empty := liveHeap()
+		store := summaries{newCounter(size), map[types.UID][]byte{}, func() {
+			before := processCPU(b)
+			listed = liveHeap() - empty
+			syncs.cpu -= processCPU(b) - before
+		}}
 		syncs.measure(size, func() {
 			running.Go(func() { build(store)(ctx) })
 			store.wait(b)
@@ -125,5 +132,6 @@ func reflectInto(b *testing.B, h history, build func(cache.ReflectorStore) (run 
 	syncs.report("object")
 	updates.report("update")
 	b.ReportMetric(heap/float64(size), "live-B/object")
+	b.ReportMetric(listed/float64(size), "listed-B/object")
 	b.ReportMetric(0, "ns/op")
 }

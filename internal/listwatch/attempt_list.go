@@ -31,6 +31,11 @@ func (a *attempt) list(ctx context.Context, fill func(*staging) error) error {
 	}
 	defer release()
 
+	if table := a.converter.options.Table; a.converter.writeOnly {
+		// Shared strings shrink a list, which is held whole. After it, such a store may keep none of them.
+		table.SetOff(false)
+		defer table.SetOff(true)
+	}
 	a.health.received.Store(0)
 	a.health.listing.Store(true)
 	defer a.health.listing.Store(false)

@@ -4,6 +4,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/internal/object"
+	"github.com/safeinformer/safeinformer/internal/wire"
 )
 
 // WriteOnlyStore is a store that a loop cannot read. Its methods are called one at a time.
@@ -20,6 +21,7 @@ type WriteOnlyStore interface {
 // compare its sink with the server, this one lists. The options must have no pipeline.
 func NewWriteOnly(store WriteOnlyStore, options Options) *Loop {
 	var l *Loop
+	options.Table = wire.NewTable(nil)
 	// With a transform, the decoder also lets objects share nothing that the store could edit.
 	options.Transform = func(obj any) (any, error) {
 		if transform := store.Transformer(); transform != nil && l.converter.streaming {

@@ -13,6 +13,8 @@ import (
 // interner looks the strings and parts of one object up in a table.
 type interner struct {
 	table *Table
+	// off says that nothing is looked up.
+	off   bool
 	share Sharing
 	// budget is how many bytes of repeated entries each memo may keep alive.
 	budget         int
@@ -81,7 +83,7 @@ func placeOf(encoded []byte) uint32 {
 // intern compares contents, so no hash can make it give the wrong string.
 func (in *interner) intern(encoded []byte) string {
 	switch {
-	case len(encoded) <= 1 || len(encoded) > longestString:
+	case len(encoded) <= 1 || len(encoded) > longestString || in.off:
 		return string(encoded)
 	case in.share == ShareNothing:
 		return in.cut(encoded)
@@ -132,7 +134,7 @@ func (in *interner) findString(encoded []byte, cached *string) string {
 
 // internBoxed also saves the allocation that putting a string into an interface takes.
 func (in *interner) internBoxed(encoded []byte) any {
-	if len(encoded) == 0 || len(encoded) > longestString {
+	if len(encoded) == 0 || len(encoded) > longestString || in.off {
 		return string(encoded)
 	} else if in.share == ShareNothing {
 		return in.cut(encoded)

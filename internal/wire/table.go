@@ -3,6 +3,7 @@ package wire
 import (
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,6 +18,8 @@ type Table struct {
 	stored func() int
 	// most is nil, or returns the limit for the next object.
 	most func() Sharing
+	// off says that objects get strings of their own, and the table stays empty.
+	off atomic.Bool
 
 	// mu is held for one lookup, and never while an object is decoded.
 	mu sync.Mutex
@@ -66,6 +69,19 @@ func NewTable(stored func() int) *Table { return &Table{stored: stored} }
 // come before the table's first use. most is called under the table's lock.
 func (t *Table) LimitSharing(most func() Sharing) { t.most = most }
 
+// SetOff empties the table and keeps it so, or undoes that. It is for a cache that may keep nothing of its objects.
+func (t *Table) SetOff(off bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.off.Store(off)
+	t.emptyLocked()
+}
+
+func (t *Table) emptyLocked() {
+	t.strings, t.boxed, t.parts = memo[uint16]{}, memo[uint16]{}, memo[partKey]{}
+	t.spareCaches, t.generation = nil, t.generation+1
+}
+
 // anyMemo is a memo with any key.
 type anyMemo interface {
 	endObject(inUnsortedList bool)
@@ -78,6 +94,9 @@ func (t *Table) memos() [3]anyMemo { return [...]anyMemo{&t.strings, &t.boxed, &
 
 // begin returns an interner for one object. The caller must pass it to end.
 func (t *Table) begin(share Sharing, inUnsortedList bool) interner {
+	if t.off.Load() {
+		return interner{table: t, off: true}
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.most != nil && share != ShareParts {
@@ -97,7 +116,7 @@ func (t *Table) begin(share Sharing, inUnsortedList bool) interner {
 
 // end follows an object of some size, and ages the memos each time that the cache has turned over.
 func (t *Table) end(in *interner, bytes int) {
-	if t.count(in, bytes)%checkEvery != 0 {
+	if in.off || t.count(in, bytes)%checkEvery != 0 {
 		return
 	}
 	stored := 0
@@ -157,8 +176,8 @@ func (t *Table) Fit(stored int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.largest = max(t.largest, stored); stored < t.largest/2 {
-		t.strings, t.boxed, t.parts, t.largest = memo[uint16]{}, memo[uint16]{}, memo[partKey]{}, stored
-		t.spareCaches, t.generation = nil, t.generation+1
+		t.largest = stored
+		t.emptyLocked()
 	}
 }
 
