@@ -16,7 +16,7 @@ unset GOGC GOMEMLIMIT
 flags=(-run='^$' -count="${COUNT:-3}" -timeout=2h)
 
 # One round of these handles thousands of objects, so it is a sample by itself.
-long='^Benchmark(Cache|FirstSync|Relist|RelistHeap)$'
+long='^Benchmark(Cache|OwnConstructor|Reflector|FirstSync|Relist|RelistHeap)$'
 
 step_operator() {
 	go test "${flags[@]}" -bench='^Benchmark(Operator|OperatorHabits|OwnPods)$' -benchtime=1x ./bench ${pods[@]+"${pods[@]}"}
