@@ -18,7 +18,6 @@ import (
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/controllerruntime/internal/ondemand"
@@ -129,13 +128,13 @@ func (e *entry) shapeOnDemand(c *config.Config, spec *sharedinformer.Spec) error
 
 // getOnDemand is getCaughtUp, once the store can answer for the name.
 func (a access) getOnDemand(ctx context.Context, name client.ObjectKey, out client.Object, options []client.GetOption) (err error) {
-	// Between the two steps, another reader or a reload may open a new watch of the name, which has no answer yet.
+	// Between the two steps, a reload may take the object out, or another reader may open a watch that has no answer yet.
 	const tries = 8
 	for range tries {
 		if err = a.demand(ctx, name); err != nil {
 			return err
 		}
-		if err = a.getCaughtUp(ctx, name, out, options); !errors.Is(err, ErrOutOfScope) || errors.Is(err, reconcile.TerminalError(nil)) {
+		if err = a.getCaughtUp(ctx, name, out, options); !errors.Is(err, ErrOutOfScope) {
 			return err
 		}
 	}

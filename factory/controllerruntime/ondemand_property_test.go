@@ -3,7 +3,6 @@ package controllerruntime_test
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -75,7 +74,11 @@ func TestOnDemandUnderRandomChanges(t *testing.T) {
 		}
 		return options
 	}
+	seeds := []int{112, 221, 297} // In these, a read or an expiry meets a watch that lags, or a reload does.
 	for seed := range 60 {
+		seeds = append(seeds, seed)
+	}
+	for _, seed := range seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			inGarden(t, func(g *garden) {
 				g.server.SetHabits(apitest.Habits{NoStreamedLists: seed%4 == 3, BookmarkEvery: time.Minute})
@@ -83,6 +86,9 @@ func TestOnDemandUnderRandomChanges(t *testing.T) {
 				c, informers := g.onDemand(options)
 				w := &waterMeter{garden: g, water: map[string]int32{}, mayGo: map[string]int32{}}
 				g.handle(c, &gardenv1.Cactus{}, w)
+				if objects, _ := representations(); seed%5 < 2 {
+					g.handle(c, objects[1+seed%5], toolscache.ResourceEventHandlerFuncs{})
+				}
 				var others sync.WaitGroup
 				water, everSelected := int32(2), options.DefaultLabelSelector != nil
 				for _, step := range steps.Example(seed) {
@@ -130,7 +136,7 @@ func TestOnDemandUnderRandomChanges(t *testing.T) {
 				g.server.Mute()
 				others.Wait()
 				must(g.T, informers.WaitForFresh(g.Context()))
-				for name := range slices.Values(names) {
+				for _, name := range names {
 					if want := g.server.Get(name); want == nil {
 						g.expectNotFound(g.get(c, name))
 					} else {
@@ -138,8 +144,8 @@ func TestOnDemandUnderRandomChanges(t *testing.T) {
 					}
 				}
 				settle(5 * time.Minute)
-				if status := informers.InformerStatus().Informers[0]; g.server.OpenWatches() > len(status.Streams) || !status.Ready {
-					g.Errorf("at rest there are %d watches, and the status is %+v", g.server.OpenWatches(), status)
+				if status := informers.InformerStatus(); g.server.OpenWatches() > len(status.Informers)*len(status.Informers[0].Streams) || !status.Ready {
+					g.Errorf("at rest there are %d watches, and the status is\n%v", g.server.OpenWatches(), status)
 				}
 			})
 		})

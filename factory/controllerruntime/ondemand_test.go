@@ -137,6 +137,26 @@ func TestFirstReadsInARowShareTheServersLatestVersion(t *testing.T) {
 	})
 }
 
+func TestAProofOnDemandAsksForTheLatestVersionOnce(t *testing.T) {
+	for streams, want := range map[bool][]string{true: {"", "8", "8"}, false: {"", "", ""}} {
+		inGarden(t, func(g *garden) {
+			g.server.SetHabits(apitest.Habits{StreamedListsFail: !streams}) // Such a server's cache may never reach the version.
+			c, informers := g.onDemand(cache.Options{})
+			g.expectWater(c, "a/one", 1)
+			g.expectWater(c, "b/one", 1)
+			synctest.Wait()
+			g.server.WriteElsewhere()
+			g.server.TakeRequests()
+			must(g.T, informers.WaitForFresh(g.Context()))
+			var versions []string
+			for _, r := range g.server.TakeRequests() {
+				versions = append(versions, r.Param("resourceVersion"))
+			}
+			apitest.Equal(g.T, "the versions asked for", versions, want...)
+		})
+	}
+}
+
 func TestOnDemandReadersOfOneNameShareARequest(t *testing.T) {
 	inGarden(t, func(g *garden) {
 		c, _ := g.onDemand(cache.Options{})
@@ -419,6 +439,27 @@ func TestOnDemandFindsWhatItsSelectorMisses(t *testing.T) {
 		g.expectWatches(1)
 		g.server.Delete("a/two")
 		g.expectNotFound(g.get(c, "a/two"))
+	})
+}
+
+func TestAWatchDoesNotExpireIntoAnEarlierVersion(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		c, _ := g.onDemand(cache.Options{DefaultLabelSelector: odd, SyncPeriod: new(time.Minute)})
+		var seen journal
+		g.handle(c, &gardenv1.Cactus{}, toolscache.ResourceEventHandlerFuncs{AddFunc: func(obj any) {
+			if cactus := obj.(*gardenv1.Cactus); cactus.Name == "two" {
+				seen.add(fmt.Sprint(cactus.Spec.Water))
+			}
+		}})
+		g.server.Mute("")
+		g.server.Put("a/two", 3)
+		g.server.Put("a/two", 4)
+		g.expectWater(c, "a/two", 4)
+		settle(4 * time.Minute)
+		g.server.Mute()
+		settle(time.Minute)
+		seen.expect(g, "4")
+		g.expectWatches(1)
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/connrotation"
@@ -60,6 +61,7 @@ func BenchmarkOnDemand(b *testing.B) {
 		b.Run("work=first-reads-busy/impl="+impl, func(b *testing.B) { r.firstReads(b, onDemand, -1, true) })
 		b.Run("work=reconnect/impl="+impl, func(b *testing.B) { r.reconnect(b, onDemand) })
 	}
+	b.Run("work=proof/impl=safeinformer", r.proof)
 }
 
 func secretKey(n int) client.ObjectKey {
@@ -158,7 +160,7 @@ func (r secretsRig) firstReads(b *testing.B, onDemand bool, qps float32, busy bo
 		}
 		for n := range names {
 			if busy {
-				must(b, r.direct.Create(b.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: secretsNamespace, GenerateName: "elsewhere-"}}))
+				must(b, r.writeElsewhere(b.Context()))
 			}
 			began := time.Now()
 			must(b, from.Get(b.Context(), secretKey(n), &corev1.Secret{}))
@@ -168,6 +170,33 @@ func (r secretsRig) firstReads(b *testing.B, onDemand bool, qps float32, busy bo
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(took)/float64(b.N*names), "ns/read")
+}
+
+func (r secretsRig) writeElsewhere(ctx context.Context) error {
+	return r.direct.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: secretsNamespace, GenerateName: "elsewhere-"}})
+}
+
+// proof is how long a new term waits for 1,000 names to be proved fresh, while something else is written 20 times a second.
+func (r secretsRig) proof(b *testing.B) {
+	const names = 1000
+	m, stop := r.running(b, r.config(b, true, names), true)
+	defer stop()
+	readSecrets(b, m.GetClient(), names)
+	ctx, cancel := context.WithCancel(b.Context())
+	var writing sync.WaitGroup
+	defer writing.Wait()
+	defer cancel()
+	writing.Go(func() {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			if err := r.writeElsewhere(ctx); err != nil && ctx.Err() == nil {
+				b.Error(err)
+			}
+		}, 50*time.Millisecond)
+	})
+	must(b, r.writeElsewhere(ctx))
+	for b.Loop() {
+		must(b, m.(controllerruntime.Manager).GetInformers().WaitForFresh(ctx))
+	}
 }
 
 // reconnect drops every connection of a manager that has read 1,000 names. It is the time until every watch is

@@ -88,6 +88,7 @@ func (a *attempt) streamList(ctx context.Context) retry.Outcome {
 			return err
 		}
 		listed(staged.list.Version)
+		a.health.streamed.Store(true)
 		a.checkConsistency(ctx, staged)
 		return nil
 	})

@@ -40,6 +40,8 @@ type Options struct {
 	Recent *RecentList
 	// Backoff, if set, gives the delay after each failure. The server may still ask for a longer one.
 	Backoff func() time.Duration
+	// OneName says that the collection is one name, so that a list of it needs no pages.
+	OneName bool
 	// OnError is called, before the back-off, with the errors that client-go passes
 	// to a watch error handler. Other errors are logged, and so are the start and the end of
 	// an outage. [HandleError] is the handler for a program that has set none.

@@ -178,7 +178,12 @@ func (p *prover) prove(ctx context.Context, w *waiter, since coalesce.Moment) er
 	}
 
 	target, err := p.inventories.Do(ctx, since, func() (*inventory, error) {
-		return p.requests.takeInventory(ctx, src, metav1.ListOptions{Limit: metadataPageSize}, p.converter)
+		first := metav1.ListOptions{Limit: metadataPageSize}
+		if p.converter.options.OneName && p.health.streamed.Load() {
+			// This server's cache can reach any version, and is at this one. A consistent list would wait again, as in [RecentList].
+			first.ResourceVersion, first.ResourceVersionMatch = head, metav1.ResourceVersionMatchNotOlderThan
+		}
+		return p.requests.takeInventory(ctx, src, first, p.converter)
 	})
 	if p.requests.tuner.policy().Accepts(err) {
 		return p.proveByList(ctx, w)

@@ -71,6 +71,8 @@ type health struct {
 	contact  atomic.Int64 // since origin, plus one; zero for never
 	received atomic.Int64
 	listing  atomic.Bool
+	// streamed says that the server has finished a streamed list.
+	streamed atomic.Bool
 	origin   time.Time
 
 	mu       sync.Mutex

@@ -173,7 +173,7 @@ func (l *Loop) expireUnread(ctx context.Context) {
 		for _, w := range l.allWatches() {
 			if l.names.unreadFor(w.demand) >= lifetime {
 				l.write(func() {
-					if ctx.Err() == nil && l.names.unreadFor(w.demand) >= lifetime {
+					if ctx.Err() == nil && w.isExpiredLocked(lifetime) {
 						w.expireLocked()
 					}
 				})

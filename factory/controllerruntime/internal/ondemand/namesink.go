@@ -228,23 +228,23 @@ func (s *nameSink) showHeldLocked(version string) {
 	}
 }
 
-// giveUpLocked leaves the key to the selector, if there is one. It returns false if that has yet to catch up.
-func (s *nameSink) giveUpLocked() bool {
+// isAheadOfSelectorLocked reports whether the selector's watch may yet bring an earlier version of the object than handlers have had.
+func (s *nameSink) isAheadOfSelectorLocked() bool {
+	l, changed := s.watch.loop, s.watch.demand.version.Load()
+	return l.selected != nil && changed != nil && listwatch.Orderable(*changed) && !listwatch.Reached(l.Version(), *changed)
+}
+
+// giveUpLocked leaves the key to the selector, if there is one.
+func (s *nameSink) giveUpLocked() {
 	if !s.owns {
-		return true
+		return
 	}
 	l := s.watch.loop
-	stored, found := l.sink.Get(s.key)
-	switch changed := s.watch.demand.version.Load(); {
-	case s.selected == nil && found:
-		l.sink.Apply(listwatch.Event{Type: apiwatch.Deleted, Item: stored, LeftScope: true})
-	case s.selected == nil:
-	case changed != nil && listwatch.Orderable(*changed) && !listwatch.Reached(l.Version(), *changed):
-		return false
-	default:
+	if s.selected != nil {
 		s.held, s.rejected, s.bad = s.selected, false, nil
 		s.showHeldLocked(l.Version())
+	} else if stored, found := l.sink.Get(s.key); found {
+		l.sink.Apply(listwatch.Event{Type: apiwatch.Deleted, Item: stored, LeftScope: true})
 	}
 	l.sink.Bookmark(l.Version())
-	return true
 }

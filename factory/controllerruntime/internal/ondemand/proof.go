@@ -33,8 +33,14 @@ func (l *Loop) WaitForVersion(ctx context.Context, version string, since listwat
 		func() error { return l.selected.WaitForVersion(ctx, version, since) },
 		func(ctx context.Context, w *watch) error {
 			changed, shown := w.demand.version.Load(), w.shownState()
+			replaced, _ := l.sources.config.Informer().LoopOf(w.name.Namespace).Loop.(*Loop)
 			switch {
 			case version == "":
+				return w.waitForFresh(ctx, since)
+			case replaced != nil && replaced.selected != nil: // Its selector's watch may have had a later change.
+				if shown != nil && listwatch.Reached(shown.version, version) {
+					return nil
+				}
 				return w.waitForFresh(ctx, since)
 			case changed == nil, shown != nil && listwatch.Reached(shown.version, *changed):
 				return nil

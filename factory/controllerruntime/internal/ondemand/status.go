@@ -50,6 +50,7 @@ func (l *Loop) Status() listwatch.Status {
 		switch {
 		case s.Watching:
 		case s.Condition.Excused || w.shownState() == nil:
+			status.InOutage = status.InOutage || s.InOutage
 			if s.Err != nil && (unanswered == nil || w.sink.key < unanswered.sink.key) {
 				unanswered, whyUnanswered = w, s.Err
 			}

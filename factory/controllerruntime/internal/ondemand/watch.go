@@ -22,6 +22,9 @@ import (
 // What fails for one name tends to fail for all.
 const reportEvery = time.Second
 
+// selectorPatience is the least time for which a selector's watch that lags can put off an expiry.
+const selectorPatience = time.Hour
+
 // watch is the list/watch loop of one name.
 type watch struct {
 	loop   *Loop
@@ -66,7 +69,7 @@ func newWatch(l *Loop, name cache.ObjectName, d *demand) *watch {
 func (w *watch) narrow(stream sharedinformer.LoopOptions) sharedinformer.LoopOptions {
 	o := stream
 	o.Key.Namespace, o.Description = w.name.Namespace, stream.Description+" "+w.name.String()
-	o.Consistent, o.OnStatus = true, w.onStatus
+	o.Consistent, o.OneName, o.OnStatus = true, true, w.onStatus
 	// A watch that stays open puts a late answer right. But no object may go back from a version that another has had.
 	if w.loop.selected == nil && !w.demand.everFound() {
 		o.Recent = &w.loop.sources.recent
@@ -176,9 +179,22 @@ func (w *watch) closeLocked() {
 	w.loop.names.close(w)
 }
 
+// isExpiredLocked reports whether nobody has read the name for its lifetime. It also waits for the selector's watch to
+// pass the name's last change, but not for ever: with no bookmarks, that watch's version moves only with its own objects.
+func (w *watch) isExpiredLocked(lifetime time.Duration) bool {
+	if w.sink.isAheadOfSelectorLocked() {
+		if w.sink.selected != nil {
+			return false // It has an earlier version, so it is sure to get that change.
+		}
+		lifetime += max(lifetime, selectorPatience)
+	}
+	return w.loop.names.unreadFor(w.demand) >= lifetime
+}
+
 // expireLocked ends the watch, and leaves its key as the selector alone would have it.
 func (w *watch) expireLocked() {
-	if w.ended.Err() == nil && w.sink.giveUpLocked() {
+	if w.ended.Err() == nil {
+		w.sink.giveUpLocked()
 		w.demand.expired.Store(true)
 		w.closeLocked()
 	}
