@@ -102,26 +102,6 @@ func (r *rig) expectLogged(text string) {
 	r.Errorf("%s did not log %q", r.namespace, text)
 }
 
-// expectOneOutage wants the log of rigs to have the start and the end of one outage for each address of
-// the server. Those with no proxy have the same one.
-func expectOneOutage(rigs []*rig) {
-	byAddress := map[*proxy.Proxy][]string{}
-	for _, r := range rigs {
-		lines := byAddress[r.proxy]
-		for line := range strings.Lines(r.said.String()) {
-			if strings.Contains(line, `"msg"=`) && !verbose.MatchString(line) {
-				lines = append(lines, line)
-			}
-		}
-		byAddress[r.proxy] = lines
-	}
-	for _, lines := range byAddress {
-		if all := strings.Join(lines, ""); len(lines) != 2 || !strings.Contains(all, "and keep trying") || !strings.Contains(all, "serving informers again") {
-			rigs[0].Errorf("one outage logged:\n%s", all)
-		}
-	}
-}
-
 // testLongOutage reports how soon a change is seen after 15 seconds of refusals.
 // The bound on that delay is asserted on a fake clock, in package factory.
 func testLongOutage(t *testing.T, s *site) {

@@ -67,7 +67,9 @@ func TestKube(t *testing.T) {
 	})
 	t.Run("restarts", func(t *testing.T) {
 		rigs := nearAndFar(t, s)
+		leave := crowd(rigs[0])
 		endure(timed(killed), hold(), rigs...)
+		leave()
 		expectOneOutage(rigs)
 		testRestore(t, s, rigs)
 	})
