@@ -13,7 +13,7 @@ HAS_TESTS = {{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}
 test:
 	go test -race -vet=off -timeout=30m ./...
 	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh)" go test -race -vet=off -timeout=30m -p=4 -count=1 $$(go list -f '$(HAS_TESTS)' ./...)
-	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh '' 3.7.0)" go test -race -vet=off -timeout=30m -count=1 -skip 'TestEmbedded|/embedded|//embedded' ./e2e ./faults
+	cd hack && KUBEBUILDER_ASSETS="$$(scripts/kube-assets.sh '' 3.7.0)" go test -race -vet=off -timeout=30m -count=1 -skip 'TestAlert|TestEmbedded|/embedded|//embedded' ./e2e ./faults
 
 # KUBERNETES and ETCD (3.4.16 or 3.7.0) pick the servers for soak, faults and fault-soak.
 ON_SERVERS = cd hack && assets="$$(scripts/kube-assets.sh '$(KUBERNETES)' '$(ETCD)')" && KUBEBUILDER_ASSETS="$$assets"

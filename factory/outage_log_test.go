@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -164,6 +165,30 @@ func TestAWatchThatIsOnlyPresumedOpenEndsNoOutage(t *testing.T) {
 			return apitest.Failure(apierrors.NewTooManyRequests("initializing", 1)), nil
 		})
 		o.expectAfter(time.Minute, servingAgain)
+	})
+}
+
+// cancelledBody is the body of a reply that does not come before its request is cancelled.
+type cancelledBody struct{ request context.Context }
+
+func (b cancelledBody) Read([]byte) (int, error) {
+	<-b.request.Done()
+	return 0, b.request.Err()
+}
+
+func TestACheckThatIsGivenUpAddsNoLineToAnOutage(t *testing.T) {
+	withLog(t, func(o outageTest) {
+		o.run()
+		o.strike(func(r apitest.Request) (*http.Response, error) {
+			reply := apitest.Failure(apierrors.NewServiceUnavailable("starting"))
+			if r.Verb() == apitest.Watch {
+				time.Sleep(5 * time.Second)
+			} else {
+				reply.Body = io.NopCloser(cancelledBody{r.Context()})
+			}
+			return reply, nil
+		})
+		o.expectAfter(time.Minute, failingRequests)
 	})
 }
 

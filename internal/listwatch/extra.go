@@ -40,7 +40,7 @@ func (r *requester) beginExtra(ctx context.Context) (_ context.Context, done fun
 	}
 	release = sync.OnceFunc(release)
 	slow := time.AfterFunc(slotTime, release)
-	return source.Unthrottled(ctx), func() {
+	return source.Unthrottled(withoutCancellations(ctx)), func() {
 		slow.Stop()
 		release()
 	}, nil

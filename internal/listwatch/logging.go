@@ -2,6 +2,7 @@ package listwatch
 
 import (
 	"context"
+	"errors"
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/tools/cache"
@@ -41,5 +42,25 @@ type verboseSink struct{ logr.LogSink }
 func (s verboseSink) Error(err error, message string, keysAndValues ...any) {
 	if s.Enabled(detailLevel) {
 		s.Info(detailLevel, message, append([]any{"err", err}, keysAndValues...)...)
+	}
+}
+
+// withoutCancellations returns a context for a request of the loop's own. The loop gives one up when the
+// watch beside it fails, and client-go logs an error if that happens while it reads an error's body.
+func withoutCancellations(ctx context.Context) context.Context {
+	if logger := klog.FromContext(ctx); logger.GetSink() != nil {
+		return klog.NewContext(ctx, logger.WithSink(cancellationSink{logger.GetSink()}))
+	}
+	return ctx
+}
+
+// cancellationSink logs a cancellation at the verbosity of details.
+type cancellationSink struct{ logr.LogSink }
+
+func (s cancellationSink) Error(err error, message string, keysAndValues ...any) {
+	if errors.Is(err, context.Canceled) {
+		verboseSink(s).Error(err, message, keysAndValues...)
+	} else {
+		s.LogSink.Error(err, message, keysAndValues...)
 	}
 }
