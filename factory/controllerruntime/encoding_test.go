@@ -10,6 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -18,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -181,6 +184,9 @@ func TestAProgramThatWantsUncopiedObjectsGetsThemFromThenOn(t *testing.T) {
 				running, informers := g.running(cache.Options{})
 				must(g.T, g.get(running, "a/one"))
 				g.expectHeld(running, 6, "")
+				var logged []string
+				klog.SetLogger(funcr.New(func(_, line string) { logged = append(logged, line) }, funcr.Options{}))
+				defer klog.SetLogger(logr.Discard())
 				if c.reload {
 					must(g.T, informers.Reload(g.Context(), controllerruntime.WithCacheOptions(uncopied)))
 					c.read(g, running)
@@ -192,6 +198,9 @@ func TestAProgramThatWantsUncopiedObjectsGetsThemFromThenOn(t *testing.T) {
 					}
 					g.server.Put("a/one", 3)
 					g.expectHeld(running, 0, c.reason)
+				}
+				if len(logged) != 1 || !strings.Contains(logged[0], c.reason) || !strings.Contains(logged[0], "Cactus") {
+					g.Errorf("the log has %q, want one line with the kind and the reason", logged)
 				}
 			})
 		})

@@ -46,7 +46,9 @@ var _ cache.SharedIndexInformer = (*Informer)(nil)
 
 // New returns an informer. It starts no goroutine and makes no request.
 func New(config Config) *Informer {
-	i := &Informer{identity: identity{config, describe(config)}, contents: contents{store: store.New(config.SharedIndexInformerOptions, config.Encoder)}}
+	options := config.SharedIndexInformerOptions
+	options.ObjectDescription = describe(config)
+	i := &Informer{identity: identity{config, options.ObjectDescription}, contents: contents{store: store.New(options, config.Encoder)}}
 	i.publisher = delivery.NewPublisher(i.store, i.description, config.Example)
 	i.table = wire.NewTable(func() int {
 		if !i.HasSynced() {

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 
 	"github.com/safeinformer/safeinformer/internal/compact"
 )
@@ -61,10 +62,16 @@ func (s *Store) HoldDecoded(reason string) {
 		return
 	}
 	s.encoder.Stop(reason)
-	s.write(s.table.decodeAll)
+	var decoded int
+	s.write(func() { decoded = s.table.decodeAll() })
+	if decoded > 0 {
+		klog.Background().Info("A kind is now held decoded, which takes more memory", "type", s.description, "objects", decoded, "reason", reason)
+	}
 }
 
-func (t *table) decodeAll() {
+// decodeAll returns how many objects were encoded.
+func (t *table) decodeAll() int {
+	count, _ := t.encoded.Totals()
 	for key, obj := range t.objects {
 		if encoded, ok := obj.(*compact.Object); ok {
 			t.objects[key] = encoded.Decode()
@@ -72,6 +79,7 @@ func (t *table) decodeAll() {
 		}
 	}
 	t.mayBeEncoded.Store(false)
+	return count
 }
 
 // Encoded returns how many objects are held encoded, and their bytes. If others are not although the

@@ -25,7 +25,8 @@ type Store struct {
 	// shared has the indexes that every reader sees.
 	shared *indexer
 	// encoder is that of the streams, or nil.
-	encoder *compact.Encoder
+	encoder     *compact.Encoder
+	description string
 
 	scans scans
 
@@ -41,10 +42,11 @@ type Store struct {
 // the one that its streams use, or nil.
 func New(options cache.SharedIndexInformerOptions, encoder *compact.Encoder) *Store {
 	s := &Store{
-		encoder: encoder,
-		metrics: newMetrics(options),
-		table:   table{objects: map[string]any{}, stamps: map[string]map[string]packedStamp{}, byProgram: sets.Set[string]{}, labels: labelIndexes{}},
-		owners:  newOwners(),
+		encoder:     encoder,
+		description: options.ObjectDescription,
+		metrics:     newMetrics(options),
+		table:       table{objects: map[string]any{}, stamps: map[string]map[string]packedStamp{}, byProgram: sets.Set[string]{}, labels: labelIndexes{}},
+		owners:      newOwners(),
 	}
 	s.table.mayBeEncoded.Store(encoder.Encodes())
 	s.shared = newIndexer(s)
