@@ -65,7 +65,9 @@ var (
 	timeType     = reflect.TypeFor[time.Time]()
 	handleType   = reflect.TypeFor[unique.Handle[string]]()
 	quantityType = reflect.TypeFor[resource.Quantity]()
-	anyType      = reflect.TypeFor[any]()
+	// digitsType is the one unexported pointer that is known to be only data: that to a large Quantity's digits.
+	digitsType = reflect.TypeOf(new(resource.Quantity).AsDec())
+	anyType    = reflect.TypeFor[any]()
 )
 
 // plans has one for each type that has been met. Kinds share those of their common parts.
@@ -92,7 +94,7 @@ type visit struct {
 // prove refuses what is not data, and pointers in unexported fields: only their own package
 // knows whether it matters which address they hold. hidden says that t is inside such a field.
 func prove(t reflect.Type, path string, hidden bool, seen sets.Set[visit]) error {
-	if t == timeType || t == handleType || t == quantityType || seen.Has(visit{t, hidden}) {
+	if t == timeType || t == handleType || seen.Has(visit{t, hidden}) {
 		return nil
 	}
 	seen.Insert(visit{t, hidden})
@@ -100,7 +102,7 @@ func prove(t reflect.Type, path string, hidden bool, seen sets.Set[visit]) error
 	case reflect.Func, reflect.Chan, reflect.UnsafePointer, reflect.Uintptr, reflect.Complex64, reflect.Complex128:
 		return fmt.Errorf("%s is a %v", path, t.Kind())
 	case reflect.Pointer:
-		if hidden {
+		if hidden && t != digitsType {
 			return fmt.Errorf("%s is an unexported pointer", path)
 		}
 		return prove(t.Elem(), path, hidden, seen)

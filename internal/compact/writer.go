@@ -25,8 +25,8 @@ import (
 //	time, any          one of the tags below, and what that calls for
 
 const (
-	timeUTC = iota
-	timeLocal
+	timeUTC   = 0
+	timeLocal = 1
 )
 
 const (

@@ -46,9 +46,11 @@ func parsePods(data []byte) (pods []*corev1.Pod, _ error) {
 		err := decoder.Decode(&list)
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, fmt.Errorf("it cannot be read as a list: %w", err)
-		} else if list.Kind != "List" && list.Kind != "PodList" {
+		}
+		if list.Kind != "List" && list.Kind != "PodList" {
 			return nil, fmt.Errorf("its kind is %q, and not a list of Pods", list.Kind)
 		}
 		pods = append(pods, list.Items...)
