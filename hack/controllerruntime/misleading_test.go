@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -90,8 +91,15 @@ func (c *cluster) define(kind schema.GroupVersionKind, scope apiextensionsv1.Res
 	untyped, err := dynamic.NewForConfig(c.config)
 	must(c.T, err)
 	pots := untyped.Resource(kind.GroupVersion().WithResource("pots"))
+	// The server goes on serving the old CRD for a moment, and discovery learns of the new one last.
+	served, err := discovery.NewDiscoveryClientForConfig(c.config)
+	must(c.T, err)
 	c.eventually("the kind is served", func() bool {
-		_, err := pots.List(c.ctx, metav1.ListOptions{ResourceVersion: "0"})
+		found, err := served.ServerResourcesForGroupVersion(kind.GroupVersion().String())
+		if err != nil || len(found.APIResources) == 0 || found.APIResources[0].Namespaced != (scope == apiextensionsv1.NamespaceScoped) {
+			return false
+		}
+		_, err = pots.List(c.ctx, metav1.ListOptions{ResourceVersion: "0"})
 		return err == nil
 	})
 	return pots
@@ -122,7 +130,7 @@ func TestACRDThatIsMadeAgainWithTheOtherScopeWorks(t *testing.T) {
 				get := func(name string) error {
 					return m.GetCache().Get(c.ctx, client.ObjectKeyFromObject(pot(name)), pot(""))
 				}
-				must(m.GetClient().Create(c.ctx, pot("first")))
+				c.eventually("the first pot is made", func() bool { return m.GetClient().Create(c.ctx, pot("first")) == nil })
 				c.eventually("the first pot is cached", func() bool { return get("first") == nil })
 
 				pots := dynamic.ResourceInterface(c.define(kind, after))
