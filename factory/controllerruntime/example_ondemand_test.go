@@ -26,8 +26,6 @@ func ExampleOnDemand() {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	defer running.Wait()
-	defer stop()
 	running.Go(func() {
 		if err := mgr.Start(ctx); err != nil {
 			log.Fatal(err)
@@ -42,6 +40,8 @@ func ExampleOnDemand() {
 	}
 	fmt.Println("read:", secret.Name)
 	fmt.Println("cached:", mgr.GetInformers().InformerStatus().Informers[0].Objects)
+	stop()
+	running.Wait()
 	// Output:
 	// read: tls
 	// cached: 1
