@@ -23,8 +23,9 @@ type TypedClient[L runtime.Object] interface {
 // NewListWatch returns a ListerWatcher on a typed client. tweak edits the options of every request, and may be nil.
 //
 // A [Reflector], or an informer of this module, then makes the client's requests itself and decodes the replies
-// without any global scheme. For that the Go types must have the names of their kinds. A fake, or a wrapper that
-// overrides List or Watch, is called through those methods. So is any client by any other user of the result.
+// without any global scheme. For that the Go types must have the names of their kinds. A fake, a client of an internal
+// version, or a wrapper that overrides List or Watch, is called through those methods. So is any client by any other
+// user of the result.
 func NewListWatch[L runtime.Object](client TypedClient[L], tweak func(*metav1.ListOptions)) cache.ListerWatcher {
 	return source.TypedListWatch(client, tweak)
 }

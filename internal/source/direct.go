@@ -88,6 +88,9 @@ func selfContained(client peek.Client, list reflect.Type) (*restSource, error) {
 	if err != nil {
 		return nil, err
 	}
+	if metadata, found := list.Elem().FieldByName("ListMeta"); found && metadata.Tag.Get("json") == "" {
+		return nil, fmt.Errorf("%v is of an internal version, to which only its client can convert", list)
+	}
 	registry, err := scheme.New(func(s *runtime.Scheme) error {
 		s.AddKnownTypes(client.REST.APIVersion(), kind.New(), kind.NewList())
 		metav1.AddToGroupVersion(s, client.REST.APIVersion())
