@@ -138,3 +138,47 @@ func TestEachViewGetsANewWrapper(t *testing.T) {
 		}
 	})
 }
+
+func wrappedCacti(client versioned.Interface, resync time.Duration) cache.SharedIndexInformer {
+	return ownType{stockCacti(client, resync)}
+}
+
+// An accessor asks for its informer at each call, as a worker may do after the stop. An empty store would say that all is deleted.
+func TestAViewKeepsItsWrapperAfterTheStop(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		must(f.T, f.factory.Remove(f.Context(), &gardenv1.Cactus{}))
+		view := f.factory.View(f.Context())
+		own := view.InformerFor(&gardenv1.Cactus{}, wrappedCacti)
+		run, stop := context.WithCancel(f.Context())
+		view.StartWithContext(run)
+		must(f.T, view.WaitForCacheSyncWithContext(f.within(time.Hour)).AsError())
+		stop()
+		synctest.Wait()
+		if view.InformerFor(&gardenv1.Cactus{}, wrappedCacti) != own {
+			f.Error("after the stop, the view has another informer")
+		}
+		if f.factory.View(f.Context()).InformerFor(&gardenv1.Cactus{}, wrappedCacti) == own {
+			f.Error("the next view has the one that has stopped")
+		}
+		if view.InformerFor(&gardenv1.Cactus{}, wrappedCacti) != own {
+			f.Error("the view has the informer of the next")
+		}
+	})
+}
+
+func TestAViewSharesTheFactorysWrapperUntilThatIsRemoved(t *testing.T) {
+	bubble(t, func(f *fixture) {
+		f.useStock(inOwnType)
+		f.sync()
+		view := f.factory.View(f.Context())
+		if view.InformerFor(&gardenv1.Cactus{}, wrappedCacti) != f.informer {
+			f.Error("the view has another informer")
+		}
+		view.StartWithContext(f.Context())
+		must(f.T, view.WaitForCacheSyncWithContext(f.within(time.Hour)).AsError())
+		must(f.T, f.factory.Remove(f.Context(), &gardenv1.Cactus{}))
+		if view.InformerFor(&gardenv1.Cactus{}, wrappedCacti) == f.informer {
+			f.Error("the view has the one that was removed")
+		}
+	})
+}

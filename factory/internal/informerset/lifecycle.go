@@ -103,7 +103,12 @@ func (s *Set) Remove(ctx context.Context, obj runtime.Object) error {
 	if err != nil {
 		return fmt.Errorf("remove an informer: %w", err)
 	}
-	s.dropMembers(func(m *member) bool { return m.Key.Kind == key }) // It may be there in several representations.
+	s.dropMembers(func(m *member) bool { // It may be there in several representations.
+		if m.Key.Kind == key {
+			m.removed.Store(true)
+		}
+		return m.removed.Load()
+	})
 	return s.WaitForDropped(ctx, key)
 }
 

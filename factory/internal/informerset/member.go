@@ -40,6 +40,8 @@ type member struct {
 	hold *run.Hold
 	// requested says that the factory itself has been asked for it, and not only a view.
 	requested atomic.Bool
+	// removed says that the program has called Remove for it.
+	removed atomic.Bool
 }
 
 // binding is what the constructor makes of one client.

@@ -72,7 +72,11 @@ func (v *view) View(ctx context.Context) Factory {
 func (v *view) Config() *config.Config { return v.set.Config() }
 
 func (v *view) InformerFor(request Request) cache.SharedIndexInformer {
-	// A foreign informer runs only once, so a view gets a new one after the view before it.
+	// A foreign informer runs only once, so a view gets a new one after the view before it. It then
+	// keeps that one, or its listers would find an empty store after a stop.
+	if m := v.foreignMember(request.Key); m != nil {
+		return m.handle
+	}
 	v.set.dropMembers(func(m *member) bool {
 		return m.Key == request.Key && m.foreign() != nil && !m.requested.Load() && m.informer.IsStopped() && v.ctx.Err() == nil
 	})
@@ -84,6 +88,18 @@ func (v *view) InformerFor(request Request) cache.SharedIndexInformer {
 		return own
 	}
 	return m.handle
+}
+
+// foreignMember returns nil unless the view has been given a foreign informer for the key, which the program has not removed.
+func (v *view) foreignMember(key config.Key) *member {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, own := range v.members {
+		if own.Key == key && own.foreign() != nil && !own.removed.Load() {
+			return own.member
+		}
+	}
+	return nil
 }
 
 func (v *view) viewOf(m *member) *sharedinformer.View {
