@@ -82,6 +82,19 @@ func TestARestoreBehindAnErrorIsPutRight(t *testing.T) {
 	})
 }
 
+// The program's ListerWatcher may turn any list into a whole one, as kube-state-metrics can.
+func TestAWatchsErrorCostsOneList(t *testing.T) {
+	onAll(t, func(f fixture, build constructor) {
+		f.start(build(f.store, cache.ReflectorOptions{}).RunWithContext)
+		time.Sleep(time.Minute)
+		f.server.TakeRequests()
+		f.server.EndWatches(apitest.ErrorEvent(apierrors.NewInternalError(errors.New("etcd is away"))))
+		time.Sleep(time.Minute)
+		lists := slices.DeleteFunc(apitest.Verbs(f.server.TakeRequests()), func(verb string) bool { return verb == apitest.Watch })
+		apitest.Equal(f.T, "lists", lists, apitest.StreamedList)
+	})
+}
+
 func TestARefusedListIsMadeAgainAndARefusedChangeIsNot(t *testing.T) {
 	onAll(t, func(f fixture, build constructor) {
 		f.server.SetHabits(apitest.Habits{NoStreamedLists: true})

@@ -71,7 +71,7 @@ func (k *checker) showsRestore(latest string) bool {
 // accepts a watch from its future, and says nothing. If it is behind, all of the peers list again.
 func (k *checker) checkVersion(ctx context.Context, src source.Source) {
 	since, sent := k.uncheckedSince, k.uncheckedVersion
-	if since == 0 || !Orderable(sent) {
+	if since == 0 || !Orderable(sent) || k.mustList() {
 		return
 	}
 	sleep(ctx, gatherFor)
@@ -92,6 +92,14 @@ func (k *checker) checkVersion(ctx context.Context, src source.Source) {
 	if ctx.Err() == nil {
 		k.uncheckedSince = 0
 	}
+}
+
+// mustList reports whether only a list can verify the sink. That list finds a server that is behind us, too.
+func (k *checker) mustList() (must bool) {
+	if k.converter.writeOnly {
+		k.writer.read(func(c *contents) { must = c.unverified })
+	}
+	return must
 }
 
 // verify compares the sink with a list of metadata, after a failure at which client-go would
