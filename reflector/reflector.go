@@ -3,6 +3,7 @@ package reflector
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -155,9 +156,28 @@ func (r *Reflector) resyncUntilDone(ctx context.Context) {
 	}
 }
 
+// storePatience is how long a wait whose context has ended gets to say why. It is longer than a ListerWatcher gets to notice that.
+const storePatience = 200 * time.Millisecond
+
 // WaitForFresh returns nil once the store has been given at least what the server held at the time of the
 // call. That takes a run in progress, and a list unless the watch reaches the server's version by itself.
 // If ctx ends first, the error wraps its cause and the last failure.
 func (r *Reflector) WaitForFresh(ctx context.Context) error {
-	return r.loop.WaitForFresh(ctx, listwatch.Now())
+	// The proof takes turns with the calls of the store, which may block. It ends with ctx once that call has returned.
+	since, result := listwatch.Now(), make(chan error, 1)
+	go func() {
+		defer utilruntime.HandleCrashWithContext(ctx)
+		result <- r.loop.WaitForFresh(ctx, since)
+	}()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-result:
+		return err
+	case <-time.After(storePatience):
+		return fmt.Errorf("%w; a call of the store has not returned", context.Cause(ctx))
+	}
 }

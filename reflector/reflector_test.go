@@ -1,10 +1,12 @@
 package reflector_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -118,6 +120,81 @@ func TestTheFieldsSetPagesAndResyncs(t *testing.T) {
 	})
 }
 
+// expiringPages has a=1 and b=1, and the token for the second of them expires once. Unless limit is 0, every list has that.
+func expiringPages(limit int64) cache.ListerWatcher {
+	expired := false
+	return &cache.ListWatch{
+		ListFunc: func(options metav1.ListOptions) (runtime.Object, error) {
+			list := &gardenv1.CactusList{ListMeta: metav1.ListMeta{ResourceVersion: "1"}}
+			for _, name := range []string{"a", "b"} {
+				list.Items = append(list.Items, gardenv1.Cactus{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: gardenv1.CactusSpec{Water: 1}})
+			}
+			switch {
+			case options.Continue != "" && !expired:
+				expired = true
+				return nil, apierrors.NewResourceExpired("the token is too old")
+			case options.Continue != "":
+				list.Items = list.Items[1:]
+			case cmp.Or(limit, options.Limit) == 1:
+				list.Items, list.Continue = list.Items[:1], "b"
+			}
+			return list, nil
+		},
+		WatchFunc: func(options metav1.ListOptions) (watch.Interface, error) {
+			if options.SendInitialEvents != nil {
+				return nil, errors.New("no streamed lists")
+			}
+			return watch.NewFake(), nil
+		},
+	}
+}
+
+func TestAnExpiredTokenLosesNoObject(t *testing.T) {
+	t.Run("with WatchListPageSize", func(t *testing.T) {
+		bubble(t, func(f fixture) {
+			r := f.newReflector(expiringPages(0))
+			r.WatchListPageSize = 1
+			f.start(r.RunWithContext)
+			f.expect("replace [a=1 b=1]")
+		})
+	})
+	t.Run("with a limit in the ListerWatcher", func(t *testing.T) {
+		bubble(t, func(f fixture) {
+			f.start(f.newReflector(expiringPages(1)).RunWithContext)
+			time.Sleep(time.Minute)
+			f.expect("replace [a=1 b=1]")
+		})
+	})
+}
+
+// The kubelet's store of Pods blocks until its channel is read. A bubble would not see a wait for a lock as a deadlock.
+func TestWaitForFreshEndsWithItsContextWhileTheStoreBlocks(t *testing.T) {
+	f, entered, release := fixture{T: t, server: apitest.New()}, make(chan struct{}), make(chan struct{})
+	store := cache.NewUndeltaStore(func([]any) {
+		close(entered)
+		<-release
+	}, cache.MetaNamespaceKeyFunc)
+	r := reflector.New(f.typedListWatch(), &gardenv1.Cactus{}, store, 0)
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	defer close(release)
+	running.Go(func() { r.RunWithContext(t.Context()) })
+	<-entered
+
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	result := make(chan error, 1)
+	running.Go(func() { result <- r.WaitForFresh(ctx) })
+	select {
+	case err := <-result:
+		if !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("got %v", err)
+		}
+	case <-time.After(20 * time.Second):
+		t.Error("it waits for the store")
+	}
+}
+
 // A store may tell the objects of several clusters apart by their UIDs.
 func TestAListKeepsObjectsOfOneName(t *testing.T) {
 	bubble(t, func(f fixture) {
@@ -152,7 +229,7 @@ func TestAListWatchOfThisPackageStaysOffTheGlobalScheme(t *testing.T) {
 				f.server.Put("b", 2)
 				f.server.Put("east/c", 1)
 				lw := listWatch(f.server.Clientset().GardenV1())
-				if list, err := lw.List(metav1.ListOptions{}); err != nil || len(list.(*gardenv1.CactusList).Items) != 1 {
+				if list, err := cache.ToListerWithContext(lw).ListWithContext(f.Context(), metav1.ListOptions{}); err != nil || len(list.(*gardenv1.CactusList).Items) != 1 {
 					f.Errorf("a call of List gives %v, %v", list, err)
 				}
 				go func() { _ = clientscheme.AddToScheme(clientscheme.Scheme) }()

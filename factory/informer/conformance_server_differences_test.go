@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -167,6 +168,19 @@ func TestDifferencesOnServersThatBendTheProtocol(t *testing.T) {
 			time.Sleep(495 * time.Millisecond)
 			s.Cleanup(func() { time.Sleep(time.Second) }) // client-go does not wait for its pager.
 			return fmt.Sprint(len(src.take()), " pages, errors: ", len(errs()))
+		})
+	})
+	t.Run("one page in place of the whole list", func(t *testing.T) {
+		difference{"An expired token, if a tweak or the ListerWatcher sets `Limit`", "synced: true", "synced: false"}.check(t, func(s *subject) string {
+			src := s.listing()
+			src.page = func(options metav1.ListOptions) (runtime.Object, error) {
+				if options.Continue != "" {
+					return nil, apierrors.NewResourceExpired("the token is too old")
+				}
+				return &gardenv1.CactusList{ListMeta: metav1.ListMeta{Continue: "more"}}, nil
+			}
+			s.run()
+			return fmt.Sprint("synced: ", s.HasSynced())
 		})
 	})
 	t.Run("empty pages", func(t *testing.T) {

@@ -262,7 +262,9 @@ func (a *attempt) stagePages(ctx context.Context, staged *staging) error {
 		if token != "" {
 			options.Continue, options.ResourceVersionMatch = token, ""
 		} else if pages > 1 {
-			staged.reset() // The pager starts over when a continuation expires.
+			// The pager starts over when a continuation expires, and takes one reply for the whole list.
+			staged.reset()
+			options.Limit = 0
 		}
 		page := newPageBuffer(a.converter, staged, a.src.Abilities().Timeout, a.server.cutsSlowPages)
 		position, err := read(ctx, a.src.List, options, func(p source.Payload) error {

@@ -118,7 +118,10 @@ const (
 	idlePause = 200 * time.Millisecond
 )
 
-var errSamePage = errors.New("the server sent the same page again")
+var (
+	errSamePage = errors.New("the server sent the same page again")
+	errOnePage  = errors.New("a continuation has expired, and the request for the whole list has brought only one page")
+)
 
 // eachPage pages through a list and returns its version. read also returns how many different
 // items there have been so far. The pager is shown none, so it holds none.
@@ -147,5 +150,12 @@ func eachPage(ctx context.Context, first metav1.ListOptions, read func(context.C
 	if err != nil {
 		return "", err
 	}
-	return meta.NewAccessor().ResourceVersion(emptied)
+	position, err := meta.ListAccessor(emptied)
+	if err != nil {
+		return "", err
+	}
+	if position.GetContinue() != "" {
+		return "", errOnePage // The program's ListerWatcher has set a limit.
+	}
+	return position.GetResourceVersion(), nil
 }
