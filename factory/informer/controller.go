@@ -12,7 +12,8 @@ import (
 // NewController takes and returns what [cache.NewInformerWithOptions] does. The store is a [cache.Indexer].
 //
 // The handler gets every update, and the controller has synced once the handler has had the first list.
-// Unlike client-go's, the store does not wait for the handler, which may find a later object there.
+// Unlike client-go's, the store does not wait for the handler, which may find a later object there,
+// and resyncs are at least a second apart.
 func NewController(options cache.InformerOptions) (cache.Store, cache.Controller) {
 	config := sharedinformer.ConfigOver(options.ListerWatcher, options.ObjectType, cache.SharedIndexInformerOptions{
 		ResyncPeriod: options.ResyncPeriod, Indexers: options.Indexers,
