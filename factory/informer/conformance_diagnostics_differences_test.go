@@ -62,7 +62,7 @@ func containing(lines []string, part string) []string {
 }
 
 func TestDifferencesInLogs(t *testing.T) {
-	inAnOutage := func(s *subject, lines func() []string) string {
+	inAnOutage := func(_ *subject, lines func() []string) string {
 		time.Sleep(time.Minute)
 		level := "0" // An error has none, and is always logged.
 		if _, after, found := strings.Cut(containing(lines(), "connection refused")[0], `"level"=`); found {
