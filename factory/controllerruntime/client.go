@@ -63,7 +63,7 @@ func (c *isolatedClient) with(ctx context.Context, use func(client.Client) error
 		}) {
 			continue
 		}
-		if err := use(candidate.Client); err == nil || len(objects) == 0 || !c.findsOtherScope(ctx, candidate, objects[0], err) {
+		if err := use(candidate.Client); len(objects) == 0 || !c.findsOtherScope(ctx, candidate, objects[0], err) {
 			return err
 		}
 	}

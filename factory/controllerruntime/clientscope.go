@@ -82,9 +82,20 @@ func suggestsOtherScope(err error) bool {
 	return apierrors.IsNotFound(err) && (apierrors.IsUnexpectedServerError(err) || details == nil || details.Name == "")
 }
 
-// findsOtherScope reports whether a call failed because the kind's scope has changed, and a new client would know that.
+// hasListedOtherScope reports whether obj is a list of objects in namespaces, of a kind that the client takes for
+// cluster-scoped. It has then ignored the namespace that was asked for.
+func (c innerClient) hasListedOtherScope(kinds *kinds, obj runtime.Object) bool {
+	list, isList := obj.(client.ObjectList)
+	if !isList || !meta.IsListType(list) { // One unstructured object has a list's methods too.
+		return false
+	}
+	mapping := c.mappingOf(kinds, list)
+	return mapping != nil && mapping.Scope.Name() == meta.RESTScopeNameRoot && startsInNamespace(list)
+}
+
+// findsOtherScope reports whether a call went wrong because the kind's scope has changed, and a new client would know that.
 func (c *isolatedClient) findsOtherScope(ctx context.Context, used innerClient, obj runtime.Object, err error) bool {
-	if !suggestsOtherScope(err) {
+	if (err == nil && !used.hasListedOtherScope(c.kinds, obj)) || (err != nil && !suggestsOtherScope(err)) {
 		return false
 	}
 	first := used.mappingOf(c.kinds, obj)

@@ -79,16 +79,18 @@ func (a access) missSuggestsOtherScope(name client.ObjectKey, namespaced bool) b
 }
 
 // listSuggestsOtherScope reports whether the list of a kind that was taken for cluster-scoped has an object in a namespace.
-func (a access) listSuggestsOtherScope(list client.ObjectList, namespaced bool) (suggests bool) {
-	if namespaced || !mayBeCustom(a.gvk) {
-		return false
-	}
+func (a access) listSuggestsOtherScope(list client.ObjectList, namespaced bool) bool {
+	return !namespaced && mayBeCustom(a.gvk) && startsInNamespace(list)
+}
+
+// startsInNamespace reports whether a list's first item has a namespace.
+func startsInNamespace(list client.ObjectList) (has bool) {
 	_ = meta.EachListItem(list, func(item runtime.Object) error { // The only error is the one that ends it.
 		obj, ok := item.(metav1.Object)
-		suggests = ok && obj.GetNamespace() != ""
+		has = ok && obj.GetNamespace() != ""
 		return errFirstItemWillDo
 	})
-	return suggests
+	return has
 }
 
 var errFirstItemWillDo = errors.New("the first item will do")

@@ -1,10 +1,13 @@
 package controllerruntime_test
 
 import (
+	"net/http"
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -82,6 +85,35 @@ func TestAKindThatGainsNamespacesIsReadAgain(t *testing.T) {
 			})
 		})
 	}
+}
+
+// resettableMapper is a program's own, which has another answer once it is reset.
+type resettableMapper struct {
+	meta.RESTMapper
+	next meta.RESTMapper
+}
+
+func (m *resettableMapper) Reset() { m.RESTMapper = m.next }
+
+func TestAnUncachedListKeepsToItsNamespaceOnceTheKindHasThem(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		greenhouses := apitest.Kind{GroupVersionKind: gardenv1.SchemeGroupVersion.WithKind("Greenhouse"), Resource: "greenhouses", ClusterScoped: true}
+		palmIn := func(namespace string) *gardenv1.Greenhouse {
+			return &gardenv1.Greenhouse{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "palm"}}
+		}
+		g.server.Serve(greenhouses)
+		g.server.Store(greenhouses, palmIn(""))
+		options, remade := g.options(), meta.NewDefaultRESTMapper(nil)
+		remade.Add(greenhouses.GroupVersionKind, meta.RESTScopeNamespace)
+		options.MapperProvider = func(*rest.Config, *http.Client) (meta.RESTMapper, error) {
+			return &resettableMapper{g.mapper, remade}, nil
+		}
+		reader := g.manager(options).GetAPIReader()
+		apitest.Equal(g.T, "the list before", g.keys(reader, &gardenv1.GreenhouseList{}, client.InNamespace("a")), "/palm")
+		g.expectRequests("list")
+		g.remake(greenhouses, []string{"palm"}, palmIn("a"), palmIn("c"))
+		apitest.Equal(g.T, "the list after", g.keys(reader, &gardenv1.GreenhouseList{}, client.InNamespace("a")), "a/palm")
+	})
 }
 
 func TestAnOrdinaryMissAsksNothing(t *testing.T) {
