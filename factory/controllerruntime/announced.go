@@ -88,6 +88,7 @@ func (all *announcedNames) prune(needsWait func(key string) bool) {
 
 // announcing returns a handler that tells the entry's siblings of each event, and then passes it on.
 func (e *entry) announcing(handler toolscache.ResourceEventHandler) toolscache.ResourceEventHandler {
+	e.siblings.everHandled.Store(true)
 	return announcer{handler, e}
 }
 

@@ -34,11 +34,15 @@ type siblings struct {
 	all atomic.Pointer[[]*entry]
 	// announced has the names that their handlers have heard of, until a list has caught up on them.
 	announced announcedNames
+	// everHandled says that the entry itself has been given a handler.
+	everHandled atomic.Bool
 	// stall is the last wait for the entry's watch that came to nothing, or nil.
 	stall atomic.Pointer[stall]
 }
 
 type stall struct {
+	// loop tells it from the watches of other namespaces, which may well be at the same version.
+	loop    sharedinformer.Loop
 	version string
 	at      time.Time
 }
@@ -58,6 +62,15 @@ func linkSiblings(byKey map[key]*entry) {
 			e.siblings.all.Store(&others)
 		}
 	}
+}
+
+// hasHandlers is false for an informer that is only read or indexed.
+func (e *entry) hasHandlers() bool { return e.watchers.Load() > 0 && e.siblings.everHandled.Load() }
+
+// kindHasHandlers reports whether the entry or a sibling has any.
+func (e *entry) kindHasHandlers() bool {
+	others := e.siblings.all.Load()
+	return e.hasHandlers() || (others != nil && slices.ContainsFunc(*others, (*entry).hasHandlers))
 }
 
 // isBehind reports whether one informer has yet to get a change of a key that another has had. Both have the
@@ -95,7 +108,7 @@ func (a access) catchUpOn(ctx context.Context, name client.ObjectKey) error {
 	}
 	key := toolscache.NamespacedNameAsObjectName(name).String()
 	for _, other := range *others {
-		if other.watchers.Load() == 0 {
+		if !other.hasHandlers() {
 			continue
 		}
 		if ahead := other.informer.Lookup(key); isBehind(a.lookup(key), ahead) {
@@ -132,7 +145,7 @@ func (a access) waitWhile(ctx context.Context, namespace, key string, behind fun
 	if current == nil {
 		return nil
 	}
-	quiet := time.NewTimer(lagPatience)
+	loop, quiet := a.informer.LoopOf(namespace).Loop, time.NewTimer(lagPatience)
 	defer quiet.Stop()
 	for version := a.lookup(key).Version; ; {
 		changed := a.informer.Changed()
@@ -140,7 +153,7 @@ func (a access) waitWhile(ctx context.Context, namespace, key string, behind fun
 		if !behind(own) {
 			return nil
 		}
-		if last := a.siblings.stall.Load(); last != nil && last.version == own.Version && time.Since(last.at) < stallMemory {
+		if last := a.siblings.stall.Load(); last != nil && last.loop == loop && last.version == own.Version && time.Since(last.at) < stallMemory {
 			return a.whyStalled()
 		}
 		if own.Unknown == sharedinformer.NotInstalled {
@@ -160,7 +173,7 @@ func (a access) waitWhile(ctx context.Context, namespace, key string, behind fun
 				return nil
 			}
 			if ctx.Err() == nil {
-				a.siblings.stall.Store(&stall{a.lookup(key).Version, time.Now()})
+				a.siblings.stall.Store(&stall{loop, a.lookup(key).Version, time.Now()})
 			}
 			return a.whyStalled()
 		}

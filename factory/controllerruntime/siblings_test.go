@@ -14,6 +14,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -189,14 +190,7 @@ func TestAReadBehindASilentWatchRelists(t *testing.T) {
 func TestAReadBehindABrokenWatchFailsWithTheCause(t *testing.T) {
 	inGarden(t, func(g *garden) {
 		c := g.lagging(0, func(cache.Cache) {})
-		g.server.Intercept(func(r apitest.Request) (*http.Response, error) {
-			if forMetadata(r.Request) {
-				return nil, nil
-			}
-			return apitest.Failure(apierrors.NewInternalError(errors.New("the webhook is down"))), nil
-		})
-		g.server.Disconnect()
-		settle(time.Second)
+		g.breakTyped("")
 		g.server.Put("a/one", 11)
 		synctest.Wait()
 		for _, limit := range []time.Duration{10 * time.Second, 0} {
@@ -210,4 +204,70 @@ func TestAReadBehindABrokenWatchFailsWithTheCause(t *testing.T) {
 		settle(time.Minute)
 		g.expectWater(c, "a/one", 11)
 	})
+}
+
+// breakTyped fails the typed watches of a namespace, or with "" the one of all.
+func (g *garden) breakTyped(namespace string) {
+	g.server.Intercept(func(r apitest.Request) (*http.Response, error) {
+		if forMetadata(r.Request) || r.Namespace() != namespace {
+			return nil, nil
+		}
+		return apitest.Failure(apierrors.NewInternalError(errors.New("the webhook is down"))), nil
+	})
+	g.server.Disconnect()
+	settle(5 * time.Second)
+}
+
+func TestAReadDoesNotWaitForASiblingThatIsOnlyIndexed(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		c, _ := g.running(cache.Options{})
+		objects, _ := representations()
+		must(g.T, c.IndexField(g.Context(), objects[2], "none", func(client.Object) []string { return nil }))
+		g.expectWater(c, "a/one", 1)
+		g.breakTyped("")
+		g.server.Put("a/one", 11)
+		synctest.Wait()
+		g.expectWater(c, "a/one", 1)
+	})
+}
+
+func TestAStuckNamespaceFailsNoReadInAnother(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		c := g.lagging(300*time.Millisecond, func(cache.Cache) {}, factory.WithNamespaces("a", "b"))
+		g.breakTyped("a")
+		g.server.Put("a/one", 11)
+		synctest.Wait()
+		g.expectError(g.get(c, "a/one"), "the webhook is down")
+		g.server.Put("b/one", 11)
+		synctest.Wait()
+		g.expectWater(c, "b/one", 11)
+	})
+}
+
+func TestAReadDoesNotWaitForAChangeThatItsInformerKeepsOut(t *testing.T) {
+	refuse := func(obj any) (any, error) {
+		if cactus, typed := obj.(*gardenv1.Cactus); typed && cactus.Spec.Water > 10 {
+			return nil, errors.New("too wet")
+		}
+		return obj, nil
+	}
+	for name, options := range map[string][]factory.Option{
+		"set aside": {factory.SetAsideBadObjects(true), controllerruntime.WithCacheOptions(cache.Options{DefaultTransform: refuse})},
+		"filtered":  {factory.WithFilter(func(obj metav1.Object) bool { _, err := refuse(obj); return err == nil })},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inGarden(t, func(g *garden) {
+				c := g.lagging(0, func(cache.Cache) {}, options...)
+				for _, name := range []string{"one", "new"} {
+					g.server.Put("a/"+name, 11)
+					synctest.Wait()
+					began := time.Now()
+					g.describeListed(c, name)
+					if got := g.describe(c, name); got == "11" || time.Since(began) > 0 {
+						g.Errorf("the reads of %s took %v, and gave %s", name, time.Since(began), got)
+					}
+				}
+			})
+		})
+	}
 }
