@@ -35,8 +35,9 @@ import (
 // If the kind has a label or field selector, what matches is cached, and listed, as usual. A Get that
 // misses then asks the server, and watches the name if there is such an object.
 //
-// A watch that nobody has read for two of the kind's sync periods ends, and handlers get no delete
-// for it. At most 5,000 names of a kind are watched, and a Get of another fails.
+// A watch that nobody has read for two of the kind's sync periods ends. If the kind has handlers, it stays until
+// more than 4,000 names are watched, or 1,000 if it has no object, and they get no delete when it ends.
+// At most 5,000 names of a kind are watched, and a Get of another fails.
 //
 // A reload can add the option only for a kind that the cache does not hold yet.
 func OnDemand(kind client.Object) factory.Option {
@@ -59,6 +60,10 @@ func OnDemand(kind client.Object) factory.Option {
 		}
 	}
 }
+
+// roomForUnread leaves a fifth of the limit for new names. Names that have no object get less, since a program
+// whose objects come and go would otherwise pile them up.
+var roomForUnread = ondemand.Room{Existing: ondemand.MaxNames * 4 / 5, Absent: ondemand.MaxNames / 5}
 
 // onDemand is the part of an entry whose objects are read by name.
 type onDemand struct{ *ondemand.Sources }
@@ -102,6 +107,8 @@ func (c *informerCache) sourcesOf(e *entry, registry *scheme.Registry) sharedinf
 		Names: names, BySelector: whole, ByName: e.sources(paced, registry),
 		Informer:     func() *sharedinformer.Informer { return e.informer },
 		Lifetime:     func(namespace string) time.Duration { return 2 * e.syncPeriod(namespace) },
+		HasHandlers:  e.kindHasHandlers,
+		Room:         roomForUnread,
 		OnOtherScope: func() { e.scope.doubted.Store(true) },
 	})}
 	return e.onDemand.Sources

@@ -63,6 +63,7 @@ func (w *waterMeter) retire(name string) {
 type gardenStep struct{ op, name, choice int }
 
 func TestOnDemandUnderRandomChanges(t *testing.T) {
+	controllerruntime.SetRoomForUnread(t, 0, 0)
 	names := []string{"a/one", "a/two", "b/one", "b/three"}
 	steps := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) gardenStep {
 		return gardenStep{rapid.IntRange(0, 13).Draw(t, "op"), rapid.IntRange(0, 3).Draw(t, "name"), rapid.IntRange(0, 5).Draw(t, "choice")}

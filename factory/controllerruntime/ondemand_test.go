@@ -348,7 +348,74 @@ func TestOnDemandTakesNothingFromTheRateLimiter(t *testing.T) {
 	})
 }
 
+// A predicate that drops resyncs leaves a Secret unread until it changes.
+func TestHandlersHearOfAChangeLongAfterTheLastRead(t *testing.T) {
+	objects, _ := representations()
+	for _, watched := range objects {
+		t.Run(fmt.Sprintf("%T", watched), func(t *testing.T) {
+			inGarden(t, func(g *garden) {
+				c, _ := g.onDemand(cache.Options{SyncPeriod: new(time.Minute)})
+				var heard journal
+				g.handle(c, watched, toolscache.ResourceEventHandlerFuncs{
+					AddFunc: func(obj any) { heard.add("add " + obj.(client.Object).GetName()) },
+					UpdateFunc: func(old, obj any) {
+						if old.(client.Object).GetResourceVersion() != obj.(client.Object).GetResourceVersion() {
+							heard.add("update " + obj.(client.Object).GetName())
+						}
+					},
+				})
+				g.expectWater(c, "a/one", 1)
+				g.expectNotFound(g.get(c, "a/late"))
+				heard.expect(g, "add one")
+				settle(10 * time.Minute)
+				g.server.Put("a/one", 11)
+				heard.expect(g, "update one")
+				g.server.Put("a/late", 5)
+				heard.expect(g, "add late")
+			})
+		})
+	}
+}
+
+func TestUnreadWatchesMakeRoomOldestFirst(t *testing.T) {
+	controllerruntime.SetRoomForUnread(t, 2, 1)
+	inGarden(t, func(g *garden) {
+		c, _ := g.onDemand(cache.Options{SyncPeriod: new(time.Minute)})
+		objects, _ := representations()
+		g.handle(c, objects[2], toolscache.ResourceEventHandlerFuncs{})
+		for _, name := range []string{"a/absent", "a/one", "a/two", "b/one"} {
+			must(g.T, client.IgnoreNotFound(g.get(c, name)))
+			settle(time.Second)
+		}
+		settle(10 * time.Minute)
+		g.expectWatches(4) // Two names, in two representations.
+		g.server.TakeRequests()
+		g.expectWater(c, "a/two", 2)
+		g.expectWater(c, "b/one", 1)
+		g.expectRequests()
+	})
+}
+
+func TestAnUnreadWatchThatTellsNobodyAnythingEnds(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		c, _ := g.onDemand(cache.Options{SyncPeriod: new(time.Minute)})
+		must(g.T, c.IndexField(g.Context(), &gardenv1.Cactus{}, "none", func(client.Object) []string { return nil }))
+		g.expectWater(c, "a/one", 1)
+		settle(3 * time.Minute)
+		g.expectWatches(0)
+
+		g.handle(c, &gardenv1.Cactus{}, toolscache.ResourceEventHandlerFuncs{})
+		g.forbid(named("two"))
+		g.expectError(g.get(c, "a/two"), "no role")
+		settle(3 * time.Minute)
+		g.server.TakeRequests()
+		settle(10 * time.Minute)
+		g.expectRequests()
+	})
+}
+
 func TestAnUnreadWatchEndsAndIsNoDeletion(t *testing.T) {
+	controllerruntime.SetRoomForUnread(t, 0, 0)
 	inGarden(t, func(g *garden) {
 		c, _ := g.onDemand(cache.Options{SyncPeriod: new(time.Hour)})
 		var deletes atomic.Int32
@@ -393,6 +460,7 @@ func TestOnDemandRefusesANamePastItsLimit(t *testing.T) {
 
 // The shape of kubevirt/hyperconverged-cluster-operator#1813: somebody removes the label by which a child is cached.
 func TestOnDemandFindsWhatItsSelectorMisses(t *testing.T) {
+	controllerruntime.SetRoomForUnread(t, 0, 0)
 	byLabel := cache.Options{SyncPeriod: new(time.Hour), ByObject: map[client.Object]cache.ByObject{&gardenv1.Cactus{}: {Label: odd}}}
 	t.Run("without", func(t *testing.T) {
 		inGarden(t, func(g *garden) {
@@ -443,6 +511,7 @@ func TestOnDemandFindsWhatItsSelectorMisses(t *testing.T) {
 }
 
 func TestAWatchDoesNotExpireIntoAnEarlierVersion(t *testing.T) {
+	controllerruntime.SetRoomForUnread(t, 0, 0)
 	inGarden(t, func(g *garden) {
 		c, _ := g.onDemand(cache.Options{DefaultLabelSelector: odd, SyncPeriod: new(time.Minute)})
 		var seen journal

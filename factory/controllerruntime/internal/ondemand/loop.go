@@ -19,9 +19,6 @@ import (
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 )
 
-// A watch is ended at most a quarter of its lifetime late, within these bounds.
-const minSweepEvery, maxSweepEvery = 100 * time.Millisecond, time.Minute
-
 // Loop is the watches of one stream.
 type Loop struct {
 	sources *Sources
@@ -152,32 +149,6 @@ func (l *Loop) Tune(tuning listwatch.Tuning) {
 		l.tuning = tuning
 		for _, w := range l.watches {
 			w.inner.Tune(tuning)
-		}
-	}
-}
-
-// expireUnread ends the watches that nobody reads, until ctx ends.
-func (l *Loop) expireUnread(ctx context.Context) {
-	namespace := l.options.Key.Namespace
-	for {
-		lifetime := l.sources.config.Lifetime(namespace)
-		select {
-		case <-time.After(min(max(cmp.Or(lifetime/4, maxSweepEvery), minSweepEvery), maxSweepEvery)):
-		case <-ctx.Done():
-			return
-		}
-		// An object that a reload's new loop lacks, and the old one has, would pass for deleted.
-		if lifetime = l.sources.config.Lifetime(namespace); lifetime <= 0 || l.sources.config.Informer().LoopOf(namespace).Loop != l {
-			continue
-		}
-		for _, w := range l.allWatches() {
-			if l.names.unreadFor(w.demand) >= lifetime {
-				l.write(func() {
-					if ctx.Err() == nil && w.isExpiredLocked(lifetime) {
-						w.expireLocked()
-					}
-				})
-			}
 		}
 	}
 }

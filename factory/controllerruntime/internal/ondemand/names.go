@@ -65,6 +65,20 @@ func (n *Names) unreadFor(d *demand) time.Duration {
 	return time.Since(n.origin) - time.Duration(d.lastRead.Load())
 }
 
+// inUse counts the names, but for those whose watches have begun to expire.
+func (n *Names) inUse() (count int) {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	for _, demands := range n.byNamespace {
+		for _, d := range demands {
+			if !d.expired.Load() {
+				count++
+			}
+		}
+	}
+	return count
+}
+
 // open returns l's watch of a name, and sees to it that every running loop for that namespace has one too.
 func (n *Names) open(l *Loop, name cache.ObjectName) (*watch, error) {
 	n.mu.Lock()

@@ -25,8 +25,18 @@ type Config struct {
 	Informer func() *sharedinformer.Informer
 	// Lifetime returns how long a watch in a namespace lasts after its last read. Zero is for ever.
 	Lifetime func(namespace string) time.Duration
+	// HasHandlers reports whether any representation of the kind has some. Room applies while one does.
+	HasHandlers func() bool
+	Room        Room
 	// OnOtherScope is called if the server's answers suggest that the kind has gained or lost its namespaces.
 	OnOtherScope func()
+}
+
+// Room is how many names of a kind may be in use before a watch that has outlived its lifetime is ended.
+// Until then it stays, since a program may read an object only when its handlers hear of a change.
+type Room struct {
+	// Existing is for the watch of an object that is stored, and Absent for any other.
+	Existing, Absent int
 }
 
 // Sources is the [sharedinformer.SourceFactory] of an informer whose objects are read on demand.
