@@ -22,6 +22,8 @@ type incoming struct {
 	object   runtime.Object
 	metadata metav1.Object
 	item     object.Record
+	// toEncode says that item has been through all of the pipeline but its last step.
+	toEncode bool
 	// bad is set, in place of item, for an object that is to be set aside.
 	bad *badObjectError
 	// skipped says that the loop does not keep the object. item has only its key and stamp.
@@ -67,6 +69,15 @@ func (c *converter) decodeListed(ctx context.Context, staged *staging, p source.
 
 // convert replaces the object with an item, unless that has been done.
 func (c *converter) convert(ctx context.Context, in incoming) (incoming, error) {
+	in, err := c.callProgram(ctx, in)
+	if err == nil && in.toEncode {
+		in.item, in.toEncode = c.options.Encode(in.item), false
+	}
+	return in, err
+}
+
+// callProgram is the part of convert that calls the program's functions. It leaves the item decoded.
+func (c *converter) callProgram(ctx context.Context, in incoming) (incoming, error) {
 	if in.object == nil {
 		return in, nil
 	}
@@ -82,6 +93,7 @@ func (c *converter) convert(ctx context.Context, in incoming) (incoming, error) 
 		return c.admit(ctx, in, &badObjectError{item.Key, item.Stamp, err})
 	}
 	in.item, in.skipped, in.rejected = item, verdict != object.Kept, verdict == object.Rejected
+	in.toEncode = item.Object != nil
 	return c.admit(ctx, in, nil)
 }
 

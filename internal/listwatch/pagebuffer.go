@@ -40,8 +40,9 @@ func (b *pageBuffer) take(ctx context.Context, in incoming) (err error) {
 		return nil
 	}
 	if in.object != nil {
+		// Encoding is not timed. In a large list it would use up the budget, and the rest would wait decoded.
 		began := time.Now()
-		if in, err = b.converter.convert(ctx, in); err != nil {
+		if in, err = b.converter.callProgram(ctx, in); err != nil {
 			return err
 		}
 		if b.converter.options.Transform != nil || b.converter.options.Filter != nil || in.item.Indexed != nil {

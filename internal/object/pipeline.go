@@ -107,9 +107,7 @@ func (p *Pipeline) Prepare(obj runtime.Object, metadata metav1.Object, ours bool
 	return record, Kept, nil
 }
 
-var errShared = errors.New("ShareEqualParts is on, and only decoded objects can share parts")
-
-// Finish transforms a prepared record, takes its key from the result, indexes it if that key needs it, and encodes it.
+// Finish transforms a prepared record, takes its key from the result, and indexes it if that key needs it.
 // On an error, the record has the key and the stamp to blame.
 func (p *Pipeline) Finish(record Record, needsIndex func(key string) bool) (_ Record, err error) {
 	if p.Transform != nil {
@@ -127,6 +125,13 @@ func (p *Pipeline) Finish(record Record, needsIndex func(key string) bool) (_ Re
 			return record, err
 		}
 	}
+	return record, nil
+}
+
+var errShared = errors.New("ShareEqualParts is on, and only decoded objects can share parts")
+
+// Encode encodes a finished record, if that gains by it.
+func (p *Pipeline) Encode(record Record) Record {
 	if p.ShareEqualParts {
 		p.Encoder.Decline(errShared)
 	} else if encoded := p.Encoder.Encode(record.Object); encoded != nil {
@@ -134,7 +139,7 @@ func (p *Pipeline) Finish(record Record, needsIndex func(key string) bool) (_ Re
 		// These may be parts of longer strings, which nothing else now needs.
 		record.Key, record.Stamp = strings.Clone(record.Key), record.Stamp.clone()
 	}
-	return record, nil
+	return record
 }
 
 // TransformCopy gives the transform a prepared object that it may edit. What it leaves as it was is shared again.
