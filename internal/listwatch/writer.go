@@ -208,6 +208,7 @@ func (w *writer) applyLocked(event Event, hash uint64) {
 		if w.transient == nil {
 			w.transient = map[string][]Event{}
 		}
+		event.Item.Decoded = nil // The wait may be long.
 		w.transient[key] = append(w.transient[key], event)
 	}
 }

@@ -36,3 +36,11 @@ func TestWhatWasOnItsWayWhenTheEncoderStoppedIsStoredDecoded(t *testing.T) {
 		}
 	}
 }
+
+func TestADeleteWaitsEncodedForTheCutOver(t *testing.T) {
+	pending := pendingList{List: listwatch.NewList(0)}
+	pending.apply(listwatch.Event{Type: watch.Deleted, Item: object.Record{Key: "a", Object: "encoded", Decoded: "decoded"}}, object.Record{Object: "stored"})
+	if item := pending.deleted["a"].Item; item.Object != "encoded" || item.Decoded != nil {
+		t.Errorf("what waits is %+v", item)
+	}
+}

@@ -34,6 +34,7 @@ func (p *pendingList) apply(event listwatch.Event, stored object.Record) {
 		if p.deleted == nil {
 			p.deleted = map[string]listwatch.Event{}
 		}
+		event.Item.Decoded = nil // A cut-over has no use for it.
 		p.deleted[key] = event
 	}
 }
