@@ -201,3 +201,27 @@ func TestAnIdleWatchHasNoUnzipper(t *testing.T) {
 		t.Errorf("got %q and %v", got, err)
 	}
 }
+
+// A proxy zips a watch as one member, which it flushes after each event.
+func TestNoFlushedEventWaitsInTheUnzipper(t *testing.T) {
+	for _, level := range []int{gzip.NoCompression, gzip.HuffmanOnly, gzip.BestSpeed, gzip.BestCompression} {
+		var zipped bytes.Buffer
+		w, err := gzip.NewWriterLevel(&zipped, level)
+		must(t, err)
+		body := &gzipBody{ReadCloser: io.NopCloser(readerFunc(func(into []byte) (int, error) {
+			if zipped.Len() == 0 {
+				return 0, errors.New("it would wait for the next event")
+			}
+			return zipped.Read(into)
+		}))}
+		for _, repeats := range []int{1, 2, 100, 4096, 1, 30_000, 3} {
+			event := strings.Repeat("an event", repeats)
+			_, err := io.WriteString(w, event)
+			must(t, errors.Join(err, w.Flush()))
+			got := make([]byte, len(event))
+			if _, err := io.ReadFull(body, got); err != nil || body.err != nil || string(got) != event {
+				t.Fatalf("at level %d, an event of %d bytes gave %v", level, len(event), errors.Join(err, body.err))
+			}
+		}
+	}
+}
