@@ -19,6 +19,8 @@ type Encoder struct {
 	bases  bases
 	// proofs counts the objects that have been decoded again, and found equal to their deep copies.
 	proofs atomic.Int32
+	// doubted says that one has differed, so that no number of proofs is enough.
+	doubted atomic.Bool
 	// stopped is why no object is encoded, and declined why the latest single one was not.
 	stopped  atomic.Pointer[string]
 	declined atomic.Pointer[error]
@@ -129,9 +131,10 @@ func (e *Encoder) encode(obj any) (*Object, error) {
 	if o.head = o.base.head; string(o.head) != string(w.ofHead) {
 		o.head = head(w.ofHead)
 	}
-	if e.proofs.Load() < enoughProofs {
+	if e.proofs.Load() < enoughProofs || e.doubted.Load() {
 		// A reader of a cache that is not encoded gets what this method returns.
 		if !reflect.DeepEqual(o.Decode(), obj.(runtime.Object).DeepCopyObject()) {
+			e.doubted.Store(true)
 			return nil, errOwnCopy
 		}
 		e.proofs.Add(1)

@@ -165,6 +165,24 @@ type forgetful struct{ custom[string] }
 
 func (*forgetful) DeepCopyObject() runtime.Object { return &forgetful{} }
 
+func TestEveryObjectIsCheckedOnceADeepCopyHasDiffered(t *testing.T) {
+	e, differing := NewEncoder(&forgetful{}), &forgetful{custom[string]{Spec: "lost"}}
+	for n := range 2 * enoughProofs {
+		if e.Encode(differing) != nil {
+			t.Fatalf("after %d others, an object is encoded although its deep copy differs", n)
+		}
+		roundTrip(t, e, &forgetful{})
+	}
+}
+
+// attached has state of the program's that a transform puts in every object, and that a deep copy may share.
+type attached struct {
+	Shared *struct {
+		sync.Mutex
+		Seen map[string]int
+	} `json:"-"`
+}
+
 func TestWhatCannotBeProvedOrGainsLittleIsDeclined(t *testing.T) {
 	cycle := &tree{}
 	cycle.Children = map[name]*tree{"a": cycle, "b": cycle}
@@ -177,6 +195,7 @@ func TestWhatCannotBeProvedOrGainsLittleIsDeclined(t *testing.T) {
 	}{
 		{of(&apipb.Api{}), true, ".Spec.state"},
 		{of(regexp.MustCompile("a")), true, "unexported pointer"},
+		{of(attached{}), true, `.Spec.Shared is a pointer with the tag json:"-"`},
 		{of[func()](nil), true, ".Spec is a func"},
 		{of(map[*int]bool{}), true, "pointer"},
 		{&metav1.Status{}, true, "metadata"},

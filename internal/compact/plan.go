@@ -115,6 +115,10 @@ func prove(t reflect.Type, path string, hidden bool, seen sets.Set[visit]) error
 		return prove(t.Elem(), path, hidden, seen)
 	case reflect.Struct:
 		for f := range t.Fields() {
+			if f.Type.Kind() == reflect.Pointer && f.Tag.Get("json") == "-" {
+				// A transform may point it at state of the program's, which a deep copy shares and others write to.
+				return fmt.Errorf(`%s.%s is a pointer with the tag json:"-"`, path, f.Name)
+			}
 			promotes := f.Anonymous && f.Type.Kind() == reflect.Struct
 			if err := prove(f.Type, path+"."+f.Name, hidden || !f.IsExported() && !promotes, seen); err != nil {
 				return err
