@@ -53,6 +53,39 @@ func (r AtRest) ByIndexes(terms []IndexTerm) ([]any, error) {
 	})
 }
 
+// encodedValues has what index functions give for encoded objects, by the names of their indexes.
+type encodedValues map[string]map[*compact.Object][]string
+
+// indexEncoded calls index functions that are about to be added. It decodes under no lock, so that
+// readers and events wait no longer for a late index than they do if the objects are held decoded.
+func (s *Store) indexEncoded(indexers cache.Indexers) encodedValues {
+	if count, _ := s.table.encoded.Totals(); count == 0 {
+		return nil
+	}
+	known := encodedValues{}
+	for name := range indexers {
+		known[name] = map[*compact.Object][]string{}
+	}
+	for _, delta := range s.Snapshot(Added) {
+		if encoded, ok := delta.Object.(*compact.Object); ok {
+			s.noteValues(known, indexers, encoded)
+		}
+	}
+	return known
+}
+
+// noteValues leaves out an object that a function fails on. It may be gone by the time the index is added.
+func (s *Store) noteValues(known encodedValues, indexers cache.Indexers, encoded *compact.Object) {
+	obj := encoded.Decode()
+	s.mu.Lock() // As in [Store.Index].
+	defer s.mu.Unlock()
+	for name, function := range indexers {
+		if values, err := function(obj); err == nil {
+			known[name][encoded] = values
+		}
+	}
+}
+
 // readThroughStore is why a store holds its objects decoded once a lister, or the like, has read one.
 const readThroughStore = "the program reads the informer's store, which gives uncopied objects"
 

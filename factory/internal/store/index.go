@@ -37,12 +37,17 @@ func newIndex(name string, function cache.IndexFunc) *index {
 // canFail is false for the index by namespace, which takes any object that has a key.
 func (x *index) canFail() bool { return !x.byNamespace }
 
-// fill files the table's objects, and returns the first error of the function.
-func (x *index) fill(t *table) (failure error) {
+// fill files the table's objects, and returns the first error of the function. That is not called for known objects.
+func (x *index) fill(t *table, known map[*compact.Object][]string) (failure error) {
 	x.filing = newFiling()
 	for key, obj := range t.objects {
-		values, err := x.valuesOf(key, obj)
-		failure = cmp.Or(failure, err)
+		encoded, _ := obj.(*compact.Object)
+		values, found := known[encoded]
+		if !found {
+			var err error
+			values, err = x.valuesOf(key, obj)
+			failure = cmp.Or(failure, err)
+		}
 		x.filing.put(key, values...)
 	}
 	return failure

@@ -51,18 +51,22 @@ func (i *indexer) GetIndexers() cache.Indexers {
 }
 
 func (i *indexer) AddIndexers(indexers cache.Indexers) (err error) {
-	i.s.write(func() { err = i.addLocked(indexers) })
+	var known encodedValues
+	if len(i.taken(indexers)) == 0 {
+		known = i.s.indexEncoded(indexers)
+	}
+	i.s.write(func() { err = i.addLocked(indexers, known) })
 	return err
 }
 
-func (i *indexer) addLocked(indexers cache.Indexers) error {
+func (i *indexer) addLocked(indexers cache.Indexers, known encodedValues) error {
 	if i.detached {
 		return ErrStopped
 	}
 	if taken := i.taken(indexers); len(taken) > 0 {
 		return fmt.Errorf("indexer conflict: %v", taken)
 	}
-	added, err := i.s.table.addIndexes(indexers)
+	added, err := i.s.table.addIndexes(indexers, known)
 	i.own.Store(new(slices.Concat(*i.own.Load(), added)))
 	i.s.indexCanFail.Store(slices.ContainsFunc(i.s.table.indexes, (*index).canFail))
 	return err

@@ -50,7 +50,7 @@ func New(options cache.SharedIndexInformerOptions, encoder *compact.Encoder) *St
 	}
 	s.table.mayBeEncoded.Store(encoder.Encodes())
 	s.shared = newIndexer(s)
-	_ = s.shared.addLocked(options.Indexers) // There is no object for them to fail on.
+	_ = s.shared.addLocked(options.Indexers, nil) // There is no object for them to fail on.
 	return s
 }
 

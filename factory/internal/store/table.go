@@ -86,7 +86,7 @@ func (t *table) set(c change) {
 		t.misfiled = true
 		for _, x := range t.indexes {
 			if x.filing == nil {
-				_ = x.fill(t) // The index by namespace leaves out an object that has no metadata.
+				_ = x.fill(t, nil) // The index by namespace leaves out an object that has no metadata.
 			}
 		}
 	}
@@ -173,11 +173,11 @@ func (t *table) detached(item object.Record) change {
 }
 
 // addIndexes adds none if any of them fails on an object.
-func (t *table) addIndexes(indexers cache.Indexers) (added []*index, _ error) {
+func (t *table) addIndexes(indexers cache.Indexers, known encodedValues) (added []*index, _ error) {
 	for name, function := range indexers {
 		x := newIndex(name, function)
 		if !x.byNamespace || t.misfiled {
-			if err := x.fill(t); err != nil {
+			if err := x.fill(t, known[name]); err != nil {
 				return nil, err
 			}
 		}
