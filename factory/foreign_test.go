@@ -98,15 +98,6 @@ func TestAWrapperRefusesWhatItCannotDoByName(t *testing.T) {
 	})
 }
 
-func TestAWrapperSaysWhyItCannotSync(t *testing.T) {
-	bubble(t, func(f *fixture) {
-		f.useStock(inOwnType)
-		f.refuse(forbidden)
-		f.factory.StartWithContext(f.Context())
-		expectError(f.T, f.factory.WaitForCacheSyncWithContext(f.within(time.Second)).Err, "failed to list *v1.Cactus", "no role")
-	})
-}
-
 func TestAWrappersHandlerMayStopTheFactory(t *testing.T) {
 	bubble(t, func(f *fixture) {
 		f.useStock(inOwnType)

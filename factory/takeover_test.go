@@ -98,13 +98,15 @@ func TestAStockInformersOwnHandlerMayStopTheFactory(t *testing.T) {
 	})
 }
 
-func TestAStockInformerSaysWhyItCannotSync(t *testing.T) {
-	bubble(t, func(f *fixture) {
-		f.useStock(asItIs)
-		f.refuse(forbidden)
-		f.factory.StartWithContext(f.Context())
-		expectError(f.T, f.factory.WaitForCacheSyncWithContext(f.within(time.Second)).Err, "failed to list *v1.Cactus", "no role")
-	})
+func TestAStockInformerSaysWhyItCannotSyncInAWrapperToo(t *testing.T) {
+	for _, edit := range []func(cache.SharedIndexInformer) cache.SharedIndexInformer{asItIs, inOwnType} {
+		bubble(t, func(f *fixture) {
+			f.useStock(edit)
+			f.refuse(forbidden)
+			f.factory.StartWithContext(f.Context())
+			expectError(f.T, f.factory.WaitForCacheSyncWithContext(f.within(time.Second)).Err, "failed to list *v1.Cactus", "no role")
+		})
+	}
 }
 
 func TestAllThatAConstructorSetsCarriesOver(t *testing.T) {

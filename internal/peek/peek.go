@@ -1,7 +1,7 @@
 // Package peek reads what client-go's clients know and do not export.
 //
 // It changes no client, and checks the name and type of every field. When something is
-// not where client-go v0.37 keeps it, the answer is that the client is opaque, and the
+// not where the supported minors keep it, the answer is that the client is opaque, and the
 // caller goes through the client's own methods.
 package peek
 
