@@ -189,6 +189,8 @@ func (c *informerCache) informerFor(ctx context.Context, of key, options []cache
 	for _, option := range options {
 		option(&wanted)
 	}
+	// A new informer may sync before the wait looks at ctx, and the answer should not depend on that.
+	tooLate := ctx.Err() != nil && c.entries.get(of) == nil
 	e, err := c.entryFor(of)
 	c.refused.note(of, err)
 	if err != nil {
@@ -202,6 +204,9 @@ func (c *informerCache) informerFor(ctx context.Context, of key, options []cache
 		a.watch()
 	}
 	if block := wanted.BlockUntilSynced; (block == nil || *block) && run.IsClosed(c.entries.started) && (a.views == nil || !a.views.settingUp.Load()) {
+		if tooLate && a.views == nil {
+			return nil, e.errTimeout(context.Cause(ctx), nil)
+		}
 		if err := a.wait(ctx, c.timeout()); err != nil {
 			return nil, err
 		}
