@@ -129,11 +129,19 @@ func untyped(v reflect.Value) Client {
 }
 
 func field[T any](owner reflect.Value, name string) (value T, ok bool) {
+	if found := Field[T](owner, name); found != nil {
+		return *found, true
+	}
+	return value, false
+}
+
+// Field returns the address of a struct's field, exported or not. It is nil unless there is one of that name and type.
+func Field[T any](owner reflect.Value, name string) *T {
 	f := fieldByName(owner, name)
 	if !f.CanAddr() || f.Type() != reflect.TypeFor[T]() {
-		return value, false
+		return nil
 	}
-	return *(*T)(f.Addr().UnsafePointer()), true
+	return (*T)(f.Addr().UnsafePointer())
 }
 
 // fieldByName returns the zero Value where FieldByName would panic: if owner is not a struct,

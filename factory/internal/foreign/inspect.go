@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"github.com/safeinformer/safeinformer/internal/peek"
 )
 
 // knownFields are those of client-go's informer. Any other may be a setting that we would lose.
@@ -43,7 +45,7 @@ func inspect(informer cache.SharedIndexInformer) (*settings, error) {
 			read(v, "identifier", &s.options.Identifier) && read(v, "informerMetricsProvider", &s.options.InformerMetricsProvider) &&
 			read(v, "transform", &s.transform) && read(v, "watchErrorHandler", &s.onError) &&
 			(!v.FieldByName("shardSelector").IsValid() || read[sharding.Selector](v, "shardSelector", &s.shard)) &&
-			field[cache.Indexer](v, "indexer") != nil && reflect.TypeOf(store).Kind() == reflect.Pointer &&
+			peek.Field[cache.Indexer](v, "indexer") != nil && reflect.TypeOf(store).Kind() == reflect.Pointer &&
 			(started || readHandlers(v, &s.handlers))
 		s.options.Indexers = maps.Clone(store.GetIndexers())
 	})
@@ -104,27 +106,15 @@ func embeddedInformer(wrapper reflect.Value) (found reflect.Value) {
 
 // whileLocked holds the lock that the informer's setters take. It does not call look if there is none.
 func whileLocked(informer reflect.Value, look func()) {
-	if lock := field[sync.Mutex](informer, "startedLock"); lock != nil {
+	if lock := peek.Field[sync.Mutex](informer, "startedLock"); lock != nil {
 		lock.Lock()
 		defer lock.Unlock()
 		look()
 	}
 }
 
-// field returns nil unless owner is a struct that has a field of that name and type.
-func field[T any](owner reflect.Value, name string) *T {
-	if owner.Kind() != reflect.Struct {
-		return nil
-	}
-	f := owner.FieldByName(name)
-	if !f.CanAddr() || f.Type() != reflect.TypeFor[T]() {
-		return nil
-	}
-	return (*T)(f.Addr().UnsafePointer())
-}
-
 func read[T any](owner reflect.Value, name string, into *T) bool {
-	found := field[T](owner, name)
+	found := peek.Field[T](owner, name)
 	if found != nil {
 		*into = *found
 	}

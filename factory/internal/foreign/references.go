@@ -6,6 +6,8 @@ import (
 	"weak"
 
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/safeinformer/safeinformer/internal/peek"
 )
 
 // reference is a weak pointer to what an interface of type I points to.
@@ -51,7 +53,7 @@ func (r references) stillInUse(s *settings) cache.SharedIndexInformer {
 		return nil
 	}
 	informer := cache.NewSharedIndexInformerWithOptions(s.source, s.example, s.options)
-	*field[cache.Indexer](reflect.ValueOf(informer).Elem(), "indexer") = store
+	*peek.Field[cache.Indexer](reflect.ValueOf(informer).Elem(), "indexer") = store
 	s.configure(informer)
 	return informer
 }
