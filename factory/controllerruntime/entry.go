@@ -20,6 +20,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
+	"github.com/safeinformer/safeinformer/factory/controllerruntime/internal/ondemand"
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/informerset"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
@@ -53,7 +54,7 @@ type entry struct {
 	scope                kindScope
 	siblings             siblings
 	// onDemand is nil unless the kind is in OnDemand.
-	onDemand *onDemand
+	onDemand *ondemand.Sources
 	// removed ends when the entry is taken out of the cache.
 	removed     context.Context
 	markRemoved context.CancelFunc

@@ -65,9 +65,6 @@ func OnDemand(kind client.Object) factory.Option {
 // whose objects come and go would otherwise pile them up.
 var roomForUnread = ondemand.Room{Existing: ondemand.MaxNames * 4 / 5, Absent: ondemand.MaxNames / 5}
 
-// onDemand is the part of an entry whose objects are read by name.
-type onDemand struct{ *ondemand.Sources }
-
 // demandedKinds is what a cache's entries that are read on demand have in common.
 type demandedKinds struct {
 	mu sync.Mutex
@@ -103,15 +100,15 @@ func (c *informerCache) sourcesOf(e *entry, registry *scheme.Registry) sharedinf
 		return whole
 	}
 	names, paced := c.entries.demanded.of(e.gvk, c.connection)
-	e.onDemand = &onDemand{ondemand.NewSources(ondemand.Config{
+	e.onDemand = ondemand.NewSources(ondemand.Config{
 		Names: names, BySelector: whole, ByName: e.sources(paced, registry),
 		Informer:     func() *sharedinformer.Informer { return e.informer },
 		Lifetime:     func(namespace string) time.Duration { return 2 * e.syncPeriod(namespace) },
 		HasHandlers:  e.kindHasHandlers,
 		Room:         roomForUnread,
 		OnOtherScope: func() { e.scope.doubted.Store(true) },
-	})}
-	return e.onDemand.Sources
+	})
+	return e.onDemand
 }
 
 func (e *entry) syncPeriod(namespace string) time.Duration {
@@ -154,7 +151,7 @@ func (a access) demand(ctx context.Context, name client.ObjectKey) error {
 		if a.informer.LoopOf(name.Namespace).Loop == nil {
 			return nil // The read says that the namespace is out of scope.
 		}
-		return apierrors.NewNotFound(schema.GroupResource{Group: a.gvk.Group, Resource: a.gvk.Kind}, name.Name)
+		return a.errNotFound(name)
 	}
 	err := a.onDemand.Await(ctx, toolscache.NamespacedNameAsObjectName(name), a.lookup)
 	switch unanswered, cutShort := errors.AsType[*ondemand.Unanswered](err); {
@@ -166,8 +163,7 @@ func (a access) demand(ctx context.Context, name client.ObjectKey) error {
 		return fmt.Errorf("unable to get %s %s: OnDemand watches %d names of that kind already, which is its limit: "+
 			"cache them with a selector, or shorten the kind's SyncPeriod so that unread watches end sooner", a.gvk.Kind, name, ondemand.MaxNames)
 	case apierrors.IsNotFound(err):
-		// The 404 is not wrapped, or a missing CRD would pass for an object that is not found.
-		return fmt.Errorf("%w: %s", &meta.NoKindMatchError{GroupKind: a.gvk.GroupKind(), SearchedVersions: []string{a.gvk.Version}}, err.Error())
+		return a.errNoKind(err)
 	default:
 		return fmt.Errorf("unable to get %s on demand: %w", a.gvk.Kind, err)
 	}

@@ -30,6 +30,11 @@ import (
 // It is the same error as informer.ErrOutOfScope.
 var ErrOutOfScope = sharedinformer.ErrOutOfScope
 
+// errNotFound gives the kind in place of the resource, as controller-runtime does.
+func (e *entry) errNotFound(name client.ObjectKey) error {
+	return apierrors.NewNotFound(schema.GroupResource{Group: e.gvk.Group, Resource: e.gvk.Kind}, name.Name)
+}
+
 // outOfScope takes the verb and the subject of the read.
 func (e *entry) outOfScope(verb, subject string, found sharedinformer.Lookup) error {
 	// The cause is not wrapped, since a caller that tests for a status means that of its own request.
@@ -91,8 +96,7 @@ func (e access) find(name client.ObjectKey) (any, error) {
 	case found.Stored:
 		return found.Item.Object, nil
 	case found.Unknown == sharedinformer.Known, found.Unknown == sharedinformer.NotInstalled:
-		// controller-runtime gives the kind in place of the resource.
-		return nil, apierrors.NewNotFound(schema.GroupResource{Group: e.gvk.Group, Resource: e.gvk.Kind}, name.Name)
+		return nil, e.errNotFound(name)
 	default:
 		return nil, e.outOfScope("get", name.String(), found)
 	}

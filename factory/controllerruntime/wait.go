@@ -71,11 +71,15 @@ func (a access) wait(ctx context.Context, timeout time.Duration) error {
 		err, waited := a.failure(), time.Since(p.began)
 		// A kind that has had objects and is gone would be unknown to the mapper of a new process, at once.
 		if apierrors.IsNotFound(err) && (waited >= timeout || (a.informer.HasSynced() && waited >= checkEvery)) {
-			// The 404 is not wrapped, or a missing CRD would pass for an object that is not found.
-			return fmt.Errorf("%w: %s", &meta.NoKindMatchError{GroupKind: a.gvk.GroupKind(), SearchedVersions: []string{a.gvk.Version}}, err.Error())
+			return a.errNoKind(err)
 		}
 		return a.refusalAfter(timeout, p, err)
 	})
+}
+
+// errNoKind does not wrap the 404, or a missing CRD would pass for an object that is not found.
+func (e *entry) errNoKind(notFound error) error {
+	return fmt.Errorf("%w: %s", &meta.NoKindMatchError{GroupKind: e.gvk.GroupKind(), SearchedVersions: []string{e.gvk.Version}}, notFound.Error())
 }
 
 // refusalAfter returns a failure, if that needs somebody to cure it and has outlasted the timeout.
