@@ -81,6 +81,10 @@ upstream-specs:
 	MINOR=v0.36 hack/scripts/upstream-specs.sh
 	MINOR=v0.37 hack/scripts/upstream-specs.sh
 
+# Each checkout has its own cache. golangci-lint looks findings up by a package's contents but
+# stores them with absolute paths, so a shared cache reports those of a checkout that is gone,
+# where no //nolint comment or "Code generated" line can be read to excuse them.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/golangci-lint-cache
 lint:
 	lint="$$(hack/scripts/golangci-lint.sh)" && "$$lint" run ./... && cd hack && "$$lint" run ./...
 
