@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/safeinformer/safeinformer/internal/layout"
 )
@@ -19,7 +20,7 @@ type Encoder struct {
 	bases  bases
 	// proofs counts the objects that have been decoded again, and found equal to their deep copies.
 	proofs atomic.Int32
-	// doubted says that one has differed, so that no number of proofs is enough.
+	// doubted says that no number of proofs is enough: one has differed, or the deep copy is written by hand.
 	doubted atomic.Bool
 	// stopped is why no object is encoded, and declined why the latest single one was not.
 	stopped  atomic.Pointer[string]
@@ -50,6 +51,7 @@ func NewEncoder(example runtime.Object) *Encoder {
 		err = errors.New("it is not a pointer to a struct with metadata")
 	} else {
 		e.plan, err = planOf(e.goType.Elem())
+		e.doubted.Store(hasHandWrittenCopy(e.goType, sets.Set[reflect.Type]{}))
 	}
 	if err != nil {
 		e.Stop(fmt.Sprintf("its type cannot be proved to decode equal: %v", err))

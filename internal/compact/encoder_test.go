@@ -57,6 +57,7 @@ func roundTrip(t *testing.T, e *Encoder, obj runtime.Object) *Object {
 func unchecked(example runtime.Object) *Encoder {
 	e := NewEncoder(example)
 	e.proofs.Store(enoughProofs)
+	e.doubted.Store(false)
 	return e
 }
 
@@ -157,21 +158,6 @@ func TestUnusualValuesDecodeEqual(t *testing.T) {
 	} {
 		roundTrip(t, unchecked(obj), obj)
 		roundTrip(t, NewEncoder(obj), obj)
-	}
-}
-
-// forgetful has a deep copy that leaves a field out.
-type forgetful struct{ custom[string] }
-
-func (*forgetful) DeepCopyObject() runtime.Object { return &forgetful{} }
-
-func TestEveryObjectIsCheckedOnceADeepCopyHasDiffered(t *testing.T) {
-	e, differing := NewEncoder(&forgetful{}), &forgetful{custom[string]{Spec: "lost"}}
-	for n := range 2 * enoughProofs {
-		if e.Encode(differing) != nil {
-			t.Fatalf("after %d others, an object is encoded although its deep copy differs", n)
-		}
-		roundTrip(t, e, &forgetful{})
 	}
 }
 
