@@ -1,6 +1,7 @@
 package controllerruntime_test
 
 import (
+	"errors"
 	"net/http"
 	"testing"
 	"time"
@@ -82,6 +83,32 @@ func TestAKindThatGainsNamespacesIsReadAgain(t *testing.T) {
 				must(g.T, get("a"))
 				g.expectNotFound(get("b"))
 				g.expectOutOfScope(get("c"))
+			})
+		})
+	}
+}
+
+func TestAKindThatRegainsItsNamespacesIsReadOnlyInThoseOfTheCache(t *testing.T) {
+	options := cache.Options{DefaultNamespaces: inNamespaces("a", "b")}
+	oneIn := func(namespace string, water int32) *gardenv1.Cactus {
+		return &gardenv1.Cactus{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "one"}, Spec: gardenv1.CactusSpec{Water: water}}
+	}
+	for how, start := range map[string]func(*garden) cache.Cache{
+		"whole":     func(g *garden) cache.Cache { c, _ := g.running(options); return c },
+		"on demand": func(g *garden) cache.Cache { c, _ := g.onDemand(options); return c },
+	} {
+		t.Run(how, func(t *testing.T) {
+			inGarden(t, func(g *garden) {
+				c, kind := start(g), apitest.Cacti
+				g.expectWater(c, "a/one", 1)
+				g.remake(kind, []string{"a/one", "a/two", "b/one", "b/two", "c/one", "c/two"}, oneIn("", 7))
+				g.expectWater(c, "/one", 7)
+				kind.ClusterScoped = true
+				g.remake(kind, []string{"one"}, oneIn("a", 8), oneIn("c", 9))
+				g.expectWater(c, "a/one", 8)
+				if err := g.get(c, "c/one"); !errors.Is(err, controllerruntime.ErrOutOfScope) {
+					g.Errorf("a read in another namespace gives %v", err)
+				}
 			})
 		})
 	}

@@ -8,10 +8,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/dynamic"
+	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/internal/apitest"
 )
 
@@ -62,4 +64,83 @@ func TestASpellOf404sDeletesNoClusterScopedObject(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAResourceThatGainsNamespacesUnnoticedIsNotReadInAll(t *testing.T) {
+	clusterScoped := apitest.Kind{GroupVersionKind: gardenv1.SchemeGroupVersion.WithKind("Greenhouse"), Resource: "greenhouses", ClusterScoped: true}
+	namespaced := apitest.Kind{GroupVersionKind: clusterScoped.GroupVersionKind, Resource: clusterScoped.Resource}
+	for name, c := range map[string]struct {
+		habits apitest.Habits
+		// relists says that the objects come in a list, and not from the watch.
+		relists bool
+		// narrowsLater has the factory on all namespaces while the CRD is made again.
+		narrowsLater bool
+	}{
+		"in a watch":         {},
+		"in a streamed list": {relists: true},
+		"in a paged list":    {habits: apitest.Habits{NoStreamedLists: true}, relists: true},
+		"before a reload":    {narrowsLater: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				server := newServer()
+				server.SetHabits(c.habits)
+				f, err := dynamic.NewDynamicForConfig(server.Config(), 0, factory.WithNamespaces("a"), factory.LeftScopeAsDelete(true))
+				must(t, err)
+				informer := f.ForResource(greenhouses)
+				_, err = informer.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(obj any) {
+					if obj.(metav1.Object).GetNamespace() != "a" && !c.narrowsLater {
+						t.Error("a handler heard of an object in another namespace")
+					}
+				}})
+				must(t, err)
+				start(t, f)
+				if c.narrowsLater {
+					must(t, f.Reload(t.Context(), dynamic.WithNamespace(metav1.NamespaceAll)))
+				}
+				time.Sleep(time.Minute)
+
+				if c.relists {
+					must(t, f.Stop(t.Context()))
+				}
+				server.Serve(namespaced)
+				server.Store(namespaced, &gardenv1.Greenhouse{ObjectMeta: metav1.ObjectMeta{Namespace: "b", Name: "theirs"}})
+				server.Store(namespaced, &gardenv1.Greenhouse{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "ours"}})
+				if c.relists {
+					server.Compact()
+					f.StartWithContext(t.Context())
+				} else {
+					server.Disconnect()
+				}
+				time.Sleep(time.Minute)
+				must(t, f.Reload(t.Context(), factory.WithNamespaces("a")))
+				expectNames(t, informer, "a/ours")
+				expectWatches(t, server, 1)
+			})
+		})
+	}
+}
+
+func TestAClusterScopedObjectThatHasANamespaceCausesNoHotLoop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var requests atomic.Int32
+		server := newServer()
+		server.SetHabits(apitest.Habits{NoStreamedLists: true})
+		server.Intercept(func(r apitest.Request) (*http.Response, error) {
+			if requests.Add(1); strings.HasSuffix(r.URL.Path, "/v1/greenhouses") && r.Verb() == apitest.List {
+				return apitest.Reply(http.StatusOK, "application/json", []byte(strings.Replace(oneGreenhouse, `"name"`, `"namespace":"b","name"`, 1))), nil
+			}
+			return nil, nil
+		})
+		f, err := dynamic.NewDynamicForConfig(server.Config(), 0, factory.WithNamespaces("a"))
+		must(t, err)
+		informer := f.ForResource(greenhouses)
+		f.StartWithContext(t.Context())
+		t.Cleanup(f.Shutdown)
+		time.Sleep(time.Minute)
+		expectNames(t, informer)
+		if status := f.InformerStatus().String(); requests.Load() > 30 || !strings.Contains(status, "discovery says that it still is") {
+			t.Errorf("after %d requests the status is\n%s", requests.Load(), status)
+		}
+	})
 }

@@ -81,6 +81,11 @@ func (c *converter) callProgram(ctx context.Context, in incoming) (incoming, err
 	if in.object == nil {
 		return in, nil
 	}
+	if check := c.options.Check; check != nil {
+		if err := check(ctx, in.metadata); err != nil {
+			return in, err
+		}
+	}
 	item, verdict, err := c.options.Prepare(in.object, in.metadata, c.decodesItself)
 	if sentKey := item.Key; item.Object != nil {
 		// A deleted object needs no index. But one that was set aside has to leave as a bad one.

@@ -21,6 +21,8 @@ type Options struct {
 	// Tweak edits the options of every request. It cannot move the version from
 	// which a watch resumes.
 	Tweak func(*metav1.ListOptions)
+	// Check sees each object before the pipeline. An error fails the list or the watch, and sets nothing aside.
+	Check func(context.Context, metav1.Object) error
 	// Pipeline makes records of the objects. An error makes an object a bad one. A freshness proof
 	// calls its Keep, and never its Filter. The sink hears of what the Filter rejects.
 	object.Pipeline

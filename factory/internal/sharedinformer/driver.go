@@ -20,6 +20,8 @@ type driver struct {
 	transforming, reporting run.Turn
 	// loggedScheme says that the log has been told of the use of the global scheme.
 	loggedScheme atomic.Bool
+	// wasClusterScoped says that some stream has had that answer. Until then no object needs a look at the machine.
+	wasClusterScoped atomic.Bool
 
 	// mu is never held into the store, or the program's code.
 	mu        sync.Mutex

@@ -17,6 +17,7 @@ import (
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 	"github.com/safeinformer/safeinformer/internal/object"
+	"github.com/safeinformer/safeinformer/internal/retry"
 )
 
 func (d *driver) specOfLocked(s *stream) *Spec {
@@ -62,6 +63,7 @@ func (d *driver) openLocked(open watchset.Open) {
 			Description: d.description,
 			Example:     d.config.Example,
 			Tweak:       s.tweak,
+			Check:       func(ctx context.Context, obj metav1.Object) error { return d.checkResourceScope(ctx, s, obj) },
 			Pipeline:    s.pipeline,
 			Shard:       shard,
 			Table:       d.table,
@@ -84,6 +86,9 @@ func (d *driver) statusChanged(ctx context.Context, s *stream, status listwatch.
 	if status.GlobalScheme != "" && !d.loggedScheme.Swap(true) {
 		klog.FromContext(ctx).Info("This informer reads the clientset's global scheme, so a late AddToScheme can crash it unless scheme.Isolate was called at start-up",
 			"type", d.description, "reason", status.GlobalScheme)
+	}
+	if status.Condition.State == retry.ClusterScoped {
+		d.wasClusterScoped.Store(true)
 	}
 	d.step(ctx, s.answered(status.Condition.State, status.Err))
 }

@@ -19,6 +19,8 @@ type (
 		State  retry.State
 		Err    error
 	}
+	// Namespaced says that a stream has found that its resource has namespaces.
+	Namespaced struct{ Stream ID }
 	// CannotRun says that a stream has no way to make a request.
 	CannotRun struct {
 		Stream ID

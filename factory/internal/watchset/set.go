@@ -82,11 +82,7 @@ func (e Answered) happenTo(s *Set) {
 		return
 	}
 	asker.last = e.State
-	own := &s.spec
-	if s.IsProposed(e.Stream) {
-		own = &s.reload.spec
-	}
-	switch {
+	switch own := s.specOf(e.Stream); {
 	case e.State == retry.ClusterScoped && !own.clusterScoped:
 		s.changeScope(own.epoch, true)
 	case e.State == retry.NotInstalled && asker.listed && own.clusterScoped:
@@ -95,6 +91,24 @@ func (e Answered) happenTo(s *Set) {
 	case s.IsProposed(e.Stream):
 		s.judge(e, true)
 	}
+}
+
+func (e Namespaced) happenTo(s *Set) {
+	if s.TakesForClusterScoped(e.Stream) {
+		s.changeScope(s.specOf(e.Stream).epoch, false)
+	}
+}
+
+// TakesForClusterScoped reports whether a stream's resource has no namespaces, for all that its server has said.
+func (s *Set) TakesForClusterScoped(id ID) bool {
+	return s.streams[id] != nil && s.specOf(id).clusterScoped
+}
+
+func (s *Set) specOf(id ID) *spec {
+	if s.IsProposed(id) {
+		return &s.reload.spec
+	}
+	return &s.spec
 }
 
 func (e CannotRun) happenTo(s *Set) {

@@ -31,6 +31,7 @@ var update = flag.Bool("update", false, "rewrite the transcripts with what the s
 //	> propose a optional OtherServer
 //	> start, stop, pause, commit, abort
 //	> listed 1, caughtup 1        the number is a stream
+//	> namespaced 1
 //	> answered 1 NotInstalled, probed 1 Watching
 func TestTranscripts(t *testing.T) {
 	for file, want := range transcripts(t) {
@@ -149,6 +150,8 @@ func parseEvent(words []string) Event {
 	case err != nil:
 	case words[0] == "listed":
 		return Listed{ID(id)}
+	case words[0] == "namespaced":
+		return Namespaced{ID(id)}
 	case words[0] == "caughtup":
 		return CaughtUp{ID(id)}
 	case words[0] == "answered" && words[2] == "CannotRun":

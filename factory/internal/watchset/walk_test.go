@@ -71,6 +71,9 @@ func (w *walk) command() string {
 	for _, id := range sets.List(w.running) {
 		answer := w.pick("Watching", w.pick(answerNames...))
 		choices = append(choices, fmt.Sprint("listed ", id), fmt.Sprint("answered ", id, " ", answer))
+		if w.set.TakesForClusterScoped(id) {
+			choices = append(choices, fmt.Sprint("namespaced ", id))
+		}
 		switch {
 		case !w.set.Awaits(id):
 		case phase == CatchingUp:

@@ -70,6 +70,7 @@ func (w *watch) narrow(stream sharedinformer.LoopOptions) sharedinformer.LoopOpt
 	o := stream
 	o.Key.Namespace, o.Description = w.name.Namespace, stream.Description+" "+w.name.String()
 	o.Consistent, o.OneName, o.OnStatus = true, true, w.onStatus
+	o.Check = nil // The reader who asked for a name finds out that its kind has another scope.
 	// A watch that stays open puts a late answer right. But no object may go back from a version that another has had.
 	if w.loop.selected == nil && !w.demand.everFound() {
 		o.Recent = &w.loop.sources.recent
