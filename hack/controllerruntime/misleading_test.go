@@ -23,7 +23,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/controllerruntime"
+	safedynamic "github.com/safeinformer/safeinformer/factory/dynamic"
 	"github.com/safeinformer/safeinformer/hack/internal/proxy"
 )
 
@@ -103,6 +105,40 @@ func (c *cluster) define(kind schema.GroupVersionKind, scope apiextensionsv1.Res
 		return err == nil
 	})
 	return pots
+}
+
+// The informer is stopped while the CRD is away, so it gets no 404.
+func TestADynamicInformerKeepsToItsNamespaceOnceItsCRDHasThem(t *testing.T) {
+	t.Parallel()
+	c := onKube(t)
+	ours, theirs := c.namespace(), c.namespace()
+	kind := schema.GroupVersionKind{Group: ours + ".example.com", Version: "v1", Kind: "Pot"}
+	create := func(pots dynamic.ResourceInterface) {
+		pot := &unstructured.Unstructured{}
+		pot.SetGroupVersionKind(kind)
+		pot.SetName("pot")
+		_, err := pots.Create(c.ctx, pot, metav1.CreateOptions{})
+		must(t, err)
+	}
+	create(c.define(kind, apiextensionsv1.ClusterScoped))
+	f, err := safedynamic.NewDynamicForConfig(limited(c.userWith("", kind.Group, "pots").Access), 0, factory.WithNamespaces(ours))
+	must(t, err)
+	store := f.ForResource(kind.GroupVersion().WithResource("pots")).Informer().GetStore()
+	expect := func(key string) {
+		t.Helper()
+		f.StartWithContext(c.ctx)
+		must(t, f.WaitForFresh(c.ctx))
+		must(t, f.Stop(c.ctx))
+		if keys := store.ListKeys(); len(keys) != 1 || keys[0] != key {
+			t.Errorf("the store has %q, want only %s", keys, key)
+		}
+	}
+	expect("pot")
+
+	pots := c.define(kind, apiextensionsv1.NamespaceScoped)
+	create(pots.Namespace(theirs))
+	create(pots.Namespace(ours))
+	expect(ours + "/pot")
 }
 
 // The shape of kubernetes-sigs/controller-runtime#3303. A restart would cure it.
