@@ -139,6 +139,53 @@ func TestAllThatAConstructorSetsCarriesOver(t *testing.T) {
 	})
 }
 
+// versionGauge is a metrics provider that keeps the version of one informer's store.
+type versionGauge struct {
+	of      cache.InformerNameAndResource
+	version atomic.Int64
+}
+
+type unusedMetric struct{}
+
+func (unusedMetric) Set(float64)     {}
+func (unusedMetric) Observe(float64) {}
+
+func (g *versionGauge) Set(version float64) { g.version.Store(int64(version)) }
+
+func (*versionGauge) NewQueuedItemMetric(cache.InformerNameAndResource) cache.GaugeMetric {
+	return unusedMetric{}
+}
+
+func (*versionGauge) NewProcessingLatencyMetric(cache.InformerNameAndResource) cache.HistogramMetric {
+	return unusedMetric{}
+}
+
+func (g *versionGauge) NewStoreResourceVersionMetric(id cache.InformerNameAndResource) cache.GaugeMetric {
+	if id != g.of {
+		return unusedMetric{}
+	}
+	return g
+}
+
+func TestAStockInformerKeepsItsNamedMetrics(t *testing.T) {
+	name, err := cache.NewInformerName(t.Name())
+	must(t, err)
+	defer name.Release()
+	gauge := &versionGauge{of: name.WithResource(cactiResource)}
+	bubble(t, func(f *fixture) {
+		f.useStock(func(cache.SharedIndexInformer) cache.SharedIndexInformer {
+			return cache.NewSharedIndexInformerWithOptions(apitest.ListWatch(f.server.Clientset()), &gardenv1.Cactus{},
+				cache.SharedIndexInformerOptions{Identifier: gauge.of, InformerMetricsProvider: gauge})
+		})
+		f.sync()
+		f.server.Put("a", 2)
+		f.expectCalls("update a=1>2")
+		if _, version := f.server.Snapshot(); gauge.version.Load() != int64(version) || f.status().RunsOnClientGo != "" {
+			f.Errorf("the gauge has version %d, want %d, and the status is %+v", gauge.version.Load(), version, f.status())
+		}
+	})
+}
+
 func TestAStockInformerIsNotReadyInAnOutage(t *testing.T) {
 	bubble(t, func(f *fixture) {
 		f.useStock(asItIs)

@@ -3,7 +3,9 @@ package informer_test
 import (
 	"testing"
 	"testing/synctest"
+	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safeinformer/safeinformer/factory/informer"
@@ -41,6 +43,27 @@ func TestAControllerHasSyncedOnceItsHandlerHas(t *testing.T) {
 				if keys, err := store.(cache.Indexer).IndexKeys(cache.NamespaceIndex, apitest.Namespace); len(keys) != 1 || !controller.HasSynced() {
 					t.Errorf("the index has %q and %v, and HasSynced is %t", keys, err, controller.HasSynced())
 				}
+			})
+		})
+	}
+}
+
+func TestASharedInformerDeliversAndResyncs(t *testing.T) {
+	for name, build := range map[string]func(cache.ListerWatcher, runtime.Object, time.Duration) cache.SharedInformer{
+		"client-go": cache.NewSharedInformer, "safeinformer": informer.NewShared,
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				server, calls := apitest.New(), &apitest.Recorder{}
+				server.Put("a", 1)
+				shared := build(apitest.ListWatch(server.Clientset()), &gardenv1.Cactus{}, time.Minute)
+				_, err := shared.AddEventHandler(calls)
+				must(t, err)
+				go shared.RunWithContext(t.Context())
+				calls.Expect(t, "list a=1")
+				server.Put("a", 2)
+				time.Sleep(90 * time.Second)
+				calls.Expect(t, "update a=1>2", "update a=2>2")
 			})
 		})
 	}
