@@ -74,7 +74,9 @@ func (a access) missSuggestsOtherScope(name client.ObjectKey, namespaced bool) b
 	case namespaced:
 		return a.informer.Lookup(name.Name).Stored
 	default:
-		return a.informer.Lookup(name.String()).Stored
+		// The informer may have gone back to its namespaces, for an object in none of them.
+		found := a.informer.Lookup(name.String())
+		return found.Stored || found.Unknown == sharedinformer.Known && a.informer.LoopOf(metav1.NamespaceAll).Loop == nil
 	}
 }
 

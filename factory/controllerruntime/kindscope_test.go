@@ -2,13 +2,16 @@ package controllerruntime_test
 
 import (
 	"errors"
+	"math"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -112,6 +115,36 @@ func TestAKindThatRegainsItsNamespacesIsReadOnlyInThoseOfTheCache(t *testing.T) 
 			})
 		})
 	}
+}
+
+func TestAKindThatRegainsItsNamespacesUnseenLosesItsOldObjects(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		c, _ := g.running(cache.Options{DefaultNamespaces: inNamespaces("a", "b")})
+		g.expectWater(c, "a/one", 1)
+		g.remake(apitest.Cacti, []string{"a/one", "a/two", "b/one", "b/two", "c/one", "c/two"},
+			&gardenv1.Cactus{ObjectMeta: metav1.ObjectMeta{Name: "one"}, Spec: gardenv1.CactusSpec{Water: 7}})
+		g.expectWater(c, "a/one", 7) // The cache now takes the kind for cluster-scoped.
+		var deletes atomic.Int32
+		_, err := g.sharedInformer(c, &gardenv1.Cactus{}).AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { deletes.Add(1) }})
+		must(g.T, err)
+
+		// The watch misses the delete, and only another namespace has an object.
+		clusterScoped := apitest.Cacti
+		clusterScoped.ClusterScoped = true
+		g.server.Allow(0)
+		g.server.Remove(clusterScoped, "one")
+		g.server.Serve(apitest.Cacti)
+		g.server.Store(apitest.Cacti, &gardenv1.Cactus{ObjectMeta: metav1.ObjectMeta{Namespace: "c", Name: "one"}})
+		g.server.Compact()
+		g.server.Disconnect()
+		settle(time.Millisecond)
+		g.server.Allow(math.MaxInt)
+		settle(2 * time.Minute)
+		if deletes.Load() != 1 {
+			g.Errorf("the handler has had %d deletes, want 1", deletes.Load())
+		}
+		g.expectNotFound(g.get(c, "a/one"))
+	})
 }
 
 // resettableMapper is a program's own, which has another answer once it is reset.

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -103,6 +104,14 @@ func TestAResourceThatGainsNamespacesUnnoticedIsNotReadInAll(t *testing.T) {
 				if c.relists {
 					must(t, f.Stop(t.Context()))
 				}
+				if c.narrowsLater { // An informer that wants every namespace needs no discovery to store their objects.
+					server.Intercept(func(r apitest.Request) (*http.Response, error) {
+						if strings.HasSuffix(r.URL.Path, "/v1") {
+							return nil, syscall.ECONNREFUSED
+						}
+						return nil, nil
+					})
+				}
 				server.Serve(namespaced)
 				server.Store(namespaced, &gardenv1.Greenhouse{ObjectMeta: metav1.ObjectMeta{Namespace: "b", Name: "theirs"}})
 				server.Store(namespaced, &gardenv1.Greenhouse{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "ours"}})
@@ -113,6 +122,9 @@ func TestAResourceThatGainsNamespacesUnnoticedIsNotReadInAll(t *testing.T) {
 					server.Disconnect()
 				}
 				time.Sleep(time.Minute)
+				if c.narrowsLater {
+					expectNames(t, informer, "a/ours", "b/theirs")
+				}
 				must(t, f.Reload(t.Context(), factory.WithNamespaces("a")))
 				expectNames(t, informer, "a/ours")
 				expectWatches(t, server, 1)

@@ -91,6 +91,8 @@ func (d *driver) actLocked(event watchset.Event) (due bool) {
 		case watchset.Retire:
 			d.streams[a.Stream].halt() // There is no wait, since its own error handler may be the caller.
 			delete(d.streams, a.Stream)
+		case watchset.Obsolete:
+			d.streams[a.Stream].sink.stream.MarkObsolete()
 		case watchset.Desire:
 			if d.state == stopped {
 				d.due = nil // The next run is not to begin with streams that are no longer desired.

@@ -25,15 +25,8 @@ func (d *driver) checkResourceScope(ctx context.Context, s *stream, obj metav1.O
 	if !d.takesForClusterScoped(s) {
 		return context.Cause(ctx) // A stream that has been retired must not pass the object to the program either.
 	}
-	// If discovery disagreed with the object, the new streams would bring this one back, again and again.
-	key := s.key
-	key.Namespace = config.NoNamespace
-	switch clusterScoped, err := s.spec.Load().Sources.IsClusterScoped(ctx, key); {
-	case err != nil:
-		// The cause is not wrapped, since its status is not that of the list or watch.
-		return fmt.Errorf("%w, and discovery has failed: %s", errInNamespace, err.Error())
-	case clusterScoped:
-		return fmt.Errorf("%w, and discovery says that it still is", errInNamespace)
+	if err := s.confirmNamespaced(ctx); err != nil {
+		return err
 	}
 	if d.step(ctx, watchset.Namespaced{Stream: s.id}); d.takesForClusterScoped(s) {
 		return errInNamespace // A reload is about to be committed. The next attempt finds the object again.
@@ -45,4 +38,23 @@ func (d *driver) takesForClusterScoped(s *stream) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.machine.TakesForClusterScoped(s.id)
+}
+
+// confirmNamespaced asks discovery, unless the stream is to stay in any case. If discovery disagreed with the
+// object, the new streams would bring this one back, again and again.
+func (s *stream) confirmNamespaced(ctx context.Context) error {
+	spec, key := s.spec.Load(), s.key
+	if _, readsAll := spec.Scope[metav1.NamespaceAll]; readsAll && len(spec.Scope) == 1 {
+		return nil
+	}
+	key.Namespace = config.NoNamespace
+	switch clusterScoped, err := spec.Sources.IsClusterScoped(ctx, key); {
+	case err != nil:
+		// The cause is not wrapped, since its status is not that of the list or watch.
+		return fmt.Errorf("%w, and discovery has failed: %s", errInNamespace, err.Error())
+	case clusterScoped:
+		return fmt.Errorf("%w, and discovery says that it still is", errInNamespace)
+	default:
+		return nil
+	}
 }

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"sync/atomic"
+
 	"k8s.io/apimachinery/pkg/sharding"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -24,12 +26,18 @@ type Stream struct {
 	strays sets.Set[string]
 	// inherited is how far away the objects came from that it took over without a list.
 	inherited distance
+	// obsolete needs no lock.
+	obsolete atomic.Bool
 }
 
 // NewStream returns a stream that has read nothing.
 func NewStream(key watchset.Key, shard sharding.Selector) *Stream {
 	return &Stream{key: key, shard: shard}
 }
+
+// MarkObsolete says that the stream's cluster-scoped resource seems to be gone. An object of the stream's that
+// no later one can list has then been deleted, and has not left the scope. It takes no lock.
+func (s *Stream) MarkObsolete() { s.obsolete.Store(true) }
 
 // selection returns one that selected all of the stream's objects, before any filter.
 func (s *Stream) selection() (selection config.Selection) {

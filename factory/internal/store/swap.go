@@ -10,6 +10,7 @@ import (
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
 	"github.com/safeinformer/safeinformer/factory/internal/leftscope"
+	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/listwatch"
 	"github.com/safeinformer/safeinformer/internal/object"
 )
@@ -84,6 +85,8 @@ type swap struct {
 	*Store
 	// first says that this is the first sync.
 	first bool
+	// epoch is that of the streams that the store is to show.
+	epoch watchset.Epoch
 	// orphans are the objects that no list has claimed yet, with the streams that had them.
 	orphans         map[string]*Stream
 	deletes, writes []Delta
@@ -105,6 +108,7 @@ func (w *swap) retire(old *Stream) {
 }
 
 func (w *swap) run(streams []*Stream) {
+	w.epoch = streams[0].key.Epoch
 	size := 0
 	var unlisted *Stream // any that has had no list
 	for _, stream := range streams {
@@ -206,6 +210,8 @@ func (w *swap) deleteOf(old object.Record, from, successor *Stream, recreated bo
 	switch {
 	case w.first, from == w.owners.nobody && successor != w.owners.nobody:
 		delta.Type = Unlisted // The program wrote it, and the server does not have it.
+	case successor == w.owners.nobody && from.obsolete.Load() && from.key.Epoch == w.epoch && namespaceOf(old.Key) == "":
+		delta.Type = Unlisted // It was cluster-scoped, and its server now has the resource in namespaces.
 	case successor == w.owners.nobody, from.distanceTo(successor) >= unknownServer:
 	default:
 		uid, rejected := successor.pending.Rejected[old.Key]

@@ -17,6 +17,9 @@ type (
 	Halt struct{ Stream ID }
 	// Retire ends a stream for good. Its objects stay until the next cut-over.
 	Retire struct{ Stream ID }
+	// Obsolete comes before the Retire of a stream whose cluster-scoped resource seems to be gone. If
+	// the server then lists the resource in namespaces, that stream's objects have been deleted.
+	Obsolete struct{ Stream ID }
 
 	// Desire says that these are now the desired streams.
 	Desire struct{ Streams []ID }
@@ -37,13 +40,14 @@ type (
 	Wake struct{}
 )
 
-func (Open) isAction()    {}
-func (Run) isAction()     {}
-func (Halt) isAction()    {}
-func (Retire) isAction()  {}
-func (Desire) isAction()  {}
-func (CutOver) isAction() {}
-func (Fail) isAction()    {}
-func (Probe) isAction()   {}
-func (CatchUp) isAction() {}
-func (Wake) isAction()    {}
+func (Open) isAction()     {}
+func (Run) isAction()      {}
+func (Halt) isAction()     {}
+func (Retire) isAction()   {}
+func (Obsolete) isAction() {}
+func (Desire) isAction()   {}
+func (CutOver) isAction()  {}
+func (Fail) isAction()     {}
+func (Probe) isAction()    {}
+func (CatchUp) isAction()  {}
+func (Wake) isAction()     {}

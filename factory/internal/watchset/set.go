@@ -3,6 +3,7 @@ package watchset
 import (
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/safeinformer/safeinformer/internal/retry"
@@ -131,6 +132,9 @@ func (s *Set) changeScope(epoch Epoch, clusterScoped bool) {
 	s.outdateReload()
 	if s.spec.epoch == epoch {
 		s.spec.clusterScoped = clusterScoped
+		if _, readsAll := s.spec.scope[metav1.NamespaceAll]; !clusterScoped && !readsAll {
+			s.do(Obsolete{s.desired[0].id})
+		}
 		s.arrange(nil)
 	}
 }
