@@ -41,10 +41,16 @@ type siblings struct {
 }
 
 type stall struct {
-	// loop tells it from the watches of other namespaces, which may well be at the same version.
-	loop    sharedinformer.Loop
+	watch   watchID
 	version string
 	at      time.Time
+}
+
+// watchID tells a watch from the informer's others, which may well be at the same version.
+type watchID struct {
+	loop sharedinformer.Loop
+	// key is empty unless the kind is read on demand, where each name has its own watch.
+	key string
 }
 
 // linkSiblings tells each entry of the others of its kind.
@@ -145,7 +151,11 @@ func (a access) waitWhile(ctx context.Context, namespace, key string, behind fun
 	if current == nil {
 		return nil
 	}
-	loop, quiet := a.informer.LoopOf(namespace).Loop, time.NewTimer(lagPatience)
+	watch := watchID{loop: a.informer.LoopOf(namespace).Loop}
+	if a.onDemand != nil {
+		watch.key = key
+	}
+	quiet := time.NewTimer(lagPatience)
 	defer quiet.Stop()
 	for version := a.lookup(key).Version; ; {
 		changed := a.informer.Changed()
@@ -153,7 +163,7 @@ func (a access) waitWhile(ctx context.Context, namespace, key string, behind fun
 		if !behind(own) {
 			return nil
 		}
-		if last := a.siblings.stall.Load(); last != nil && last.loop == loop && last.version == own.Version && time.Since(last.at) < stallMemory {
+		if last := a.siblings.stall.Load(); last != nil && last.watch == watch && last.version == own.Version && time.Since(last.at) < stallMemory {
 			return a.whyStalled()
 		}
 		if own.Unknown == sharedinformer.NotInstalled {
@@ -173,7 +183,7 @@ func (a access) waitWhile(ctx context.Context, namespace, key string, behind fun
 				return nil
 			}
 			if ctx.Err() == nil {
-				a.siblings.stall.Store(&stall{loop, a.lookup(key).Version, time.Now()})
+				a.siblings.stall.Store(&stall{watch, a.lookup(key).Version, time.Now()})
 			}
 			return a.whyStalled()
 		}

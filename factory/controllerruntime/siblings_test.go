@@ -244,6 +244,28 @@ func TestAStuckNamespaceFailsNoReadInAnother(t *testing.T) {
 	})
 }
 
+func TestAStuckNameOnDemandFailsNoReadOfAnother(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		c := g.lagging(300*time.Millisecond, func(cache.Cache) {}, controllerruntime.OnDemand(&gardenv1.Cactus{}))
+		g.expectWater(c, "a/two", 2)
+		settle(time.Second)
+		g.server.Intercept(func(r apitest.Request) (*http.Response, error) {
+			if forMetadata(r.Request) || r.Param("fieldSelector") != "metadata.name=one" {
+				return nil, nil
+			}
+			return apitest.Failure(apierrors.NewInternalError(errors.New("the webhook is down"))), nil
+		})
+		g.server.Disconnect()
+		settle(5 * time.Second)
+		g.server.Put("a/one", 11)
+		synctest.Wait()
+		g.expectError(g.get(c, "a/one"), "handlers have heard of a later version")
+		g.server.Put("a/two", 12)
+		synctest.Wait()
+		g.expectWater(c, "a/two", 12)
+	})
+}
+
 func TestAReadDoesNotWaitForAChangeThatItsInformerKeepsOut(t *testing.T) {
 	refuse := func(obj any) (any, error) {
 		if cactus, typed := obj.(*gardenv1.Cactus); typed && cactus.Spec.Water > 10 {
