@@ -63,6 +63,20 @@ func TestUnreadWatchesMakeRoomOldestFirst(t *testing.T) {
 	})
 }
 
+func TestNamesInADroppedNamespaceTakeNoRoom(t *testing.T) {
+	controllerruntime.SetRoomForUnread(t, 2, 0)
+	inGarden(t, func(g *garden) {
+		c, informers := g.onDemand(cache.Options{SyncPeriod: new(time.Minute)}, factory.WithNamespaces("a", "b"))
+		g.handle(c, &gardenv1.Cactus{}, toolscache.ResourceEventHandlerFuncs{})
+		for _, name := range []string{"a/one", "b/one", "b/two"} {
+			must(g.T, g.get(c, name))
+		}
+		must(g.T, informers.Reload(g.Context(), factory.WithNamespaces("a")))
+		settle(10 * time.Minute)
+		g.expectWatches(1)
+	})
+}
+
 func TestAnUnreadWatchThatTellsNobodyAnythingEnds(t *testing.T) {
 	inGarden(t, func(g *garden) {
 		c, _ := g.onDemand(cache.Options{SyncPeriod: new(time.Minute)})

@@ -65,13 +65,13 @@ func (n *Names) unreadFor(d *demand) time.Duration {
 	return time.Since(n.origin) - time.Duration(d.lastRead.Load())
 }
 
-// inUse counts the names, but for those whose watches have begun to expire.
+// inUse counts the names that some loop watches, but for those whose watches have begun to expire.
 func (n *Names) inUse() (count int) {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	for _, demands := range n.byNamespace {
-		for _, d := range demands {
-			if !d.expired.Load() {
+	for namespace, demands := range n.byNamespace {
+		for name, d := range demands {
+			if !d.expired.Load() && n.isWatchedLocked(cache.NewObjectName(namespace, name)) {
 				count++
 			}
 		}
@@ -132,13 +132,17 @@ func (n *Names) forgetUnwatchedLocked() {
 	}
 }
 
-func (n *Names) forgetIfUnwatchedLocked(name cache.ObjectName) {
+func (n *Names) isWatchedLocked(name cache.ObjectName) bool {
 	for l := range n.runningForLocked(name.Namespace) {
 		if l.watches[name] != nil {
-			return
+			return true
 		}
 	}
-	if demands := n.byNamespace[name.Namespace]; demands[name.Name] != nil {
+	return false
+}
+
+func (n *Names) forgetIfUnwatchedLocked(name cache.ObjectName) {
+	if demands := n.byNamespace[name.Namespace]; demands[name.Name] != nil && !n.isWatchedLocked(name) {
 		n.count--
 		if delete(demands, name.Name); len(demands) == 0 {
 			delete(n.byNamespace, name.Namespace)
