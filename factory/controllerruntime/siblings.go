@@ -24,8 +24,6 @@ const (
 	lagPatience = 2 * time.Second
 	// lagProofTimeout is how long that may take. It includes a relist, if the watch has gone silent.
 	lagProofTimeout = 8 * time.Second
-	// stallMemory is how long reads then fail at once, unless the watch moves.
-	stallMemory = 30 * time.Second
 )
 
 // siblings is what an entry knows of the cache's other informers of its kind.
@@ -36,21 +34,7 @@ type siblings struct {
 	announced announcedNames
 	// everHandled says that the entry itself has been given a handler.
 	everHandled atomic.Bool
-	// stall is the last wait for the entry's watch that came to nothing, or nil.
-	stall atomic.Pointer[stall]
-}
-
-type stall struct {
-	watch   watchID
-	version string
-	at      time.Time
-}
-
-// watchID tells a watch from the informer's others, which may well be at the same version.
-type watchID struct {
-	loop sharedinformer.Loop
-	// key is empty unless the kind is read on demand, where each name has its own watch.
-	key string
+	stalls      stalls
 }
 
 // linkSiblings tells each entry of the others of its kind.
@@ -151,7 +135,7 @@ func (a access) waitWhile(ctx context.Context, namespace, key string, behind fun
 	if current == nil {
 		return nil
 	}
-	watch := watchID{loop: a.informer.LoopOf(namespace).Loop}
+	watch := watchAt{loop: a.informer.LoopOf(namespace).Loop}
 	if a.onDemand != nil {
 		watch.key = key
 	}
@@ -163,7 +147,7 @@ func (a access) waitWhile(ctx context.Context, namespace, key string, behind fun
 		if !behind(own) {
 			return nil
 		}
-		if last := a.siblings.stall.Load(); last != nil && last.watch == watch && last.version == own.Version && time.Since(last.at) < stallMemory {
+		if watch.version = own.Version; a.siblings.stalls.has(watch) {
 			return a.whyStalled()
 		}
 		if own.Unknown == sharedinformer.NotInstalled {
@@ -179,11 +163,14 @@ func (a access) waitWhile(ctx context.Context, namespace, key string, behind fun
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-quiet.C:
+			if a.siblings.stalls.join(watch) {
+				return a.whyStalled()
+			}
 			if a.proveFresh(ctx, namespace) || !behind(a.lookup(key)) {
 				return nil
 			}
-			if ctx.Err() == nil {
-				a.siblings.stall.Store(&stall{watch, a.lookup(key).Version, time.Now()})
+			if watch.version = a.lookup(key).Version; ctx.Err() == nil {
+				a.siblings.stalls.add(watch)
 			}
 			return a.whyStalled()
 		}

@@ -244,25 +244,52 @@ func TestAStuckNamespaceFailsNoReadInAnother(t *testing.T) {
 	})
 }
 
+// withStuckNames returns a lagging cache on demand that has read a/one and a/two, and whose typed watches of some names fail.
+func (g *garden) withStuckNames(names ...string) cache.Cache {
+	c := g.lagging(300*time.Millisecond, func(cache.Cache) {}, controllerruntime.OnDemand(&gardenv1.Cactus{}))
+	g.expectWater(c, "a/two", 2)
+	settle(time.Second)
+	g.server.Intercept(func(r apitest.Request) (*http.Response, error) {
+		if forMetadata(r.Request) || !slices.Contains(names, strings.TrimPrefix(r.Param("fieldSelector"), "metadata.name=")) {
+			return nil, nil
+		}
+		return apitest.Failure(apierrors.NewInternalError(errors.New("the webhook is down"))), nil
+	})
+	g.server.Disconnect()
+	settle(5 * time.Second)
+	return c
+}
+
 func TestAStuckNameOnDemandFailsNoReadOfAnother(t *testing.T) {
 	inGarden(t, func(g *garden) {
-		c := g.lagging(300*time.Millisecond, func(cache.Cache) {}, controllerruntime.OnDemand(&gardenv1.Cactus{}))
-		g.expectWater(c, "a/two", 2)
-		settle(time.Second)
-		g.server.Intercept(func(r apitest.Request) (*http.Response, error) {
-			if forMetadata(r.Request) || r.Param("fieldSelector") != "metadata.name=one" {
-				return nil, nil
-			}
-			return apitest.Failure(apierrors.NewInternalError(errors.New("the webhook is down"))), nil
-		})
-		g.server.Disconnect()
-		settle(5 * time.Second)
+		c := g.withStuckNames("one")
 		g.server.Put("a/one", 11)
 		synctest.Wait()
 		g.expectError(g.get(c, "a/one"), "handlers have heard of a later version")
 		g.server.Put("a/two", 12)
 		synctest.Wait()
 		g.expectWater(c, "a/two", 12)
+	})
+}
+
+func TestStuckNamesOnDemandHoldUpOnlyTheirFirstReads(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		c := g.withStuckNames("one", "two")
+		g.server.Put("a/one", 11)
+		g.server.Put("a/two", 12)
+		synctest.Wait()
+		var took []string
+		read := func(names ...string) {
+			for _, name := range names {
+				began := time.Now()
+				g.expectError(g.get(c, name), "handlers have heard of a later version")
+				took = append(took, time.Since(began).String())
+			}
+		}
+		read("a/one", "a/two", "a/one", "a/two")
+		settle(28 * time.Second) // The failed proof is now forgotten, for both names.
+		read("a/two")
+		apitest.Equal(g.T, "the waits", took, "10s", "2s", "0s", "0s", "10s")
 	})
 }
 
