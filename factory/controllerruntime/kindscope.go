@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/safeinformer/safeinformer/factory/internal/config"
+	"github.com/safeinformer/safeinformer/factory/internal/run"
 	"github.com/safeinformer/safeinformer/factory/internal/sharedinformer"
 	"github.com/safeinformer/safeinformer/factory/internal/watchset"
 	"github.com/safeinformer/safeinformer/internal/source"
@@ -75,8 +76,8 @@ func (a access) missSuggestsOtherScope(name client.ObjectKey, namespaced bool) b
 		return a.informer.Lookup(name.Name).Stored
 	default:
 		// The informer may have gone back to its namespaces, for an object in none of them.
-		found := a.informer.Lookup(name.String())
-		return found.Stored || found.Unknown == sharedinformer.Known && a.informer.LoopOf(metav1.NamespaceAll).Loop == nil
+		found, all := a.informer.Lookup(name.String()), a.informer.LoopOf(metav1.NamespaceAll)
+		return found.Stored || found.Unknown == sharedinformer.Known && all.Loop == nil && run.IsClosed(all.Stored)
 	}
 }
 

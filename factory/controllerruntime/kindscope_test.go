@@ -10,11 +10,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/safeinformer/safeinformer/factory"
 	"github.com/safeinformer/safeinformer/factory/controllerruntime"
 	gardenv1 "github.com/safeinformer/safeinformer/generate/example/apis/garden/v1"
 	"github.com/safeinformer/safeinformer/internal/apitest"
@@ -36,6 +38,19 @@ func (g *garden) remake(kind apitest.Kind, gone []string, objects ...apitest.Obj
 	settle(2 * time.Minute)
 }
 
+// makeCactiClusterScoped leaves only the cactus "one", which has the water 7 and the label kept=yes.
+func (g *garden) makeCactiClusterScoped() {
+	one := &gardenv1.Cactus{ObjectMeta: metav1.ObjectMeta{Name: "one", Labels: map[string]string{"kept": "yes"}}, Spec: gardenv1.CactusSpec{Water: 7}}
+	g.remake(apitest.Cacti, []string{"a/one", "a/two", "b/one", "b/two", "c/one", "c/two"}, one)
+}
+
+// answerNotFound gives every request a 404, for a minute and from then on.
+func (g *garden) answerNotFound() {
+	g.server.Intercept(func(apitest.Request) (*http.Response, error) { return apitest.NotFound(), nil })
+	g.server.Disconnect()
+	settle(time.Minute)
+}
+
 // The shape of kubernetes-sigs/controller-runtime#3303.
 func TestAKindThatLosesItsNamespacesIsReadAgain(t *testing.T) {
 	for name, options := range map[string]cache.Options{"in all namespaces": {}, "in some": {DefaultNamespaces: inNamespaces("a", "b")}} {
@@ -47,8 +62,7 @@ func TestAKindThatLosesItsNamespacesIsReadAgain(t *testing.T) {
 				inGarden(t, func(g *garden) {
 					c := start(g)
 					g.expectWater(c, "a/one", 1)
-					g.remake(apitest.Cacti, []string{"a/one", "a/two", "b/one", "b/two", "c/one", "c/two"},
-						&gardenv1.Cactus{ObjectMeta: metav1.ObjectMeta{Name: "one"}, Spec: gardenv1.CactusSpec{Water: 7}})
+					g.makeCactiClusterScoped()
 					g.expectWater(c, "a/one", 7)
 					g.expectWater(c, "/one", 7)
 					g.expectNotFound(g.get(c, "a/two"))
@@ -104,7 +118,7 @@ func TestAKindThatRegainsItsNamespacesIsReadOnlyInThoseOfTheCache(t *testing.T) 
 			inGarden(t, func(g *garden) {
 				c, kind := start(g), apitest.Cacti
 				g.expectWater(c, "a/one", 1)
-				g.remake(kind, []string{"a/one", "a/two", "b/one", "b/two", "c/one", "c/two"}, oneIn("", 7))
+				g.makeCactiClusterScoped()
 				g.expectWater(c, "/one", 7)
 				kind.ClusterScoped = true
 				g.remake(kind, []string{"one"}, oneIn("a", 8), oneIn("c", 9))
@@ -121,8 +135,7 @@ func TestAKindThatRegainsItsNamespacesUnseenLosesItsOldObjects(t *testing.T) {
 	inGarden(t, func(g *garden) {
 		c, _ := g.running(cache.Options{DefaultNamespaces: inNamespaces("a", "b")})
 		g.expectWater(c, "a/one", 1)
-		g.remake(apitest.Cacti, []string{"a/one", "a/two", "b/one", "b/two", "c/one", "c/two"},
-			&gardenv1.Cactus{ObjectMeta: metav1.ObjectMeta{Name: "one"}, Spec: gardenv1.CactusSpec{Water: 7}})
+		g.makeCactiClusterScoped()
 		g.expectWater(c, "a/one", 7) // The cache now takes the kind for cluster-scoped.
 		var deletes atomic.Int32
 		_, err := g.sharedInformer(c, &gardenv1.Cactus{}).AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { deletes.Add(1) }})
@@ -144,6 +157,38 @@ func TestAKindThatRegainsItsNamespacesUnseenLosesItsOldObjects(t *testing.T) {
 			g.Errorf("the handler has had %d deletes, want 1", deletes.Load())
 		}
 		g.expectNotFound(g.get(c, "a/one"))
+	})
+}
+
+func TestAMissAsksNothingWhileAKindThatLostItsNamespacesIsGone(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		c, _ := g.running(cache.Options{DefaultNamespaces: inNamespaces("a", "b")})
+		g.expectWater(c, "a/one", 1)
+		g.makeCactiClusterScoped()
+		g.expectWater(c, "a/one", 7)
+		g.answerNotFound()
+		g.server.TakeRequests()
+		if g.get(c, "a/missing") == nil {
+			g.Error("a missing object is found")
+		}
+		g.expectRequests()
+	})
+}
+
+// With no selector, a namespace that is read on demand has an empty list that the server never gave.
+func TestAReloadOnDemandInASpellOf404sDeletesNoClusterScopedObject(t *testing.T) {
+	inGarden(t, func(g *garden) {
+		kept := cache.Config{LabelSelector: labels.SelectorFromSet(labels.Set{"kept": "yes"})}
+		c, informers := g.onDemand(cache.Options{DefaultNamespaces: map[string]cache.Config{"a": kept, "b": {}}})
+		var heard journal
+		g.handle(c, &gardenv1.Cactus{}, toolscache.ResourceEventHandlerFuncs{
+			AddFunc: func(any) { heard.add("add") }, DeleteFunc: func(any) { heard.add("delete") },
+		})
+		g.makeCactiClusterScoped()
+		heard.expect(g, "add")
+		g.answerNotFound()
+		must(g.T, informers.Reload(g.Context(), factory.WithNamespaces("b")))
+		heard.expect(g)
 	})
 }
 

@@ -1,6 +1,7 @@
 package dynamic_test
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -134,25 +135,51 @@ func TestAResourceThatGainsNamespacesUnnoticedIsNotReadInAll(t *testing.T) {
 }
 
 func TestAClusterScopedObjectThatHasANamespaceCausesNoHotLoop(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var requests atomic.Int32
-		server := newServer()
+	const cause = "discovery says that it still is"
+	selected := dynamic.WithTweakListOptions(func(o *metav1.ListOptions) { o.LabelSelector = "odd" })
+	// Only a list with a selector has the object in a namespace.
+	open := func(t *testing.T, options ...factory.Option) (dynamic.Factory, *atomic.Int32) {
+		server, requests := newServer(), new(atomic.Int32)
 		server.SetHabits(apitest.Habits{NoStreamedLists: true})
 		server.Intercept(func(r apitest.Request) (*http.Response, error) {
-			if requests.Add(1); strings.HasSuffix(r.URL.Path, "/v1/greenhouses") && r.Verb() == apitest.List {
-				return apitest.Reply(http.StatusOK, "application/json", []byte(strings.Replace(oneGreenhouse, `"name"`, `"namespace":"b","name"`, 1))), nil
+			requests.Add(1)
+			time.Sleep(50 * time.Millisecond) // Otherwise a hot loop would stop the clock.
+			if !strings.HasSuffix(r.URL.Path, "/v1/greenhouses") || r.Verb() != apitest.List {
+				return nil, nil
 			}
-			return nil, nil
+			list := oneGreenhouse
+			if r.Param("labelSelector") != "" {
+				list = strings.Replace(list, `"name"`, `"namespace":"b","name"`, 1)
+			}
+			return apitest.Reply(http.StatusOK, "application/json", []byte(list)), nil
 		})
-		f, err := dynamic.NewDynamicForConfig(server.Config(), 0, factory.WithNamespaces("a"))
+		f, err := dynamic.NewDynamicForConfig(server.Config(), 0, append(options, factory.WithNamespaces("a"))...)
 		must(t, err)
-		informer := f.ForResource(greenhouses)
+		f.ForResource(greenhouses)
 		f.StartWithContext(t.Context())
 		t.Cleanup(f.Shutdown)
 		time.Sleep(time.Minute)
-		expectNames(t, informer)
-		if status := f.InformerStatus().String(); requests.Load() > 30 || !strings.Contains(status, "discovery says that it still is") {
-			t.Errorf("after %d requests the status is\n%s", requests.Load(), status)
-		}
+		return f, requests
+	}
+	t.Run("in a first sync", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			f, requests := open(t, selected)
+			expectNames(t, f.ForResource(greenhouses))
+			if status := f.InformerStatus().String(); requests.Load() > 30 || !strings.Contains(status, cause) {
+				t.Errorf("after %d requests the status is\n%s", requests.Load(), status)
+			}
+		})
+	})
+	t.Run("in a reload to all namespaces", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			f, requests := open(t)
+			requests.Store(0)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			err := f.Reload(ctx, dynamic.WithNamespace(metav1.NamespaceAll), selected)
+			if requests.Load() > 30 || err == nil || !strings.Contains(err.Error(), cause) {
+				t.Errorf("after %d requests the error is %v", requests.Load(), err)
+			}
+		})
 	})
 }

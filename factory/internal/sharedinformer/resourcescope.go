@@ -25,8 +25,10 @@ func (d *driver) checkResourceScope(ctx context.Context, s *stream, obj metav1.O
 	if !d.takesForClusterScoped(s) {
 		return context.Cause(ctx) // A stream that has been retired must not pass the object to the program either.
 	}
-	if err := s.confirmNamespaced(ctx); err != nil {
-		return err
+	if !d.readsOnlyAllNamespaces() {
+		if err := s.confirmNamespaced(ctx); err != nil {
+			return err
+		}
 	}
 	if d.step(ctx, watchset.Namespaced{Stream: s.id}); d.takesForClusterScoped(s) {
 		return errInNamespace // A reload is about to be committed. The next attempt finds the object again.
@@ -40,13 +42,17 @@ func (d *driver) takesForClusterScoped(s *stream) bool {
 	return d.machine.TakesForClusterScoped(s.id)
 }
 
-// confirmNamespaced asks discovery, unless the stream is to stay in any case. If discovery disagreed with the
-// object, the new streams would bring this one back, again and again.
+// readsOnlyAllNamespaces reports whether the informer has the same one stream whatever its resource's scope is.
+func (d *driver) readsOnlyAllNamespaces() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	_, all := d.spec.Scope[metav1.NamespaceAll]
+	return all && len(d.spec.Scope) == 1 && d.reload == nil
+}
+
+// confirmNamespaced asks discovery. If that disagreed with the object, the new streams would bring this one back, again and again.
 func (s *stream) confirmNamespaced(ctx context.Context) error {
 	spec, key := s.spec.Load(), s.key
-	if _, readsAll := spec.Scope[metav1.NamespaceAll]; readsAll && len(spec.Scope) == 1 {
-		return nil
-	}
 	key.Namespace = config.NoNamespace
 	switch clusterScoped, err := spec.Sources.IsClusterScoped(ctx, key); {
 	case err != nil:

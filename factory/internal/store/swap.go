@@ -85,8 +85,9 @@ type swap struct {
 	*Store
 	// first says that this is the first sync.
 	first bool
-	// epoch is that of the streams that the store is to show.
-	epoch watchset.Epoch
+	// answered is the epoch of the new lists, if a server has given any of them. It is nil if they are all
+	// made up, as the empty one of a namespace that is read on demand is.
+	answered *watchset.Epoch
 	// orphans are the objects that no list has claimed yet, with the streams that had them.
 	orphans         map[string]*Stream
 	deletes, writes []Delta
@@ -108,12 +109,14 @@ func (w *swap) retire(old *Stream) {
 }
 
 func (w *swap) run(streams []*Stream) {
-	w.epoch = streams[0].key.Epoch
 	size := 0
 	var unlisted *Stream // any that has had no list
 	for _, stream := range streams {
 		if stream.pending != nil {
 			size += len(stream.pending.Items())
+			if stream.pending.Version != "" || stream.key.Namespace == config.NoNamespace { // That one has asked discovery.
+				w.answered = &stream.key.Epoch
+			}
 		} else if !stream.listed {
 			unlisted = stream
 		}
@@ -210,7 +213,7 @@ func (w *swap) deleteOf(old object.Record, from, successor *Stream, recreated bo
 	switch {
 	case w.first, from == w.owners.nobody && successor != w.owners.nobody:
 		delta.Type = Unlisted // The program wrote it, and the server does not have it.
-	case successor == w.owners.nobody && from.obsolete.Load() && from.key.Epoch == w.epoch && namespaceOf(old.Key) == "":
+	case successor == w.owners.nobody && from.obsolete.Load() && w.answered != nil && *w.answered == from.key.Epoch && namespaceOf(old.Key) == "":
 		delta.Type = Unlisted // It was cluster-scoped, and its server now has the resource in namespaces.
 	case successor == w.owners.nobody, from.distanceTo(successor) >= unknownServer:
 	default:
