@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -129,13 +128,9 @@ func (r *rig) checkPace(start time.Time, f fault) {
 	if len(exchanges) > allowed {
 		r.Errorf("%s: %d requests in %v, want at most %d:\n%v", f.name, len(exchanges), span, allowed, exchanges)
 	}
-	for n, last := range exchanges {
-		// A check that was sent beside an unanswered watch could not know what the answer would ask for.
-		later := slices.DeleteFunc(slices.Clone(exchanges[n+1:]), func(e exchange) bool {
-			return last.verb == "watch" && e.verb == "check" && e.sent.Before(last.ended)
-		})
-		if len(later) > 0 && later[0].sent.Sub(last.ended) < last.rest && last.rest > 0 {
-			r.Errorf("%s: want a rest of %v between these:\n%v", f.name, last.rest, []exchange{last, later[0]})
+	for _, pair := range tooSoon(r.tap.since(time.Time{})) {
+		if !pair[0].sent.Before(start) {
+			r.Errorf("%s: want a rest of %v between these:\n%v", f.name, pair[0].rest, pair)
 		}
 	}
 }
