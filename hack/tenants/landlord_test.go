@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -35,6 +36,8 @@ type tenant struct {
 type landlord struct {
 	site
 	user *server.User
+	// lastCactus numbers the cacti. Unlike the counts in done, it is never reset.
+	lastCactus atomic.Int64
 
 	mu sync.Mutex
 	// doomed has the keys of the cacti, and the names of the namespaces, whose deletion has
@@ -137,7 +140,8 @@ func (l *landlord) evict(ctx context.Context, n *tenant) error {
 }
 
 func (l *landlord) plant(ctx context.Context, n *tenant) error {
-	name := fmt.Sprint("cactus-", l.count("planted"))
+	name := fmt.Sprint("cactus-", l.lastCactus.Add(1))
+	l.count("planted")
 	n.cacti = append(n.cacti, name)
 	_, err := l.garden.GardenV1().Cacti(n.name).Create(ctx, &gardenv1.Cactus{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 	return err
