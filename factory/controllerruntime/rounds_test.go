@@ -311,6 +311,64 @@ func TestAKindThatIsGoneOrForbiddenInALaterRoundHoldsUpOnlyItsReaders(t *testing
 	}
 }
 
+// A new process would find the kind at once, however long the old one had been backing off.
+func TestAKindThatIsInstalledAgainIsReadInTheNextRound(t *testing.T) {
+	for name, c := range map[string]struct {
+		latency time.Duration
+		planted bool
+	}{"on a slow server": {latency: 2 * time.Second}, "with a new object": {planted: true}} {
+		t.Run(name, func(t *testing.T) {
+			inGarden(t, func(g *garden) {
+				m, lock := g.elected()
+				results := make(chan error, 3)
+				g.everyTerm(m, func(_ context.Context, round manager.Manager) {
+					g.add(round, func(ctx context.Context) error {
+						results <- round.GetClient().List(ctx, &gardenv1.CactusList{})
+						return nil
+					})
+				})
+				g.start(m)
+				must(g.T, <-results)
+				var gone atomic.Bool
+				gone.Store(true)
+				g.server.Intercept(func(r apitest.Request) (*http.Response, error) {
+					switch {
+					case !strings.HasSuffix(r.URL.Path, "/cacti"):
+					case gone.Load():
+						return apitest.NotFound(), nil
+					default:
+						time.Sleep(c.latency)
+					}
+					return nil, nil
+				})
+				g.server.Disconnect()
+				lock.lose()
+				lock.regain()
+				if err := <-results; !meta.IsNoMatchError(err) {
+					g.Errorf("while the kind is gone, a read gives %v", err)
+				}
+				settle(5 * time.Minute)
+				lock.lose()
+				// The loop has now just begun a back-off of 30 seconds or more.
+				for g.server.TakeRequests(); !slices.ContainsFunc(g.server.TakeRequests(), func(r apitest.Request) bool {
+					return strings.HasSuffix(r.URL.Path, "/cacti")
+				}); {
+					settle(100 * time.Millisecond)
+				}
+				settle(time.Second)
+				if gone.Store(false); c.planted {
+					g.server.Put("a/new", 1)
+				}
+				began := time.Now()
+				lock.regain()
+				if err := <-results; err != nil || time.Since(began) > 25*time.Second {
+					g.Errorf("after %v the read gives %v", time.Since(began), err)
+				}
+			})
+		})
+	}
+}
+
 func TestWhatIsAddedToAFormerLeaderWaitsForItsNextTerm(t *testing.T) {
 	inGarden(t, func(g *garden) {
 		m, lock := g.elected()

@@ -69,9 +69,13 @@ func (a access) wait(ctx context.Context, timeout time.Duration) error {
 	}
 	return a.await(ctx, a.views, a.pending, func(p *proof) error {
 		err, waited := a.failure(), time.Since(p.began)
-		// A kind that has had objects and is gone would be unknown to the mapper of a new process, at once.
-		if apierrors.IsNotFound(err) && (waited >= timeout || (a.informer.HasSynced() && waited >= checkEvery)) {
+		if apierrors.IsNotFound(err) && waited >= timeout {
 			return a.errNoKind(err)
+		}
+		// A kind that has had objects and is gone would be unknown to the mapper of a new process, at once.
+		// An earlier 404 does not show that, since the CRD may have come back during the back-off.
+		if recent := a.informer.ProofFailureSince(p.began); apierrors.IsNotFound(recent) && a.informer.HasSynced() && waited >= checkEvery {
+			return a.errNoKind(recent)
 		}
 		return a.refusalAfter(timeout, p, err)
 	})

@@ -196,7 +196,7 @@ func (l *Loop) Run(ctx context.Context, src source.Source) {
 	}
 }
 
-// pause waits out a delay. Where the loop only polls, a call of WaitForFresh cuts it short,
+// pause waits out a delay. Where the loop only polls or has had a 404, a call of WaitForFresh cuts it short,
 // and so does a peer that finds that the resource, or the server, is back.
 func (l *Loop) pause(ctx context.Context, o retry.Outcome, next retry.Plan, comeback signal) {
 	ctx, wake := context.WithCancel(ctx)
@@ -206,6 +206,10 @@ func (l *Loop) pause(ctx context.Context, o retry.Outcome, next retry.Plan, come
 	}
 	if now := l.health.snapshot().Condition; (now.Excused && next.Policy.Accepts(o.Err)) || (now.State == retry.Unwatchable && o.Step == retry.Watch) {
 		defer l.waiters.onListWanted(wake)()
+	} else if now.State == retry.NotInstalled {
+		// A proof asks for a list once its own requests have found the resource. One that asked before this 404 has to wait.
+		l.waiters.setInterrupt(wake)
+		defer l.waiters.setInterrupt(nil)
 	}
 	if !apierrors.IsForbidden(o.Err) || next.Delay <= 0 {
 		sleep(ctx, next.Delay)

@@ -55,6 +55,8 @@ type Status struct {
 	// tried. They are cleared by a proof, or some time after the last try.
 	ProofErr       *retry.Error
 	ProofFailedFor time.Duration
+	// ProofFailedAt is when a proof last got ProofErr.
+	ProofFailedAt time.Time
 }
 
 // HasNoWatch reports whether the loop is polling a resource that nobody can watch.
@@ -110,7 +112,7 @@ func (h *health) snapshot() Status {
 		s.LastContact = h.origin.Add(time.Duration(since - 1))
 	}
 	if h.proofErr != nil && time.Since(h.lastProof) <= proofErrorLife {
-		s.ProofErr, s.ProofFailedFor = h.proofErr, h.lastProof.Sub(h.firstProof)
+		s.ProofErr, s.ProofFailedFor, s.ProofFailedAt = h.proofErr, h.lastProof.Sub(h.firstProof), h.lastProof
 		if h.retrying > 0 {
 			s.ProofFailedFor = time.Since(h.firstProof)
 		}

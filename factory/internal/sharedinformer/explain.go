@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/cache"
@@ -105,6 +106,17 @@ func (i *Informer) ProofFailure() error {
 	var errs []error
 	for _, s := range i.driver.snapshot().desired.streams {
 		errs = append(errs, s.proofFailure())
+	}
+	return oneLine(errs)
+}
+
+// ProofFailureSince is ProofFailure without the errors from before some time.
+func (i *Informer) ProofFailureSince(since time.Time) error {
+	var errs []error
+	for _, s := range i.driver.snapshot().desired.streams {
+		if !s.loop.Status().ProofFailedAt.Before(since) {
+			errs = append(errs, s.proofFailure())
+		}
 	}
 	return oneLine(errs)
 }

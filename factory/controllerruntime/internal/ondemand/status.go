@@ -47,6 +47,9 @@ func (l *Loop) Status() listwatch.Status {
 		if s.ProofErr != nil && s.ProofFailedFor >= status.ProofFailedFor {
 			status.ProofErr, status.ProofFailedFor = s.ProofErr, s.ProofFailedFor
 		}
+		if s.ProofFailedAt.After(status.ProofFailedAt) {
+			status.ProofFailedAt = s.ProofFailedAt
+		}
 		switch {
 		case s.Watching:
 		case s.Condition.Excused || w.shownState() == nil:
@@ -62,7 +65,7 @@ func (l *Loop) Status() listwatch.Status {
 	switch {
 	case status.Watching && down != nil:
 		down.Lists, down.Restored, down.LastContact = status.Lists, status.Restored, cmp.Or(down.LastContact, status.LastContact)
-		down.ProofErr, down.ProofFailedFor = status.ProofErr, status.ProofFailedFor
+		down.ProofErr, down.ProofFailedFor, down.ProofFailedAt = status.ProofErr, status.ProofFailedFor, status.ProofFailedAt
 		status = *down
 	case status.Err == nil && unanswered != nil:
 		// The cause is not wrapped, or the informer would add the cure for a whole kind.
