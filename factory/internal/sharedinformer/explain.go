@@ -102,13 +102,7 @@ func problemsOf(streams []*stream) error {
 func (i *Informer) Progress() error { return problemsOf(i.driver.snapshot().desired.streams) }
 
 // ProofFailure returns why the proofs of freshness that are in progress keep failing, or nil.
-func (i *Informer) ProofFailure() error {
-	var errs []error
-	for _, s := range i.driver.snapshot().desired.streams {
-		errs = append(errs, s.proofFailure())
-	}
-	return oneLine(errs)
-}
+func (i *Informer) ProofFailure() error { return i.ProofFailureSince(time.Time{}) }
 
 // ProofFailureSince is ProofFailure without the errors from before some time.
 func (i *Informer) ProofFailureSince(since time.Time) error {
