@@ -31,6 +31,17 @@ func TestAHandWrittenDeepCopyIsCheckedForEveryObject(t *testing.T) {
 	}
 }
 
+func TestEveryObjectIsCheckedOnceADeepCopyHasDiffered(t *testing.T) {
+	e, differing := NewEncoder(&forgetful{}), &forgetful{custom[string]{Spec: "lost"}}
+	e.doubted.Store(false) // As if a generator had written the method.
+	for n := range 2 * enoughProofs {
+		if e.Encode(differing) != nil {
+			t.Fatalf("after %d others, an object is encoded although its deep copy differs", n)
+		}
+		roundTrip(t, e, &forgetful{})
+	}
+}
+
 type (
 	copiedByValue   []string
 	copiedByPointer struct{}
