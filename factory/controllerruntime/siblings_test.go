@@ -208,8 +208,12 @@ func TestAReadBehindABrokenWatchFailsWithTheCause(t *testing.T) {
 
 // breakTyped fails the typed watches of a namespace, or with "" the one of all.
 func (g *garden) breakTyped(namespace string) {
+	g.breakTypedIf(func(r apitest.Request) bool { return r.Namespace() == namespace })
+}
+
+func (g *garden) breakTypedIf(broken func(apitest.Request) bool) {
 	g.server.Intercept(func(r apitest.Request) (*http.Response, error) {
-		if forMetadata(r.Request) || r.Namespace() != namespace {
+		if forMetadata(r.Request) || !broken(r) {
 			return nil, nil
 		}
 		return apitest.Failure(apierrors.NewInternalError(errors.New("the webhook is down"))), nil
@@ -249,14 +253,9 @@ func (g *garden) withStuckNames(names ...string) cache.Cache {
 	c := g.lagging(300*time.Millisecond, func(cache.Cache) {}, controllerruntime.OnDemand(&gardenv1.Cactus{}))
 	g.expectWater(c, "a/two", 2)
 	settle(time.Second)
-	g.server.Intercept(func(r apitest.Request) (*http.Response, error) {
-		if forMetadata(r.Request) || !slices.Contains(names, strings.TrimPrefix(r.Param("fieldSelector"), "metadata.name=")) {
-			return nil, nil
-		}
-		return apitest.Failure(apierrors.NewInternalError(errors.New("the webhook is down"))), nil
+	g.breakTypedIf(func(r apitest.Request) bool {
+		return slices.Contains(names, strings.TrimPrefix(r.Param("fieldSelector"), "metadata.name="))
 	})
-	g.server.Disconnect()
-	settle(5 * time.Second)
 	return c
 }
 
